@@ -1,0 +1,1 @@
+"""The engine: settings, checks, data, rewards, training and run folders."""

@@ -1,0 +1,1 @@
+"""Settings: declared in `schema`, read by `loading`, written by `writing`."""

@@ -1,0 +1,35 @@
+"""Makes a setting's relative paths absolute, from the folder of whatever named them."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from rltui_engine.config.setting import PathKind, Setting
+
+
+def anchor_paths(setting: Setting, value: Any, folder: Path) -> Any:
+    if setting.path is None or value is None:
+        return value
+    if setting.is_list:
+        return [_anchor(setting.path, item, folder) for item in value]
+    return _anchor(setting.path, value, folder)
+
+
+def _anchor(kind: PathKind, text: str, folder: Path) -> str:
+    def absolute(path: str) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))
+
+    if kind == "source":
+        return text if text.lower().startswith("builtin:") or "://" in text else absolute(text)
+    if kind == "model":
+        return absolute(text) if text.startswith((".", "~", "/")) or os.path.isdir(absolute(text)) else text
+    if kind == "template":
+        return text if "{" in text else absolute(text)
+    if kind == "reward":
+        file, colon, function = text.rpartition(":")
+        if colon:
+            return f"{absolute(file)}:{function}"
+        return absolute(text) if text.endswith(".py") else text.lower()
+    return absolute(text)

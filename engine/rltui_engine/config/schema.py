@@ -1,0 +1,289 @@
+"""Every setting, declared once. The editor, the reference page and the JSON Schema come from here."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, Literal
+
+from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
+
+Purpose = Literal["train", "generate"]
+
+DTYPE_SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
+
+
+@dataclass
+class ModelConfig:
+    """The model to train."""
+
+    name: str | None = setting(None, "A Hugging Face hub id or a model folder.", path="model", common=True)
+    revision: str | None = setting(None, "The branch, tag or commit of a hub model.")
+    dtype: Literal["auto", "bfloat16", "float16", "float32"] = setting(
+        AUTO,
+        "Precision of forward passes and of the sampler. Trained weights are always kept in float32.",
+        spellings=DTYPE_SPELLINGS,
+    )
+    chat_template: str | None = setting(
+        None, "A Jinja chat template, or a file that holds one, in place of the model's.", path="template"
+    )
+    chat_template_args: dict[str, Any] = setting(
+        {}, "Variables for the chat template, such as enable_thinking."
+    )
+    trust_remote_code: bool = setting(False, "Allow the model's repository to run its own Python code.")
+    lora_rank: int = setting(0, "Rank of a LoRA adapter; 0 trains every weight.", minimum=0, common=True)
+    lora_alpha: float | None = setting(
+        None, "The adapter's output is scaled by alpha / rank. Unset: twice the rank.", above=0
+    )
+    lora_targets: list[str] = setting(
+        ["all-linear"], "Layers that get an adapter, such as q_proj; all-linear leaves out only the head."
+    )
+
+
+@dataclass
+class DataConfig:
+    """Where prompts come from and how they are shown to the model."""
+
+    train: list[str] = setting(
+        [],
+        "Training rows: files, globs, hf://datasets/OWNER/NAME/PATH, or builtin:last_word, "
+        "builtin:arithmetic, builtin:countdown.",
+        path="source",
+        common=True,
+    )
+    eval: list[str] = setting(
+        [], "Held-out rows, and the input of `generate` and `eval`.", path="source", common=True
+    )
+    weights: list[float] = setting(
+        [], "Share of each training source in a step. Unset: in proportion to their rows.", minimum=0
+    )
+    prompt_column: str = setting(AUTO, "The column with the prompt; auto looks for the usual names.")
+    answer_column: str = setting(
+        AUTO, "The column with the reference answer, dotted if nested; auto looks for the usual names."
+    )
+    system_prompt: str | None = setting(None, "A system turn for prompts that have none.")
+    prompt_template: str = setting(
+        "{prompt}", "Text of the user's turn. {column} is replaced; other braces stay as they are."
+    )
+    max_prompt_tokens: int = setting(
+        512, "Longest prompt, chat template included.", minimum=1, unit="tokens", common=True
+    )
+    overlong: Literal["drop", "error"] = setting("drop", "Drop and count longer prompts, or refuse them.")
+
+
+@dataclass
+class RewardConfig:
+    """How a response is scored."""
+
+    functions: list[str] = setting(
+        [],
+        "Built-ins (math, exact, countdown, format, length) or file.py:function.",
+        path="reward",
+        common=True,
+    )
+    weights: list[float] = setting([], "Weight of each function in the sum. Unset: 1 each.")
+    args: dict[str, Any] = setting({}, "Extra arguments, given to each function that has such a parameter.")
+    timeout_seconds: float = setting(
+        30.0, "A call that takes longer is ended and its sample left out.", above=0, unit="seconds"
+    )
+
+
+@dataclass
+class AlgorithmConfig:
+    """How rewards become a gradient."""
+
+    advantage: Literal["grpo", "dr_grpo", "rloo", "reinforce_pp", "gae"] = setting(
+        "grpo", "How a response is judged against others; gae trains a critic (PPO).", common=True
+    )
+    loss: Literal["clip", "gspo", "cispo"] = setting("clip", "The policy loss.")
+    aggregation: Literal["token_mean", "sequence_mean", "sequence_sum", "fixed_length"] = setting(
+        "token_mean", "How the losses of tokens add up to the loss of an update."
+    )
+    clip_low: float = setting(0.2, "The probability ratio is clipped below at 1 − this.", minimum=0)
+    clip_high: float = setting(0.2, "The probability ratio is clipped above at 1 + this.", minimum=0)
+    dual_clip: float = setting(3.0, "Largest ratio that counts for a negative advantage.", above=1)
+    kl_coef: float = setting(
+        0.0, "Strength of the pull towards the starting model; 0 needs no reference.", minimum=0, common=True
+    )
+    kl_estimator: Literal["k3", "k1", "k2", "abs"] = setting("k3", "How KL is estimated for each token.")
+    kl_in: Literal["loss", "reward"] = setting("loss", "Add KL to the loss, or take it from the reward.")
+    entropy_coef: float = setting(0.0, "Strength of the entropy bonus.", minimum=0)
+    rollout_correction: Literal["token", "sequence", "none"] = setting(
+        "token", "Importance weights, capped at 2, for the gap between sampler and trainer."
+    )
+    mask_truncated: bool = setting(False, "Leave responses that were cut off out of the loss.")
+    gamma: float = setting(1.0, "Discount per token, for gae and reinforce_pp.", minimum=0, maximum=1)
+    gae_lambda: float = setting(1.0, "GAE's trade between bias (0) and variance (1).", minimum=0, maximum=1)
+
+
+@dataclass
+class CriticConfig:
+    """The value model, used when algorithm.advantage is gae."""
+
+    lr: float = setting(1e-5, "The critic's learning rate.", above=0, maximum=1)
+    warmup_steps: int = setting(0, "Steps in which only the critic learns.", minimum=0, unit="steps")
+    value_clip: float = setting(0.5, "How far a value may move in one step and still count.", above=0)
+
+
+@dataclass
+class RolloutConfig:
+    """How responses are sampled."""
+
+    backend: Literal["auto", "vllm", "transformers"] = setting(
+        AUTO, "The sampler; auto takes vLLM on a GPU that it supports."
+    )
+    group_size: int = setting(8, "Responses to each prompt.", minimum=1, unit="responses", common=True)
+    max_response_tokens: int = setting(
+        512, "A response is cut off at this length.", minimum=1, unit="tokens", common=True
+    )
+    temperature: float = setting(1.0, "Sampling temperature.", minimum=0, common=True)
+    top_p: float = setting(1.0, "Sample from the likeliest tokens up to this share.", above=0, maximum=1)
+    top_k: int = setting(0, "Sample from this many likeliest tokens; 0 or -1 is off.", minimum=-1)
+    stop: list[str] = setting([], "A response ends with the token that completes one of these texts.")
+    tensor_parallel: int | Auto = setting(AUTO, "GPUs that share one vLLM.", minimum=1, unit="GPUs")
+    memory_fraction: float | Auto = setting(
+        AUTO, "vLLM's share of a GPU's memory, for weights and cache.", above=0, maximum=1
+    )
+    vllm_args: dict[str, Any] = setting({}, "Further arguments for vLLM, apart from those that rltui sets.")
+
+
+@dataclass
+class TrainConfig:
+    """The length of the run, the optimizer, and its use of memory."""
+
+    steps: int | None = setting(
+        None, "Length of the run; replaces epochs.", minimum=1, unit="steps", common=True
+    )
+    epochs: float | None = setting(
+        1.0, "Length of the run in passes over the data; replaces steps.", above=0, unit="epochs"
+    )
+    prompts_per_step: int = setting(
+        32, "Prompts in one step, over all workers.", minimum=1, unit="prompts", common=True
+    )
+    updates_per_step: int = setting(1, "Optimizer steps that share a step's prompts.", minimum=1)
+    passes: int = setting(1, "Times that a step's samples are trained on.", minimum=1)
+    lr: float = setting(1e-6, "AdamW's learning rate.", above=0, maximum=1, common=True)
+    schedule: Literal["constant", "linear", "cosine"] = setting(
+        "constant", "How the learning rate falls after the warm-up."
+    )
+    warmup_steps: int = setting(0, "Steps in which the learning rate rises.", minimum=0, unit="steps")
+    weight_decay: float = setting(0.0, "AdamW's weight decay.", minimum=0)
+    max_grad_norm: float = setting(1.0, "Gradients are scaled down to this norm; 0 is off.", minimum=0)
+    micro_batch_tokens: int | Auto = setting(
+        AUTO,
+        "Tokens per worker in one backward pass. Fewer use less memory; the gradient is the same.",
+        minimum=1,
+        unit="tokens",
+    )
+    gradient_checkpointing: bool | Auto = setting(
+        AUTO, "Compute activations again in the backward pass: less memory, about a third slower."
+    )
+    offload: Literal["auto", "none", "between_phases", "always"] = setting(
+        AUTO, "Keep the trainer's state in host RAM: never, while generating, or always (slow)."
+    )
+    shard_size: int | Auto = setting(
+        AUTO, "Workers that share one copy of the weights and optimizer.", minimum=1, unit="workers"
+    )
+
+
+@dataclass
+class EvalConfig:
+    """Scoring on data.eval, during training and with `generate` and `eval`."""
+
+    every: int = setting(0, "Steps between evals; 0 is only after the last.", minimum=0, unit="steps")
+    before_training: bool = setting(True, "Also evaluate before the first step.")
+    max_prompts: int | None = setting(
+        None, "Score only this many rows, from the top. Unset: all.", minimum=1, unit="prompts"
+    )
+    samples: int = setting(1, "Responses to each prompt; the k of pass@k.", minimum=1, unit="responses")
+    temperature: float = setting(0.0, "Sampling temperature; 0 is greedy.", minimum=0)
+    top_p: float | None = setting(None, "Unset: as rollout.top_p.", above=0, maximum=1)
+    top_k: int | None = setting(None, "Unset: as rollout.top_k.", minimum=-1)
+    max_response_tokens: int | None = setting(
+        None, "Unset: as rollout.max_response_tokens.", minimum=1, unit="tokens"
+    )
+
+
+@dataclass
+class CheckpointConfig:
+    """What is saved so that a run can go on."""
+
+    every: int = setting(
+        50, "Steps between checkpoints; 0 is only at the end or on stop.", minimum=0, unit="steps"
+    )
+    keep: int = setting(2, "How many of the newest checkpoints stay.", minimum=1)
+    dir: str | None = setting(
+        None, "A folder for checkpoints, shared by all nodes. Unset: the run's folder.", path="file"
+    )
+
+
+@dataclass
+class ClusterConfig:
+    """Where the workers run."""
+
+    address: str = setting("local", "local starts Ray here; or the address of a running Ray cluster.")
+    device: Literal["auto", "cuda", "cpu"] = setting(AUTO, "The kind of device to train on.")
+    workers: int | Auto = setting(AUTO, "One per GPU, or CPU ranks; auto is every GPU, or 1.", minimum=1)
+
+
+@dataclass
+class LogConfig:
+    """Copies of the metrics for other tools."""
+
+    trackers: list[Literal["tensorboard", "wandb"]] = setting([], "Trackers that also get the metrics.")
+    project: str = setting("rltui", "The project's name in W&B.")
+
+
+@dataclass
+class Config:
+    description: str = setting("", "A line about this config, shown in lists.")
+    seed: int = setting(0, "Seeds the order of the data, sampling and new weights.", minimum=0)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    reward: RewardConfig = field(default_factory=RewardConfig)
+    algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
+    critic: CriticConfig = field(default_factory=CriticConfig)
+    rollout: RolloutConfig = field(default_factory=RolloutConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    log: LogConfig = field(default_factory=LogConfig)
+
+    def get(self, key: str) -> Any:
+        return reduce(getattr, key.split("."), self)
+
+    def replace(self, values: Mapping[str, Any]) -> "Config":
+        """A copy with already parsed values, by dotted key."""
+        changes: dict[str, Any] = {}
+        for key, value in values.items():
+            section, _, name = key.rpartition(".")
+            if section:
+                current = changes.get(section, getattr(self, section))
+                changes[section] = dataclasses.replace(current, **{name: value})
+            else:
+                changes[name] = value
+        return dataclasses.replace(self, **changes)
+
+    def flat(self) -> dict[str, Any]:
+        return {key: self.get(key) for key in SETTINGS}
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, tree: Mapping[str, Any]) -> "Config":
+        """The inverse of `to_json`. It checks nothing: users' input goes through `loading`."""
+        values: dict[str, Any] = {}
+        for name, value in tree.items():
+            values |= {f"{name}.{k}": v for k, v in value.items()} if name in SECTIONS else {name: value}
+        return cls().replace(values)
+
+    @property
+    def longest_response(self) -> int:
+        """The most tokens that any response may have, in training or in an eval."""
+        return max(self.rollout.max_response_tokens, self.eval.max_response_tokens or 0)
+
+
+SETTINGS: dict[str, Setting] = settings_of(Config)
+SECTIONS: tuple[str, ...] = tuple(dict.fromkeys(key.split(".")[0] for key in SETTINGS if "." in key))

@@ -1,0 +1,74 @@
+"""What is known about one setting: type, range, unit and help."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Auto = Literal["auto"]
+AUTO: Auto = "auto"
+
+Kind = Literal["bool", "int", "float", "text", "choice", "mapping"]
+# "file": always a path. "model": a folder or a hub id. "source": a file, glob or URL.
+# "reward": a built-in or file.py:function. "template": a .jinja file or the template itself.
+PathKind = Literal["file", "model", "source", "reward", "template"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    default: Any
+    help: str
+    kind: Kind
+    choices: tuple[str, ...] = ()
+    is_list: bool = False
+    allows_auto: bool = False
+    optional: bool = False
+    unit: str = ""
+    minimum: float | None = None
+    above: float | None = None
+    maximum: float | None = None
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    path: PathKind | None = None
+    common: bool = False
+
+
+def setting(default: Any, help: str, **details: Any) -> Any:
+    """Declare a dataclass field as a setting; `details` are further fields of `Setting`."""
+    metadata = {"help": help, **details}
+    if isinstance(default, list | dict):
+        return field(default_factory=lambda: copy.copy(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def settings_of(section: type, prefix: str = "") -> dict[str, Setting]:
+    """Every setting under a dataclass, by dotted key, in the order declared."""
+    hints = typing.get_type_hints(section)
+    defaults = section()
+    found: dict[str, Setting] = {}
+    for member in dataclasses.fields(section):
+        key, hint = prefix + member.name, hints[member.name]
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            found |= settings_of(hint, key + ".")
+        else:
+            found[key] = Setting(key, getattr(defaults, member.name), **member.metadata, **_shape(hint))
+    return found
+
+
+def _shape(hint: Any) -> dict[str, Any]:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        [main] = [each for each in arguments if each not in (Auto, type(None))]
+        return _shape(main) | {"allows_auto": Auto in arguments, "optional": type(None) in arguments}
+    if origin is list:
+        return _shape(arguments[0]) | {"is_list": True}
+    if origin is dict:
+        return {"kind": "mapping"}
+    if origin is Literal:
+        return {"kind": "choice", "choices": arguments, "allows_auto": AUTO in arguments}
+    return {"kind": "text" if hint is str else hint.__name__}

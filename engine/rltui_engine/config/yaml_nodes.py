@@ -1,0 +1,131 @@
+"""YAML as nodes, which keep each value's own text and line, read within limits."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+MAX_FILE_BYTES = 1 << 20
+MAX_DEPTH = 20
+MAX_ALIASES = 100
+MAX_VALUES = 20_000
+
+NULL_TAG = "tag:yaml.org,2002:null"
+MERGE_TAG = "tag:yaml.org,2002:merge"
+
+
+class YamlError(ValueError):
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as problem:
+        raise YamlError(f"it can't be read ({problem.strerror})") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise YamlError("it is larger than 1 MiB, the limit for a config. Is this a data file?")
+    try:
+        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as problem:
+        line = content.count(b"\n", 0, problem.start) + 1
+        raise YamlError("it is not UTF-8 text; save it as UTF-8", line) from None
+
+
+def compose(text: str) -> yaml.Node | None:
+    try:
+        _check_limits(text)
+        root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as problem:
+        mark = problem.problem_mark or problem.context_mark
+        cause = ", ".join(part for part in (problem.context, problem.problem) if part)
+        if "'\\t'" in cause:
+            cause = "indent with spaces, not tabs"
+        raise YamlError(f"it is not valid YAML: {cause}", mark.line + 1 if mark else None) from None
+    except yaml.YAMLError as problem:
+        raise YamlError(f"it is not valid YAML: {str(problem).splitlines()[0]}") from None
+    _check_expansion(root)
+    return root
+
+
+def entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
+    """A mapping's pairs, with those that `<<` merges in unless the mapping gives them itself."""
+    own = [(key, value) for key, value in node.value if key.tag != MERGE_TAG]
+    taken = {str(key.value) for key, _ in own}
+    merged = []
+    for sources in (value for key, value in node.value if key.tag == MERGE_TAG):
+        for source in sources.value if isinstance(sources, yaml.SequenceNode) else [sources]:
+            if not isinstance(source, yaml.MappingNode):
+                raise YamlError("<< needs a mapping", line_of(source))
+            merged += [(key, value) for key, value in entries(source) if str(key.value) not in taken]
+            taken |= {str(key.value) for key, _ in merged}
+    return merged + own
+
+
+def line_of(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def untyped(node: yaml.Node) -> Any:
+    """A value with no declared type, read as JSON would read it: `no` and `007` stay text."""
+    if isinstance(node, yaml.MappingNode):
+        return {str(key.value): untyped(value) for key, value in entries(node)}
+    if isinstance(node, yaml.SequenceNode):
+        return [untyped(item) for item in node.value]
+    assert isinstance(node, yaml.ScalarNode)
+    if node.style:
+        return node.value
+    return None if node.tag == NULL_TAG else plain_scalar(node.value)
+
+
+def plain_scalar(text: str) -> Any:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if not _JSON_NUMBER.fullmatch(text):
+        return text
+    number = json.loads(text)
+    return number if math.isfinite(number) else text
+
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+def _check_limits(text: str) -> None:
+    """Walks the events first, because composing recurses once for each level."""
+    depth = aliases = 0
+    for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        line = event.start_mark.line + 1
+        if depth > MAX_DEPTH:
+            raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit", line)
+        if aliases > MAX_ALIASES:
+            raise YamlError(f"it has more than {MAX_ALIASES} aliases, the limit", line)
+        if count > MAX_VALUES:
+            raise YamlError(f"it has more than {MAX_VALUES:,} values, the limit", line)
+
+
+def _check_expansion(root: yaml.Node | None) -> None:
+    """A few aliases can stand for billions of values, or for themselves."""
+    pending = [(root, 0)] if root else []
+    seen = 0
+    while pending:
+        node, depth = pending.pop()
+        seen += 1
+        if seen > MAX_VALUES or depth > MAX_DEPTH:
+            raise YamlError(
+                f"its aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
+                line_of(node),
+            )
+        if isinstance(node, yaml.MappingNode):
+            pending += [(child, depth + 1) for pair in node.value for child in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += [(child, depth + 1) for child in node.value]

@@ -1,0 +1,63 @@
+"""How any part of rltui tells the user that something is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One problem: its cause and the way out in `message`, the settings involved in `keys`."""
+
+    severity: Severity
+    code: str
+    keys: tuple[str, ...]
+    message: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "severity": self.severity,
+            "code": self.code,
+            "keys": list(self.keys),
+            "message": self.message,
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Finding:
+        return cls(fields["severity"], fields["code"], tuple(fields["keys"]), fields["message"])
+
+
+def error(code: str, message: str, *keys: str) -> Finding:
+    return Finding("error", code, keys, message)
+
+
+def warning(code: str, message: str, *keys: str) -> Finding:
+    return Finding("warning", code, keys, message)
+
+
+def note(code: str, message: str, *keys: str) -> Finding:
+    return Finding("note", code, keys, message)
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+class Refusal(Exception):
+    """Bad input. Commands show the findings without a traceback and exit with status 2."""
+
+    def __init__(self, *findings: Finding, fix: list[str] | None = None) -> None:
+        super().__init__(*findings)
+        self.findings = list(findings)
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return "\n".join(finding.message for finding in self.findings)
+
+
+def refuse(code: str, message: str, *keys: str) -> Refusal:
+    return Refusal(error(code, message, *keys))

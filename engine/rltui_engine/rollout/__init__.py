@@ -1,0 +1,1 @@
+"""Sampling: vLLM and transformers behind the interface in `base`."""

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.tiny_models import write_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+VARIED_REWARD = f"{Path(__file__).parent / 'support' / 'rewards.py'}:varied"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """Keeps fixtures of any scope away from the user's runs and caches."""
+    os.environ["RLTUI_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["RLTUI_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty RLTUI_HOME of this test's own."""
+    monkeypatch.setenv("RLTUI_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """tiny_model(family) is the folder of a random model of that family."""
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(family="llama"):
+        return root / family if (root / family).exists() else write_model(root / family, family)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tiny_model, tmp_path_factory):
+    """A config file that trains the tiny Llama for two short steps on CPU."""
+    path = tmp_path_factory.mktemp("configs") / "tiny.yaml"
+    path.write_text(
+        f"model: {{name: '{tiny_model()}'}}\n"
+        "data: {train: 'builtin:arithmetic', max_prompt_tokens: 256}\n"
+        f"reward: {{functions: '{VARIED_REWARD}'}}\n"
+        "rollout: {group_size: 4, max_response_tokens: 8}\n"
+        "train: {steps: 2, prompts_per_step: 3, lr: 1e-4}\n"
+        "cluster: {device: cpu}\n"
+    )
+    return path
