@@ -15,9 +15,15 @@ if TYPE_CHECKING:
     from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
 
+LOCAL = "local"
+
 
 class LinkLost(Refusal):
     """The host can't be reached just now. The same call may work later."""
+
+
+class LoginNeeded(LinkLost):
+    """ssh has a question for the user, such as a password or a new host key: see `Host.log_in`."""
 
 
 class Host(Protocol):
@@ -58,5 +64,8 @@ class Host(Protocol):
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
+
+    def log_in(self) -> None:
+        """Connects, letting ssh ask its questions on the terminal. Suspend the app around this call."""
 
     def close(self) -> None: ...
