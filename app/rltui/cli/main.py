@@ -1,0 +1,149 @@
+"""The `rltui` command: finds the command asked for, imports only that, and turns refusals into status 2."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from rltui_engine.findings import Refusal, refuse
+
+DONE, FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 130, 141
+
+GROUPS = {
+    "Prepare": {
+        "presets": "List the presets, or print one",
+        "edit": "Edit a config, with live validation",
+        "check": "Check a config and plan its memory, without launching",
+        "import": "Convert a verl, TRL or ChatLearn config",
+        "doctor": "Show versions, devices and what to install",
+    },
+    "Train": {
+        "run": "Check a config, launch it and watch it",
+        "attach": "Watch a live or finished run",
+        "stop": "Save a checkpoint and stop a run",
+        "resume": "Go on from a run's last checkpoint",
+    },
+    "Look at runs": {
+        "runs": "List the runs",
+        "logs": "Print a run's log",
+        "metrics": "Print a run's metrics as a table, CSV or JSON",
+        "compare": "Overlay the curves and settings of runs",
+        "rm": "Delete a run",
+    },
+    "Use a model": {
+        "generate": "Write a model's responses to data.eval into a file",
+        "eval": "Score a model, or saved responses, on data.eval",
+        "export": "Write a checkpoint as a Hugging Face model or PEFT adapter",
+    },
+}
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+_HIDDEN = {"serve": "Answer another rltui over stdin and stdout"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise refuse("usage", f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a terminal that is not UTF-8 must not end the command
+    try:
+        status = _dispatch_or_refuse(words)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        return PIPE_CLOSED
+
+
+def _dispatch_or_refuse(words: list[str]) -> int:
+    try:
+        return _dispatch(words)
+    except Refusal as refusal:
+        _print_refusal(refusal, words)
+    except BrokenPipeError:
+        raise
+    except OSError as problem:
+        cause = f"Can't use {problem.filename}: {problem.strerror}." if problem.filename else f"{problem}."
+        _print_refusal(refuse("system-error", cause), words)
+    return REFUSED
+
+
+def _dispatch(words: list[str]) -> int:
+    first = words[0] if words else ""
+    if first == "help" and len(words) > 1:
+        return _dispatch([words[1], "--help"])
+    if first in ("-h", "--help", "help"):
+        print(overview())
+        return DONE
+    if first == "--version":
+        from importlib.metadata import version
+
+        print(f"rltui {version('rltui')}")
+        return DONE
+    if not words or first.startswith("-"):
+        return _run_command("home", _Parser("rltui", allow_abbrev=False), words)
+    summary = (COMMANDS | _HIDDEN).get(first)
+    if summary is None:
+        raise _unknown_command(first)
+    parser = _Parser(f"rltui {first}", description=f"{summary}.", allow_abbrev=False)
+    return _run_command("import_" if first == "import" else first, parser, words[1:])
+
+
+def _run_command(name: str, parser: _Parser, words: list[str]) -> int:
+    module = importlib.import_module(f"rltui.cli.{name}")
+    module.add_arguments(parser)
+    if getattr(module, "RAW_ARGUMENTS", False):
+        args, rest = parser.parse_known_args(words)
+        args.rest = rest
+    else:
+        args = parser.parse_intermixed_args(words)
+    args.command_line = [*parser.prog.split(), *words]
+    return int(module.run(args))
+
+
+def _unknown_command(word: str) -> Refusal:
+    import difflib
+
+    usual = {"train": "run", "start": "run", "ls": "runs", "list": "runs", "status": "runs", "kill": "stop"}
+    nearest = [usual[word]] if word in usual else difflib.get_close_matches(word, COMMANDS, n=1)
+    advice = f"Did you mean `rltui {nearest[0]}`?" if nearest else "`rltui --help` lists the commands."
+    return refuse("usage", f"There is no command called {word!r}. {advice}")
+
+
+def _print_refusal(refusal: Refusal, words: list[str]) -> None:
+    if "--json" in words:
+        findings = [finding.to_json() for finding in refusal.findings]
+        print(json.dumps({"ok": False, "findings": findings, "fix": refusal.fix}))
+        return
+    from rltui.console.style import Style
+    from rltui.console.text import command_line
+
+    style = Style(sys.stderr)
+    style.print_findings(refusal.findings)
+    if refusal.fix:
+        command = style.paint(command_line(*words, *refusal.fix), "bold")
+        print(f"\nThis passes the check:\n  {command}", file=sys.stderr)
+
+
+def overview() -> str:
+    lines = [
+        "Train language models with reinforcement learning, from a terminal.",
+        "",
+        "  rltui                   open the home screen",
+        "  rltui run quickstart    train a small model, with no GPU and no data set",
+    ]
+    for title, group in GROUPS.items():
+        lines += ["", title, *(f"  {name:<10}{summary}" for name, summary in group.items())]
+    return "\n".join([*lines, "", "`rltui COMMAND --help` says more; `rltui --version` gives the version."])

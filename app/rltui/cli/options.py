@@ -1,0 +1,74 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from rltui.console.text import command_line
+
+if TYPE_CHECKING:
+    from rltui.hosts.base import Host
+
+
+def add_config(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a preset's name or a YAML file")
+    add_overrides(parser)
+
+
+def add_overrides(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="settings to change")
+
+
+def add_run(parser: ArgumentParser) -> None:
+    """Adds args.run and the host's arguments; `run_of` reads them."""
+    parser.add_argument("run", metavar="RUN", help="a run's name, a unique prefix, last, or HOST:NAME")
+    add_host(parser)
+
+
+def add_host(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", metavar="H", help="an SSH host, in place of this machine")
+    parser.add_argument(
+        "--remote-command", metavar="PATH", help="rltui on the host, if it isn't found there; remembered"
+    )
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print only JSON on stdout")
+
+
+def add_no_ui(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-ui", action="store_true", help="print lines in place of the dashboard")
+
+
+def host_of(args: Namespace) -> Host:
+    from rltui.hosts.connect import open_host
+
+    return open_host(getattr(args, "host", None), getattr(args, "remote_command", None))
+
+
+def run_of(args: Namespace) -> tuple[Host, str]:
+    """The host and the full name of args.run."""
+    from rltui.hosts.connect import locate_run, open_host
+
+    alias, colon, name = args.run.rpartition(":")
+    if colon and alias and args.remote_command:
+        return locate_run(name, open_host(alias, args.remote_command))
+    return locate_run(args.run, host_of(args))
+
+
+def address_of(host: Host, run: str) -> str:
+    """What to type for RUN to reach this run again."""
+    return run if host.name == "local" else f"{host.name}:{run}"
+
+
+def run_command(command: str, host: Host, run: str, *words: str) -> str:
+    return command_line(command, address_of(host, run), *words)
+
+
+def wants_ui(args: Namespace) -> bool:
+    if getattr(args, "no_ui", False) or getattr(args, "json", False):
+        return False
+    return os.isatty(0) and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"

@@ -1,0 +1,1 @@
+"""Output for --no-ui, pipes and logs."""

@@ -1,0 +1,1 @@
+"""Run folders: their events, the state folded from those, their lifecycle and diagnosis."""

@@ -1,0 +1,189 @@
+"""Where checkpoints live: published whole or not at all, verified before use, pruned only afterwards."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+import shutil
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rltui_engine.findings import refuse
+from rltui_engine.runs.files import replace_file, sync_folder
+from rltui_engine.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from rltui_engine.config.schema import Config
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    state: dict[str, Any]
+
+
+class _Damage(Exception):
+    pass
+
+
+class CheckpointStore:
+    def __init__(self, folder: RunFolder, config: Config) -> None:
+        info = folder.info()
+        self.run = folder.name
+        self.keep = config.checkpoint.keep
+        self.root = checkpoint_root(folder, info, config.checkpoint.dir)
+        # A resume may have changed checkpoint.dir; what was saved before still counts.
+        earlier = (launch.get("checkpoint_dir") for launch in reversed(info.get("launches", [])))
+        self.roots = list(dict.fromkeys([self.root, *(checkpoint_root(folder, info, d) for d in earlier)]))
+        self.damaged: list[Path] = []  # those that `newest_whole` passed over, newest first
+        self.damage: dict[Path, str] = {}  # what is wrong with each
+
+    def begin(self, step: int) -> Path:
+        """An empty folder to save into. Nothing reads it until it is published."""
+        for root in self.roots:
+            for leftover in root.glob(".step-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+        staging = self.root / f".step-{step:06d}.partial"
+        staging.mkdir(parents=True)
+        return staging
+
+    def abandon(self, staging: Path) -> None:
+        """Gives back the space of a save that failed."""
+        shutil.rmtree(staging, ignore_errors=True)
+
+    def publish(self, staging: Path, step: int, state: dict[str, Any]) -> Checkpoint:
+        final = self.root / f"step-{step:06d}"
+        try:
+            _seal(staging, step, state)
+        except OSError:
+            self.abandon(staging)
+            raise
+        replaced = _set_aside(final) if final.exists() else None
+        staging.rename(final)
+        sync_folder(self.root)
+        if replaced:
+            shutil.rmtree(replaced, ignore_errors=True)
+        self.damage.pop(final, None)
+        self._prune(final, step)
+        return Checkpoint(final, step, state)
+
+    def steps(self) -> list[int]:
+        return sorted({step for step, _ in self._published()})
+
+    def newest_whole(self, *, checksums: bool = True) -> Checkpoint | None:
+        """Without `checksums` it only compares sizes, which takes no time."""
+        self.damaged = []
+        for step, path in self._published():
+            try:
+                return _open(path, step, checksums)
+            except _Damage as damage:
+                log.warning("Passing over the damaged checkpoint %s: %s", path, damage)
+                self.damaged.append(path)
+                self.damage[path] = str(damage)
+        return None
+
+    def at(self, step: int) -> Checkpoint:
+        """Refuses a step that has no whole checkpoint."""
+        path = next((path for each, path in self._published() if each == step), None)
+        others = ", ".join(str(each) for each in self.steps() if each != step)
+        choice = f"It has checkpoints at these steps: {others}." if others else "It has no other."
+        if path is None:
+            raise refuse("no-checkpoint", f"{self.run} has no checkpoint at step {step}. {choice}")
+        try:
+            return _open(path, step, checksums=True)
+        except _Damage as damage:
+            message = f"The checkpoint of {self.run} at step {step} is damaged: {damage}. {choice}"
+            raise refuse("checkpoint-damaged", message) from None
+
+    def _published(self) -> list[tuple[int, Path]]:
+        """Newest first."""
+        paths = (path for root in self.roots for path in root.glob("step-*"))
+        found = [(int(path.name[5:]), path) for path in paths if re.fullmatch(r"step-[0-9]+", path.name)]
+        return sorted(found, key=lambda pair: -pair[0])
+
+    def _prune(self, newest: Path, step: int) -> None:
+        older = [path for each, path in self._published() if each <= step and path != newest]
+        kept = [path for path in older if path not in self.damage][: self.keep - 1]
+        for path in older:
+            if path not in kept:
+                try:
+                    shutil.rmtree(_set_aside(path))
+                except OSError as problem:
+                    log.warning("Could not prune %s: %s", path, problem)
+
+
+def checkpoint_root(folder: RunFolder, info: dict[str, Any], shared: str | None) -> Path:
+    if not shared:
+        return folder.path / "checkpoints"
+    # With its id, a new run can't pick up what a removed run of the same name left in a shared folder.
+    return Path(shared) / (f"{info['name']}-{info['id']}" if {"name", "id"} <= info.keys() else folder.name)
+
+
+def _set_aside(path: Path) -> Path:
+    """Renamed before it is deleted, so that a half-deleted checkpoint is never found."""
+    return path.rename(path.with_name(f".{path.name}.old"))
+
+
+def _seal(staging: Path, step: int, state: dict[str, Any]) -> None:
+    paths = sorted(path for path in staging.rglob("*") if path.is_file())
+    with ThreadPoolExecutor() as pool:
+        sums = list(pool.map(lambda path: _checksum(path, sync=True), paths))
+    files = {
+        str(path.relative_to(staging)): {"bytes": path.stat().st_size, "crc32": crc}
+        for path, crc in zip(paths, sums, strict=True)
+    }
+    manifest = {"format": FORMAT, "step": step, "state": state, "files": files}
+    replace_file(staging / MANIFEST, json.dumps(manifest, indent=1))
+    for folder in {staging, *(path.parent for path in paths)}:
+        sync_folder(folder)
+
+
+def _open(path: Path, step: int, checksums: bool) -> Checkpoint:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise refuse(
+                "newer-format",
+                f"{path} was written by a newer rltui (checkpoint format {manifest['format']}; this one "
+                f"reads up to {FORMAT}). Upgrade rltui to use it.",
+            )
+        _verify(path, manifest["files"], checksums)
+        return Checkpoint(path, step, manifest["state"])
+    except FileNotFoundError as problem:
+        raise _Damage(f"{Path(problem.filename).name} is missing") from None
+    except OSError as problem:
+        raise _Damage(f"it can't be read ({problem.strerror})") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _Damage(f"{MANIFEST} is garbled") from None
+
+
+def _verify(path: Path, files: dict[str, dict[str, int]], checksums: bool) -> None:
+    for name, expected in files.items():
+        if (size := (path / name).stat().st_size) != expected["bytes"]:
+            raise _Damage(f"{name} has {size:,} bytes of {expected['bytes']:,}")
+    if checksums:
+        with ThreadPoolExecutor() as pool:
+            for name, crc in zip(files, pool.map(lambda name: _checksum(path / name), files), strict=True):
+                if crc != files[name]["crc32"]:
+                    raise _Damage(f"{name} has changed since it was saved")
+
+
+def _checksum(path: Path, sync: bool = False) -> int:
+    crc = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 22):
+            crc = zlib.crc32(block, crc)
+        if sync:
+            os.fsync(file.fileno())
+    return crc
