@@ -1,0 +1,1 @@
+"""Worker processes: starting them through Ray, calling them, and watching them."""

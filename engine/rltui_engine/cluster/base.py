@@ -1,0 +1,37 @@
+"""What the engine needs from a group of workers, whoever runs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+class WorkerGroup(Protocol):
+    """Calls a method of every rank's `Worker` and waits. A fault on any rank raises `RunFailure`."""
+
+    size: int
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """The same arguments for every rank. Results are in rank order."""
+
+    def scatter(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """One tuple of arguments for each rank."""
+
+    def set_phase(self, name: str, step: int, total: int = 0) -> None:
+        """Announces a phase, and counts the workers' progress towards `total` from zero."""
+
+
+@dataclass
+class Progress:
+    """Written by a worker's main thread, read by its telemetry thread. Each phase starts from zero."""
+
+    done: int = 0
+    tokens: int = 0
+    kv_cache_used: float | None = None
+
+    def advance(self, done: int = 0, tokens: int = 0) -> None:
+        self.done += done
+        self.tokens += tokens
+
+    def reset(self) -> None:
+        self.done = self.tokens = 0
+        self.kv_cache_used = None

@@ -1,0 +1,107 @@
+"""Readings of a worker's device: the fields of a `device` event. They need no torch until it is there."""
+
+from __future__ import annotations
+
+import os
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, Protocol
+
+import psutil
+
+from rltui_engine.cluster.environment import Seat
+from rltui_engine.cluster.machine import host_memory
+
+
+class Meter(Protocol):
+    def read(self) -> dict[str, Any]:
+        """Memory in bytes, with the peak since the worker started; utilization from 0 to 1."""
+
+
+def meter_for(seat: Seat) -> Meter:
+    return GpuMeter() if seat.device == "cuda" else CpuMeter(seat.thread_count)
+
+
+class CpuMeter:
+    """The worker's own RAM, and how busy it keeps its share of the cores."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._process = psutil.Process()
+        self._process.cpu_percent()
+
+    def read(self) -> dict[str, Any]:
+        used = self._process.memory_info().rss
+        return {
+            "name": "CPU",
+            "used_bytes": used,
+            "peak_bytes": max(used, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024),
+            "total_bytes": host_memory()[1],
+            "utilization": round(min(self._process.cpu_percent() / 100 / self._cores, 1.0), 3),
+        }
+
+
+class GpuMeter:
+    """The whole GPU through NVML, which counts vLLM's memory and CUDA's own as well as torch's."""
+
+    def __init__(self) -> None:
+        import pynvml
+
+        self._nvml = pynvml
+        self._cuda: ModuleType | None = None
+        self._peak = self._torch_peak = 0
+        self._handle = self._find(os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip())
+
+    def use_torch(self, cuda: ModuleType) -> None:
+        """Call once CUDA is up: torch knows for certain which GPU this is, and sees short peaks."""
+        if not os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("MIG-"):
+            self._handle = self._find(f"GPU-{cuda.get_device_properties(0).uuid}") or self._handle
+        self._cuda = cuda
+
+    def read(self) -> dict[str, Any]:
+        used, total = self._memory()
+        if used is not None:
+            self._peak = max(self._peak, used + self._missed_peak())
+        rates = self._ask(self._nvml.nvmlDeviceGetUtilizationRates)
+        name = self._ask(self._nvml.nvmlDeviceGetName)
+        return {
+            "name": name or (self._cuda.get_device_name(0) if self._cuda else "GPU"),
+            "used_bytes": used,
+            "peak_bytes": min(self._peak, total) if total else None,
+            "total_bytes": total,
+            "utilization": rates.gpu / 100 if rates else None,
+        }
+
+    def _memory(self) -> tuple[int | None, int | None]:
+        # Version 2 leaves the driver's reserved memory out of `used`, as nvidia-smi does.
+        ask = self._nvml.nvmlDeviceGetMemoryInfo
+        if memory := self._ask(ask, self._nvml.nvmlMemory_v2) or self._ask(ask):
+            return memory.used, memory.total
+        if self._cuda:  # no cudaMemGetInfo here: a CUDA call from this thread can break graph capture
+            return self._cuda.memory_reserved(0), self._cuda.get_device_properties(0).total_memory
+        return None, None
+
+    def _missed_peak(self) -> int:
+        """How far torch's allocator rose above its present size since the last reading."""
+        if self._cuda is None:
+            return 0
+        figures = self._cuda.memory_stats_as_nested_dict(0)["reserved_bytes"]["all"]
+        risen, self._torch_peak = figures["peak"] > self._torch_peak, figures["peak"]
+        return figures["peak"] - figures["current"] if risen else 0
+
+    def _find(self, gpu: str) -> Any:
+        with suppress(self._nvml.NVMLError):
+            self._nvml.nvmlInit()
+            if gpu.isdigit():
+                return self._nvml.nvmlDeviceGetHandleByIndex(int(gpu))
+            return self._nvml.nvmlDeviceGetHandleByUUID(gpu)
+        return None
+
+    def _ask(self, query: Callable[..., Any], *args: Any) -> Any:
+        """None where NVML can't say, as for the utilization of a MIG slice."""
+        if self._handle is not None:
+            with suppress(self._nvml.NVMLError):
+                return query(self._handle, *args)
+        return None

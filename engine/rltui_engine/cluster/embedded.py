@@ -1,0 +1,132 @@
+"""A Ray of this run's own: the control store, one raylet and the workers, and nothing else.
+
+`ray.init` would add an autoscaler, a log monitor, a usage reporter and two agents: five more Python
+processes to wait for and to hold in memory. It has no switches for them, so this module builds the node
+from Ray's internals, which is why Ray's minor version is pinned.
+"""
+
+import shutil
+import site
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from ray import _raylet
+from ray._private import services
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+from rltui_engine.cluster.environment import LOOPBACK
+from rltui_engine.cluster.guards import make_private_home
+
+# Only token ids and log-probs pass through it. Its pages are touched as they are used; beyond it, Ray spills.
+OBJECT_STORE_BYTES = 2**30
+_SYSTEM_CONFIG = {
+    "worker_niceness": 0,
+    "process_group_cleanup_enabled": False,  # workers stay in the driver's group, and end with it
+    "memory_monitor_refresh_ms": 0,  # it kills at 95% of RAM, even if others hold that; the kernel decides
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "task_events_report_interval_ms": 0,
+    "event_stats": False,
+    "health_check_failure_threshold": 1000,  # a machine that swaps or sleeps has not lost its only node
+}
+_AGENT_FLAGS = ("--dashboard_agent_command=", "--runtime_env_agent_command=")
+_AGENT_PORTS = (
+    _raylet.METRICS_AGENT_PORT_NAME,
+    _raylet.METRICS_EXPORT_PORT_NAME,
+    _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
+    _raylet.RUNTIME_ENV_AGENT_PORT_NAME,
+)
+_EXIT_SECONDS = 8
+_KEPT_LOGS = ("raylet.out", "raylet.err", "gcs_server.out", "gcs_server.err")
+
+
+class _LeanNode(Node):
+    def start_api_server(self, **_: Any) -> None:
+        """Even without a dashboard, Ray would start this process to report usage."""
+
+    def start_raylet(self, *args: Any, **kwargs: Any) -> None:
+        for name in _AGENT_PORTS:  # the raylet waits for its agents to write these; -1 is "not serving"
+            _raylet.persist_port(self.get_session_dir_path(), self.node_id, name, -1)
+        super().start_raylet(*args, **kwargs)
+
+
+@contextmanager
+def embedded_ray(scratch: Path, logs: Path, workers: int, gpus: int) -> Iterator[str]:
+    """Gives the address to connect to. The kernel ends Ray when the thread that entered here ends."""
+    parameters = RayParams(
+        node_ip_address=LOOPBACK,
+        num_cpus=workers,  # Ray starts a process for each at once, and these become the workers
+        num_gpus=gpus,
+        resources={"TPU": 0},  # or Ray asks a metadata address about any TPU that it finds
+        object_store_memory=min(OBJECT_STORE_BYTES, psutil.virtual_memory().total // 16),
+        temp_dir=str(scratch),
+        include_dashboard=False,
+        include_log_monitor=False,
+        no_monitor=True,
+        _system_config=dict(_SYSTEM_CONFIG),
+    )
+    with _lean_processes(make_private_home(scratch)):
+        node = _LeanNode(parameters, head=True, shutdown_at_exit=False, ray_init_cluster=True)
+    try:
+        yield node.gcs_address
+    finally:
+        _kill([info.process.pid for infos in node.all_processes.values() for info in infos])
+        _keep_logs(Path(node.get_logs_dir_path()), logs / "ray")
+
+
+@contextmanager
+def _lean_processes(home: Path) -> Iterator[None]:
+    """Changes how Ray starts its processes. Setting HOME in this process would mislead its other threads."""
+    start = services.start_ray_process
+
+    def start_lean(command: list[str], *args: Any, env_updates: Any = None, **kwargs: Any) -> Any:
+        variables = (env_updates or {}) | {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+        return start([_lean_argument(part) for part in command], *args, env_updates=variables, **kwargs)
+
+    services.start_ray_process = start_lean
+    try:
+        yield
+    finally:
+        services.start_ray_process = start
+
+
+def _lean_argument(argument: str) -> str:
+    flag, equals, _ = argument.partition("=")
+    if flag + equals in _AGENT_FLAGS:
+        # The raylet insists on two living agents. They serve metrics and runtime environments, unused here.
+        return f"{flag}=sleep 2147483647"
+    return argument
+
+
+def _kill(pids: list[int]) -> None:
+    """Ray's own shutdown takes seconds, and asks politely, which a frozen worker doesn't hear."""
+    processes = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            processes += [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
+    for process in reversed(processes):
+        with suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """A process holds its GPU until its last thread is gone, which can be after it shows as a zombie."""
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    return False
+
+
+def _keep_logs(source: Path, target: Path) -> None:
+    for name in _KEPT_LOGS:
+        with suppress(OSError):
+            if (source / name).stat().st_size:
+                target.mkdir(exist_ok=True)
+                shutil.copyfile(source / name, target / name)

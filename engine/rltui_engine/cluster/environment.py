@@ -1,0 +1,79 @@
+"""A worker's place in its group, and the variables that it must set before it imports torch."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rltui_engine.cluster.machine import interface_of, usable_cores
+
+LOOPBACK = "127.0.0.1"
+NO_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_PASSED_ON = ("HF_", "NCCL_", "TORCH_NCCL_", "GLOO_", "VLLM_", "PYTORCH_", "RLTUI_CACHE")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """The defaults describe the only worker of a run on one machine."""
+
+    device: str
+    backend: str
+    rank: int = 0
+    world_size: int = 1
+    local_workers: int = 1
+    address: str = LOOPBACK
+    master_address: str = LOOPBACK
+    master_port: int = 0
+    one_machine: bool = True
+    threads: int | None = None
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or max(1, usable_cores() // self.local_workers)
+
+
+def settings_to_pass_on() -> dict[str, str]:
+    """The user's variables for the hub, NCCL and vLLM, which a cluster's nodes were started without."""
+    return {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
+
+
+def worker_environment(seat: Seat, inherited: Mapping[str, str]) -> dict[str, str]:
+    """What to add to `inherited`."""
+    required = NO_REPORTS | {
+        "RANK": str(seat.rank),
+        "WORLD_SIZE": str(seat.world_size),
+        "LOCAL_RANK": "0",  # each worker sees only its own GPU
+        "MASTER_ADDR": seat.master_address,
+        "MASTER_PORT": str(seat.master_port),
+        "OMP_NUM_THREADS": str(seat.thread_count),
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "VLLM_HOST_IP": seat.address,  # or vLLM looks for a route to a public address
+    }
+    defaults = {"TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    # Left alone, gloo takes the address of the host's name, which other nodes often can't reach.
+    if interface := interface_of(seat.address):
+        sockets = {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"}
+        (required if seat.one_machine else defaults).update(sockets)
+    if seat.device == "cuda":
+        defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # numbers as in nvidia-smi
+        required |= _allocator_settings(seat.backend, inherited)
+    else:
+        required["CUDA_VISIBLE_DEVICES"] = ""
+    return {name: value for name, value in defaults.items() if name not in inherited} | required
+
+
+def enter_seat(seat: Seat) -> None:
+    os.environ.update(worker_environment(seat, os.environ))
+
+
+def _allocator_settings(backend: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Expandable segments stop packed batches from fragmenting memory, but vLLM can't sleep with them."""
+    names = [name for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF") if inherited.get(name)]
+    settings = {}
+    for name in names or ["PYTORCH_CUDA_ALLOC_CONF"]:
+        options = [option.strip() for option in inherited.get(name, "").split(",") if option.strip()]
+        others = [option for option in options if not option.startswith("expandable_segments")]
+        if backend == "vllm" and others != options:
+            settings[name] = ",".join([*others, "expandable_segments:False"])
+        elif backend != "vllm" and others == options:
+            settings[name] = ",".join([*others, "expandable_segments:True"])
+    return settings

@@ -1,0 +1,73 @@
+"""Reserves the workers' devices all at once, and gives each worker its rank."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rltui_engine.cluster.environment import Seat
+from rltui_engine.config.schema import Config
+from rltui_engine.runs.failure import RunFailure
+
+
+@dataclass(frozen=True)
+class Location:
+    node: str
+    address: str
+    pid: int
+
+
+def peers_per_bundle(config: Config) -> int:
+    return int(config.rollout.tensor_parallel) if config.rollout.backend == "vllm" else 1
+
+
+def bundles(config: Config) -> list[dict[str, float]]:
+    """Ray never splits a bundle over nodes, so each holds one set of tensor-parallel peers."""
+    peers = peers_per_bundle(config)
+    resources = ("CPU", "GPU") if config.cluster.device == "cuda" else ("CPU",)
+    return [dict.fromkeys(resources, peers) for _ in range(int(config.cluster.workers) // peers)]
+
+
+def rank_order(locations: Sequence[Location], driver_node: str) -> list[int]:
+    """Indexes by rank: the driver's node first, and each node's workers together in their bundles' order.
+
+    Tensor-parallel peers and the shards of a replica have consecutive ranks, so they share a node.
+    """
+    nodes = [location.node for location in locations]
+    return sorted(range(len(nodes)), key=lambda index: (nodes[index] != driver_node, nodes[index]))
+
+
+def assign_seats(
+    config: Config, locations: Sequence[Location], master_port: int, threads: int | None = None
+) -> list[Seat]:
+    """`locations` is in rank order."""
+    per_address = Counter(location.address for location in locations)
+    return [
+        Seat(
+            device=config.cluster.device,
+            backend=config.rollout.backend,
+            rank=rank,
+            world_size=len(locations),
+            local_workers=per_address[location.address],
+            address=location.address,
+            master_address=locations[0].address,
+            master_port=master_port,
+            one_machine=len(per_address) == 1,
+            threads=threads,
+        )
+        for rank, location in enumerate(locations)
+    ]
+
+
+def no_room(config: Config, free: Sequence[dict[str, float]], seconds: float) -> RunFailure:
+    """`free` holds each node's unused resources."""
+    peers, wanted = peers_per_bundle(config), int(config.cluster.workers)
+    needs = bundles(config)[0]
+    fits = sum(int(min(node.get(name, 0) for name in needs)) // peers * peers for node in free)
+    unused = " and ".join(f"{sum(node.get(name, 0) for node in free):g} {name}" for name in needs)
+    together = f", in sets of {peers} on one node for tensor parallel" if peers > 1 else ""
+    return RunFailure(
+        "no-room",
+        f"Ray found no room for {wanted} workers in {seconds:g} s. Each needs a {' and a '.join(needs)}"
+        f"{together}; the cluster has {unused} free. Add nodes, end other jobs, or use fewer workers.",
+        fix=[f"cluster.workers={fits}"] if 0 < fits < wanted else None,
+    )

@@ -1,0 +1,254 @@
+"""The group of workers that a run uses. Ray is imported late, on a thread, so that the driver gets on."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rltui_engine.cluster.connection import LOCAL, connect
+from rltui_engine.cluster.environment import settings_to_pass_on
+from rltui_engine.cluster.guards import guard_environment
+from rltui_engine.cluster.machine import out_of_memory_kills
+from rltui_engine.cluster.monitor import Monitor, Patience
+from rltui_engine.cluster.placement import assign_seats, no_room
+from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
+from rltui_engine.config.schema import Config
+from rltui_engine.runs.failure import Fault, RunFailure, diagnose
+
+if TYPE_CHECKING:
+    from rltui_engine.cluster.actors import Actors
+    from rltui_engine.runs.events import EventWriter
+
+POLL_SECONDS = 0.25
+# When one rank fails, its peers fail too, and their errors can arrive before the one that caused them.
+PEER_GRACE_SECONDS = 3
+CLOSE_SECONDS = 10
+# How long before a death an out-of-memory kill on this machine counts as its cause.
+RECENT_SECONDS = 20
+
+
+class GroupClosed(BaseException):
+    """The group was closed under a call. Like KeyboardInterrupt, this is not for `except Exception`."""
+
+
+@contextmanager
+def start_workers(
+    config: Config, events: EventWriter, logs: Path, scratch: Path | None = None
+) -> Iterator[RayGroup]:
+    """Returns at once; the first call waits until the workers are up. `scratch` is for an embedded Ray."""
+    guard_environment(embedded=config.cluster.address == LOCAL)
+    group = RayGroup(config, events, logs)
+    keeper = threading.Thread(target=_keep, args=(group, config, logs, scratch), name="ray", daemon=True)
+    keeper.start()
+    try:
+        yield group
+    finally:
+        group.close()
+        keeper.join(CLOSE_SECONDS)
+
+
+def _keep(group: RayGroup, config: Config, logs: Path, scratch: Path | None) -> None:
+    gpus = group.size if config.cluster.device == "cuda" else 0
+    with group.failing(), connect(config.cluster.address, group.size, gpus, logs, scratch):
+        group.serve()
+
+
+class RayGroup:
+    """A `WorkerGroup`. One thread runs `serve` while Ray is connected; another makes the calls."""
+
+    def __init__(
+        self,
+        config: Config,
+        events: EventWriter,
+        logs: Path,
+        patience: Patience = Patience(),  # noqa: B008 (it is frozen)
+        worker_class: str = WORKER_CLASS,
+    ) -> None:
+        self.size = int(config.cluster.workers)
+        self.failure: RunFailure | None = None
+        self._config, self._logs, self._patience, self._worker_class = config, logs, patience, worker_class
+        self._monitor = Monitor(events, self.size, patience)
+        self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
+        self._ready, self._closed = threading.Event(), threading.Event()
+        self._calling = threading.Lock()
+        self._actors: Actors
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        return self.scatter(method, [args] * self.size)
+
+    def scatter(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        if len(arguments) != self.size:
+            raise ValueError(f"{len(arguments)} sets of arguments for {self.size} workers")
+        while not self._ready.wait(POLL_SECONDS):
+            self._check()
+        with self._calling:
+            phase = self._monitor.phase_number
+            return self._on_all("call", [(phase, method, tuple(args)) for args in arguments])
+
+    def set_phase(self, name: str, step: int, total: int = 0) -> None:
+        self._check()
+        self._monitor.set_phase(name, step, total)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def serve(self) -> None:
+        """Starts the workers and keeps them until `close`. What goes wrong lands in `failure`."""
+        from rltui_engine.cluster.actors import Actors
+
+        self._actors = Actors(self._config)
+        watcher = threading.Thread(target=self._watch, name="monitor", daemon=True)
+        with self.failing():
+            self._place()
+            self._start(watcher)
+            self._ready.set()
+        self._closed.wait()
+        if watcher.is_alive():
+            watcher.join()
+        self._monitor.close()
+        with self._calling:
+            self._actors.release()
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        """For the group's own threads, which have no caller to raise to."""
+        try:
+            yield
+        except GroupClosed:
+            pass
+        except RunFailure as failure:
+            self._fail(failure)
+        except Exception:
+            self._fail(self._diagnose(Fault("driver-error", traceback.format_exc())))
+
+    def _place(self) -> None:
+        deadline = time.monotonic() + self._patience.placement
+        while not self._actors.is_placed(1):
+            self._check()
+            if time.monotonic() > deadline:
+                raise no_room(self._config, self._actors.free_resources(), self._patience.placement)
+        self._actors.create(self._worker_class)
+        self._actors.arrange(self._on_all("locate", [()] * self.size, self._patience.process_start))
+
+    def _start(self, watcher: threading.Thread) -> None:
+        locations = self._actors.locations
+        (port,) = self._on_all("listen", [(locations[0].address,)], self._patience.process_start)
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        seats = assign_seats(self._config, locations, port, int(threads) if threads.isdecimal() else None)
+        # An embedded Ray's workers inherit the driver's variables, but for the private HOME.
+        embedded = self._config.cluster.address == LOCAL
+        settings = {"HOME": os.path.expanduser("~")} if embedded else settings_to_pass_on()
+        shared = (self._logs, settings, self._patience.stall / 3)
+        watcher.start()
+        self._on_all("prepare", [(seat, self._actors.publisher(seat.rank), *shared) for seat in seats])
+        self._on_all("join", [()] * self.size, self._patience.probe)
+
+    def _on_all(self, step: str, arguments: Sequence[tuple[Any, ...]], limit: float | None = None) -> list[Any]:
+        """Runs a step of `Rank` on the first ranks, as many as there are arguments."""
+        self._check()
+        self._monitor.begin_call(len(arguments))
+        handles = self._actors.handles
+        pending = {handles[rank].attempt.remote(step, *args): rank for rank, args in enumerate(arguments)}
+        values: list[Any] = [None] * len(arguments)
+        faults: dict[int, Crash | Fault] = {}
+        deadline = time.monotonic() + (limit or float("inf"))
+        while pending and time.monotonic() < deadline:
+            self._check()
+            for rank, answer in self._answers(pending):
+                if isinstance(answer, Reply):
+                    values[rank] = answer.value
+                    self._monitor.end_call(rank, answer.done, answer.tokens)
+                else:
+                    faults[rank] = answer
+                    self._monitor.end_call(rank, 0, 0)
+                    deadline = min(deadline, time.monotonic() + PEER_GRACE_SECONDS)
+        if not faults and not pending:
+            return values
+        failure = self._first_cause(faults) if faults else _timed_out(step, sorted(pending.values()), limit)
+        if pending or any(isinstance(fault, Fault) for fault in faults.values()):
+            self._fail(failure)  # ranks are dead or out of step, so no further call can work
+        raise self.failure or failure
+
+    def _answers(self, pending: dict[Any, int]) -> Iterator[tuple[int, Reply | Crash | Fault]]:
+        import ray
+
+        for reference in ray.wait(list(pending), timeout=POLL_SECONDS)[0]:
+            rank = pending.pop(reference)
+            try:
+                yield rank, ray.get(reference)
+            except ray.exceptions.RayTaskError as problem:
+                yield rank, Crash(time.time(), str(problem), None)
+            except ray.exceptions.RayError as problem:
+                yield rank, Fault("worker-died", str(problem), rank=rank)
+
+    def _first_cause(self, faults: dict[int, Crash | Fault]) -> RunFailure:
+        rank, fault = min(faults.items(), key=lambda item: getattr(item[1], "time", 0))
+        if isinstance(fault, Fault):
+            return self._diagnose(fault)
+        if fault.explained:
+            return RunFailure(*fault.explained, details=fault.text)
+        return self._diagnose(Fault("exception", fault.text, rank=rank))
+
+    def _diagnose(self, fault: Fault) -> RunFailure:
+        died_here = fault.kind == "worker-died" and self._actors.is_here(fault.rank or 0)
+        if died_here and out_of_memory_kills() > self._kills[0]:
+            fault = replace(fault, text="The kernel's oom_kill count rose as the worker died.")
+        return diagnose(replace(fault, phase=self._monitor.phase, step=self._monitor.step), self._config)
+
+    def _watch(self) -> None:
+        import ray
+
+        unreachable, before = 0.0, time.monotonic()
+        with self.failing():
+            while not self._closed.wait(POLL_SECONDS) and self.failure is None:
+                try:
+                    beats = self._actors.read_beats()
+                except ray.exceptions.RayError as problem:
+                    beats, reason = None, str(problem)
+                # A longer gap means that this process was suspended, and perhaps its workers with it.
+                seconds, before = min(time.monotonic() - before, 4), time.monotonic()
+                unreachable = 0 if beats else unreachable + seconds
+                if unreachable > self._patience.silence:
+                    raise _ray_lost(self._monitor.phase, reason)
+                if beats:
+                    self._monitor.observe(beats, seconds)
+                    self._kills.append(out_of_memory_kills())
+                    if fault := self._monitor.find_fault(self._actors.state_of):
+                        raise self._diagnose(fault)
+
+    def _fail(self, failure: RunFailure) -> None:
+        self.failure = self.failure or failure
+
+    def _check(self) -> None:
+        if self.failure:
+            raise self.failure
+        if self._closed.is_set():
+            raise GroupClosed
+
+
+def _timed_out(step: str, ranks: list[int], seconds: float | None) -> RunFailure:
+    who = f"rank{'s' if len(ranks) > 1 else ''} {', '.join(map(str, ranks))}"
+    if step == "join":
+        return RunFailure(
+            "probe-timeout",
+            f"The workers could not reach each other: a trial all-reduce on {who} had not finished after "
+            f"{seconds:g} s. Between nodes, check the firewall, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME; "
+            "on one machine, try NCCL_P2P_DISABLE=1. NCCL_DEBUG=INFO puts more in the log.",
+        )
+    return RunFailure(
+        "worker-start-timeout",
+        f"Ray had not started the process of {who} after {seconds:g} s. Ray's own logs say why.",
+    )
+
+
+def _ray_lost(phase: str, reason: str) -> RunFailure:
+    message = f"Ray stopped answering in the {phase} phase: its head process died, or can't be reached."
+    return RunFailure("ray-lost", message, details=reason)

@@ -1,0 +1,106 @@
+"""A driver's life: take the lock, start the workers, run the job, free the devices, say how it ended."""
+
+import faulthandler
+import logging
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from rltui_engine.cluster.guards import make_scratch_folder
+from rltui_engine.cluster.rank import LOG_FORMAT
+from rltui_engine.cluster.ray_group import start_workers
+from rltui_engine.config.schema import Config
+from rltui_engine.driver.context import JobContext, Outcome
+from rltui_engine.driver.job import DriverEvents, Job, explain
+from rltui_engine.driver.signals import Requests
+from rltui_engine.driver.watchdog import start_watchdog
+from rltui_engine.findings import Refusal
+from rltui_engine.runs.checkpoints import CheckpointStore
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.folder import LOCK_VARIABLE, RunFolder
+from rltui_engine.runs.trackers import attach_trackers
+
+# A job that is cut short gets this long to run its `finally` blocks.
+UNWIND_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+def drive(path: str, requests: Requests) -> int:
+    """Returns the driver's exit status."""
+    faulthandler.enable()
+    logging.basicConfig(format=LOG_FORMAT)
+    logging.getLogger("rltui_engine").setLevel(logging.INFO)
+    folder = RunFolder(path)
+    try:
+        lock = _take_lock(folder)
+    except (Refusal, OSError) as problem:
+        log.error("%s", problem)
+        return 2
+    events = DriverEvents(folder)
+    config = Config()
+    with ExitStack() as trackers:
+        try:
+            events.phase("starting", 0)
+            scratch = make_scratch_folder()
+            start_watchdog(scratch, lock)
+            config = folder.config()
+            result = _run_job(config, folder, events, requests, scratch, trackers)
+        except Exception as problem:
+            result = explain(problem, config, events)
+        _finish(result, events)
+    return int(isinstance(result, RunFailure))
+
+
+def _take_lock(folder: RunFolder) -> int:
+    """The launcher hands its lock over, so that the run is never unlocked in between."""
+    if handed := os.environ.pop(LOCK_VARIABLE, None):
+        os.set_inheritable(int(handed), False)
+        return int(handed)
+    with folder.hold_lock() as file:
+        return os.dup(file.fileno())
+
+
+def _run_job(
+    config: Config,
+    folder: RunFolder,
+    events: DriverEvents,
+    requests: Requests,
+    scratch: Path,
+    trackers: ExitStack,
+) -> Outcome | RunFailure:
+    folder.logs.mkdir(exist_ok=True)
+    with start_workers(config, events, folder.logs, scratch) as workers:
+        context = JobContext(config, folder, events, requests.stop, workers, folder.info().get("job"))
+        if context.job is None:
+            resumed = CheckpointStore(folder, config).newest_whole(checksums=False)
+            events.step = resumed.step if resumed else 0
+            trackers.enter_context(attach_trackers(config, folder, events))
+        job = Job(_work, context, events)
+        job.start()
+        result = job.supervise(workers, requests)
+    job.join(UNWIND_SECONDS)
+    return result
+
+
+def _work(context: JobContext) -> Outcome:
+    """Imports here, on the job's thread, while Ray starts."""
+    if context.job is not None:
+        from rltui_engine.inference.jobs import run_job
+
+        return run_job(context)
+    from rltui_engine.training.loop import train
+
+    return train(context)
+
+
+def _finish(result: Outcome | RunFailure, events: DriverEvents) -> None:
+    if isinstance(result, Outcome):
+        log.info("The run %s at step %d", result.status, result.step)
+        events.emit("finished", status=result.status, step=result.step)
+        return
+    try:  # first, since on a full disk the log would take the space that was kept for this
+        fields = {"code": result.code, "message": result.message, "fix": result.fix}
+        events.emit("finished", status="failed", step=events.step, **fields)
+    finally:
+        log.error("The run failed: %s\n%s", result.message, result.details)
