@@ -158,7 +158,9 @@ class _Layer:
     """One file or one list of overrides, laid over a draft."""
 
     def __init__(self, base: Draft, folder: Path) -> None:
-        self.draft = Draft(base.source, dict(base.values), dict(base.origins), list(base.findings), base.readable)
+        self.draft = Draft(
+            base.source, dict(base.values), dict(base.origins), list(base.findings), base.readable
+        )
         self.folder = folder
 
     def add_file(self, name: str, pairs: list[tuple[str, yaml.Node, int]]) -> None:
@@ -174,7 +176,9 @@ class _Layer:
             if node.tag != yaml_nodes.NULL_TAG:
                 given.add(key)
         if given >= _RIVALS.keys():
-            message = f"{name} gives both train.steps and train.epochs (line {lines['train.epochs']}). Keep one."
+            message = (
+                f"{name} gives both train.steps and train.epochs (line {lines['train.epochs']}). Keep one."
+            )
             self.draft.findings.append(error("steps-and-epochs", message, *_RIVALS))
 
     def add_override(self, override: str) -> None:

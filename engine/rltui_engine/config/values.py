@@ -14,7 +14,9 @@ from rltui_engine.config.setting import AUTO, Setting
 
 LARGEST_INTEGER = 2**63 - 1
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _UNSET = ("", "null", "~")
 
@@ -56,7 +58,11 @@ def describe_type(setting: Setting) -> str:
     noun = {"bool": "true or false", "int": "a whole number", "float": "a number", "mapping": "a mapping"}
     bounds = [
         f"{words} {bound:g}"
-        for words, bound in (("at least", setting.minimum), ("above", setting.above), ("at most", setting.maximum))
+        for words, bound in (
+            ("at least", setting.minimum),
+            ("above", setting.above),
+            ("at most", setting.maximum),
+        )
         if bound is not None
     ]
     text = noun.get(setting.kind, "text") + (", " + " and ".join(bounds) if bounds else "")

@@ -22,7 +22,9 @@ class Sampling:
     def for_training(cls, config: Config) -> Sampling:
         rollout = config.rollout
         top_k = max(rollout.top_k, 0)
-        return cls(rollout.max_response_tokens, rollout.temperature, rollout.top_p, top_k, tuple(rollout.stop))
+        return cls(
+            rollout.max_response_tokens, rollout.temperature, rollout.top_p, top_k, tuple(rollout.stop)
+        )
 
     @classmethod
     def for_eval(cls, config: Config) -> Sampling:
@@ -52,6 +54,10 @@ class Sample:
     loss_mask: list[bool]  # one per response token: whether the policy produced it
     truncated: bool
     policy_version: int  # steps that the weights had been trained for
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt_ids) + len(self.response_ids)
 
 
 def sample_seeds(run_seed: int, occasion: str, prompt: int, count: int) -> list[int]:

@@ -1,0 +1,1 @@
+"""Model arithmetic that the trainer and the transformers sampler share."""

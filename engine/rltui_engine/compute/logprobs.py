@@ -1,0 +1,100 @@
+"""Log-probabilities and entropy from hidden states, never holding more than a chunk of logits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+GPU_CHUNK_ELEMENTS = 2**26
+CPU_CHUNK_ELEMENTS = 2**23
+
+
+def head_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, softcap: float | None) -> Tensor:
+    logits = functional.linear(hidden, weight, bias).float()
+    return logits if softcap is None else logits.div_(softcap).tanh_().mul_(softcap)
+
+
+def chunked_logprobs(
+    hidden: Tensor, head: nn.Linear, targets: Tensor, temperature: float, softcap: float | None
+) -> tuple[Tensor, Tensor]:
+    """Each target's log-probability, and the entropy of its distribution, in float32."""
+    return _ChunkedLogprobs.apply(hidden, head.weight, head.bias, targets, temperature, softcap)
+
+
+def plain_logprobs(logits: Tensor, targets: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """The same from whole logits, for a model whose head is not known to be a plain product."""
+    logprobs = (logits.float() / temperature).log_softmax(-1)
+    return logprobs.gather(-1, targets[:, None])[:, 0], -(logprobs.exp() * logprobs).sum(-1)
+
+
+def _chunks(hidden: Tensor, weight: Tensor) -> list[slice]:
+    rows = max((GPU_CHUNK_ELEMENTS if hidden.is_cuda else CPU_CHUNK_ELEMENTS) // len(weight), 1)
+    return [slice(start, start + rows) for start in range(0, len(hidden), rows)]
+
+
+def _log_softmax(logits: Tensor, temperature: float) -> Tensor:
+    return (logits if temperature == 1 else logits.div_(temperature)).log_softmax(-1)
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if left.dtype == total.dtype:
+        total.addmm_(left, right)
+    elif total.is_cuda:
+        torch.addmm(total, left, right, out_dtype=total.dtype, out=total)
+    else:
+        total += left @ right
+
+
+class _ChunkedLogprobs(torch.autograd.Function):
+    """Saves no logits: the backward pass works each chunk out again."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        targets: Tensor,
+        temperature: float,
+        softcap: float | None,
+    ) -> tuple[Tensor, Tensor]:
+        chosen, entropy = (hidden.new_empty(len(hidden), dtype=torch.float32) for _ in range(2))
+        for rows in _chunks(hidden, weight):
+            logprobs = _log_softmax(head_logits(hidden[rows], weight, bias, softcap), temperature)
+            chosen[rows] = logprobs.gather(-1, targets[rows, None])[:, 0]
+            entropy[rows] = -logprobs.exp().mul_(logprobs).sum(-1)
+        context.save_for_backward(hidden, weight, bias, targets, entropy)
+        context.temperature, context.softcap = temperature, softcap
+        context.set_materialize_grads(False)
+        return chosen, entropy
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        hidden, weight, bias, targets, entropy = context.saved_tensors
+        temperature, softcap = context.temperature, context.softcap
+        d_chosen, d_entropy = gradients
+        d_chosen = torch.zeros_like(entropy) if d_chosen is None else d_chosen / temperature
+        d_hidden = torch.empty_like(hidden)
+        d_weight = torch.zeros_like(weight, dtype=torch.float32) if context.needs_input_grad[1] else None
+        d_bias = torch.zeros_like(bias, dtype=torch.float32) if context.needs_input_grad[2] else None
+        for rows in _chunks(hidden, weight):
+            logits = head_logits(hidden[rows], weight, bias, softcap)
+            slope = None if softcap is None else 1 - (logits / softcap).square_()
+            logprobs = _log_softmax(logits, temperature)
+            del logits
+            pull = d_chosen[rows, None]
+            if d_entropy is not None:
+                pull = pull + (logprobs + entropy[rows, None]) * (d_entropy[rows, None] / temperature)
+            d_logits = logprobs.exp_().mul_(-pull).scatter_add_(-1, targets[rows, None], d_chosen[rows, None])
+            if slope is not None:
+                d_logits *= slope
+            if d_bias is not None:
+                d_bias += d_logits.sum(0)
+            d_logits = d_logits.to(hidden.dtype)
+            d_hidden[rows] = d_logits @ weight
+            if d_weight is not None:
+                _add_product(d_weight, d_logits.T, hidden[rows])
+        return d_hidden, d_weight, d_bias, None, None, None

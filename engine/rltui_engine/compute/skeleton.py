@@ -1,0 +1,55 @@
+"""Builds a transformers model without allocating its weights."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from rltui_engine.compute.attention import IMPLEMENTATION, PACKABLE_FAMILIES
+from rltui_engine.config.schema import ModelConfig
+
+
+def read_architecture(folder: Path, model: ModelConfig) -> Any:
+    return AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+
+
+def compute_dtype(model: ModelConfig) -> torch.dtype:
+    return getattr(torch, model.dtype)
+
+
+def is_packable(architecture: Any) -> bool:
+    # A repository's own code may reuse a family's name and still compute something else.
+    is_built_in = type(architecture).__module__.startswith("transformers.")
+    return is_built_in and architecture.model_type in PACKABLE_FAMILIES
+
+
+def final_softcap(architecture: Any) -> float | None:
+    return getattr(architecture, "final_logit_softcapping", None)
+
+
+def build_skeleton(architecture: Any, model: ModelConfig) -> Any:
+    """Weights are on the meta device; buffers, such as rotary frequencies, are real and on the CPU."""
+    attention = {"attn_implementation": IMPLEMENTATION} if is_packable(architecture) else {}
+    with init_empty_weights(include_buffers=False):
+        skeleton = AutoModelForCausalLM.from_config(
+            copy.deepcopy(architecture),
+            dtype=compute_dtype(model),
+            trust_remote_code=model.trust_remote_code,
+            **attention,
+        )
+    skeleton.tie_weights()  # moving each weight to the meta device undid the ties
+    head, embedding = skeleton.get_output_embeddings(), skeleton.get_input_embeddings()
+    if getattr(architecture, "tie_word_embeddings", False) and head.weight is not embedding.weight:
+        raise RuntimeError("the model ties its embeddings to its head, but they came untied")
+    return skeleton.eval().requires_grad_(False)  # eval, always: dropout would make the ratio noise
+
+
+def move_buffers(module: torch.nn.Module, device: torch.device) -> None:
+    for owner in module.modules():
+        for name, buffer in owner.named_buffers(recurse=False):
+            setattr(owner, name, buffer.to(device))

@@ -1,0 +1,111 @@
+"""Batched, cached decoding with transformers, for wherever vLLM isn't."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rltui_engine.compute.logprobs import GPU_CHUNK_ELEMENTS
+from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
+from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
+from rltui_engine.rollout.choosing import choose_tokens
+from rltui_engine.rollout.decoders import Decoder, PaddedDecoder, SharedPromptDecoder
+from rltui_engine.rollout.samples import Request, Sampling
+
+
+class TransformersSampler:
+    def __init__(self, setup: SamplerSetup) -> None:
+        self._setup = setup
+        self._model = build_skeleton(setup.architecture, setup.config.model)
+        move_buffers(self._model, setup.device)
+        self._placeholders = dict(self._model.named_parameters(remove_duplicate=False))
+        self._names_of: dict[int, list[str]] = {}  # a tied weight has several
+        for name, placeholder in self._placeholders.items():
+            self._names_of.setdefault(id(placeholder), []).append(name)
+
+    def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        """Adopts the tensors as they are, without a copy."""
+        for name, weight in weights:
+            if name not in self._placeholders:
+                self._model.get_buffer(name).copy_(weight)
+                continue
+            parameter = nn.Parameter(weight, requires_grad=False)
+            for each in self._names_of[id(self._placeholders[name])]:
+                self._assign(each, parameter)
+
+    def wake(self) -> None:
+        """Each batch allocates its own cache."""
+
+    def sleep(self) -> None:
+        for name, placeholder in self._placeholders.items():
+            self._assign(name, placeholder)
+
+    close = sleep
+
+    @torch.inference_mode()
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
+        rows = [(request.prompt_ids, seed, Completion()) for request in requests for seed in request.seeds]
+        # Longest first: like lengths share a batch, and the first row of each sets its width.
+        waiting = sorted(rows, key=lambda row: -len(row[0]))
+        while waiting:
+            count = self._rows_that_fit(len(waiting[0][0]) + sampling.max_tokens)
+            self._decode(waiting[:count], sampling)
+            waiting = waiting[count:]
+        return [completion for _, _, completion in rows]
+
+    def _decode(self, rows: list[tuple[list[int], int, Completion]], sampling: Sampling) -> None:
+        device, progress = self._setup.device, self._setup.progress
+        prompts, seeds, completions = zip(*rows, strict=True)
+        # Drawn beforehand from each row's own seed, so a response doesn't depend on its batch.
+        draws = np.stack(
+            [np.random.default_rng(seed).random(sampling.max_tokens, np.float32) for seed in seeds]
+        )
+        decoder, ending = self._decoder(sampling), Ending(self._setup.tokenizer, sampling)
+        logits, live = decoder.start(prompts), list(range(len(rows)))
+        for position in range(sampling.max_tokens):
+            tokens, logprobs = choose_tokens(
+                logits, torch.from_numpy(draws[live, position]).to(device), sampling
+            )
+            chosen = zip(live, tokens.tolist(), logprobs.tolist(), strict=True)
+            kept = _close_gaps(
+                [ending.add(completions[row], token, logprob) for row, token, logprob in chosen]
+            )
+            progress.advance(done=len(live) - len(kept), tokens=len(live))
+            if not kept:
+                return
+            if len(kept) < len(live):
+                decoder.keep(kept)
+                tokens, live = tokens[kept], [live[each] for each in kept]
+            logits = decoder.step(tokens)
+
+    def _decoder(self, sampling: Sampling) -> Decoder:
+        if not is_packable(self._setup.architecture):
+            return PaddedDecoder(self._model, self._setup.device)
+        budget = cast(int, self._setup.config.train.micro_batch_tokens)
+        return SharedPromptDecoder(self._model, self._setup.device, sampling.max_tokens, budget)
+
+    def _rows_that_fit(self, columns: int) -> int:
+        text = self._setup.architecture.get_text_config()
+        heads = getattr(text, "num_key_value_heads", None) or text.num_attention_heads
+        head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+        token_bytes = (
+            2 * text.num_hidden_layers * heads * head_size * compute_dtype(self._setup.config.model).itemsize
+        )
+        return max(
+            min(self._setup.cache_bytes // (token_bytes * columns), GPU_CHUNK_ELEMENTS // text.vocab_size), 1
+        )
+
+    def _assign(self, name: str, parameter: nn.Parameter) -> None:
+        owner, _, attribute = name.rpartition(".")
+        setattr(self._model.get_submodule(owner), attribute, parameter)
+
+
+def _close_gaps(finished: list[bool]) -> list[int]:
+    """The unfinished rows, with the last ones moved into the gaps so that the rest stay where they are."""
+    count = finished.count(False)
+    movers = (row for row in range(count, len(finished)) if not finished[row])
+    return [next(movers) if finished[row] else row for row in range(count)]

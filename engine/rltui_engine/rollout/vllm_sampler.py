@@ -1,0 +1,129 @@
+"""vLLM, in the worker's own process and on the trainer's device."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from vllm import LLM, SamplingParams
+from vllm.distributed.parallel_state import destroy_model_parallel
+from vllm.sampling_params import RequestOutputKind
+
+from rltui_engine.preflight.sampler_memory import sequence_tokens, sequences_at_once
+from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
+from rltui_engine.rollout.samples import Request, Sampling
+
+
+def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
+    config, is_cuda = setup.config, setup.device.type == "cuda"
+    adjustable = {
+        "enforce_eager": not is_cuda,
+        "enable_prefix_caching": True,  # a group's prompt is computed once
+        "max_num_seqs": sequences_at_once(config, setup.purpose),
+        "disable_log_stats": True,
+    }
+    fixed = {
+        "model": str(setup.folder),
+        "trust_remote_code": config.model.trust_remote_code,
+        "dtype": config.model.dtype,
+        "load_format": "dummy",  # the trainer sends the weights
+        "skip_tokenizer_init": True,
+        "max_model_len": sequence_tokens(config, setup.purpose),
+        "distributed_executor_backend": "external_launcher",
+        "tensor_parallel_size": config.rollout.tensor_parallel,
+        "disable_custom_all_reduce": True,  # it needs to see its peers' GPUs, and each actor sees one
+        "seed": config.seed % 2**32,  # tensor-parallel peers must agree
+        "enable_sleep_mode": is_cuda,
+        # Without the first, vLLM may cap torch's allocator; without the second, it demands 92% free.
+        "kv_cache_memory_bytes": setup.cache_bytes,
+        "gpu_memory_utilization": config.rollout.memory_fraction,
+        "logprobs_mode": "processed_logprobs",  # the default ignores the temperature
+        "generation_config": "vllm",  # the model's own would add top-k or a repetition penalty
+    }
+    return adjustable | config.rollout.vllm_args | fixed
+
+
+class VllmSampler:
+    """Tensor-parallel peers must be given the same requests in the same order."""
+
+    def __init__(self, setup: SamplerSetup) -> None:
+        self._setup = setup
+        self._can_sleep = setup.device.type == "cuda"
+        self._request_ids = map(str, itertools.count())
+        self._llm = LLM(**engine_arguments(setup))
+        self._asleep: set[str] = set()
+        self.sleep()
+
+    def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
+        self._wake("weights")
+        self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": iter(weights)})
+
+    def wake(self) -> None:
+        self._wake("kv_cache")
+        if not self._llm.reset_prefix_cache():
+            raise RuntimeError("vLLM kept its prefix cache, which was computed with the old weights")
+
+    def sleep(self) -> None:
+        if self._can_sleep and not self._asleep:
+            self._llm.sleep(level=2)
+            self._asleep = {"weights", "kv_cache"}
+
+    def close(self) -> None:
+        self._llm.llm_engine.engine_core.engine_core.model_executor.shutdown()
+        destroy_model_parallel()
+
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
+        engine, ending = self._llm.llm_engine, Ending(self._setup.tokenizer, sampling)
+        running: dict[str, Completion] = {}
+        for request in requests:
+            for seed in request.seeds:  # n=1 each: with n>1 vLLM would use neighbouring seeds
+                request_id = next(self._request_ids)
+                prompt = {"type": "token", "prompt_token_ids": request.prompt_ids}
+                engine.add_request(request_id, prompt, self._parameters(sampling, seed))
+                running[request_id] = Completion()
+        completions = list(running.values())
+        while engine.has_unfinished_requests():
+            for output in engine.step():
+                if output.request_id in running and self._take(output, running[output.request_id], ending):
+                    del running[output.request_id]
+                    if not output.finished:
+                        engine.abort_request([output.request_id])
+            self._setup.progress.kv_cache_used = (
+                engine.engine_core.engine_core.scheduler.kv_cache_manager.usage
+            )
+        return completions
+
+    def _parameters(self, sampling: Sampling, seed: int) -> SamplingParams:
+        return SamplingParams(
+            max_tokens=sampling.max_tokens,
+            temperature=sampling.temperature,
+            top_p=sampling.top_p,
+            top_k=sampling.top_k,
+            seed=seed,
+            stop_token_ids=list(self._setup.tokenizer.eos_ids),
+            logprobs=0,
+            detokenize=False,
+            # Stop texts are found here, token by token. Without any, one output a request is cheaper.
+            output_kind=RequestOutputKind.DELTA if sampling.stop else RequestOutputKind.FINAL_ONLY,
+        )
+
+    def _take(self, output: Any, completion: Completion, ending: Ending) -> bool:
+        """Whether the completion is over."""
+        [new] = output.outputs
+        if new.finish_reason in ("abort", "error"):
+            raise RuntimeError(f"vLLM ended a request with {new.finish_reason!r}")
+        pairs = zip(new.token_ids, new.logprobs or [], strict=True)
+        is_over = (
+            any(ending.add(completion, token, odds[token].logprob) for token, odds in pairs)
+            or output.finished
+        )
+        self._setup.progress.advance(done=int(is_over), tokens=len(new.token_ids))
+        return is_over
+
+    def _wake(self, part: str) -> None:
+        if part in self._asleep:
+            torch.cuda.empty_cache()  # vLLM maps memory by itself, and can't use what torch has cached
+            self._llm.wake_up(tags=[part])
+            self._asleep.remove(part)

@@ -1,0 +1,1 @@
+"""Training: the loop in the driver, and the FSDP trainer in each worker."""
