@@ -88,7 +88,7 @@ def shared_ray() -> Path:
         guard_environment(embedded=True)
         _cleanup.enter_context(connect("local", SLOTS, 0, scratch, scratch))
     signal.signal(signal.SIGTERM, on_sigterm)
-    atexit.register(_cleanup.close)
+    atexit.register(_cleanup.close)  # after Ray's own hook, so that it runs before it
     return scratch
 
 

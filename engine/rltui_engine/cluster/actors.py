@@ -30,7 +30,8 @@ _REMOTE_LOOK_SECONDS = 6
 
 class RankActor(Rank):
     def locate(self) -> Location:
-        return Location(ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address(), os.getpid())
+        node = global_worker.node
+        return Location(node.node_id, node.node_ip_address, os.getpid(), node.get_session_dir_path())
 
 
 class Actors:

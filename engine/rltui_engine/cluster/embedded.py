@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 import psutil
@@ -28,6 +29,7 @@ _SYSTEM_CONFIG = {
     "worker_niceness": 0,
     "process_group_cleanup_enabled": False,  # workers stay in the driver's group, and end with it
     "memory_monitor_refresh_ms": 0,  # it kills at 95% of RAM, even if others hold that; the kernel decides
+    "enable_pipe_based_agent_to_parent_health_check": True,
     "enable_metrics_collection": False,
     "enable_timeline": False,
     "task_events_report_interval_ms": 0,
@@ -70,23 +72,26 @@ def embedded_ray(scratch: Path, logs: Path, workers: int, gpus: int) -> Iterator
         no_monitor=True,
         _system_config=dict(_SYSTEM_CONFIG),
     )
-    with _lean_processes(make_private_home(scratch)):
-        node = _LeanNode(parameters, head=True, shutdown_at_exit=False, ray_init_cluster=True)
+    started: list[Popen[bytes]] = []
     try:
+        with _lean_processes(make_private_home(scratch), started):
+            node = _LeanNode(parameters, head=True, shutdown_at_exit=False, ray_init_cluster=True)
         yield node.gcs_address
     finally:
-        _kill([info.process.pid for infos in node.all_processes.values() for info in infos])
-        _keep_logs(Path(node.get_logs_dir_path()), logs / "ray")
+        _kill(started)
+        _keep_logs(scratch / "session_latest" / "logs", logs / "ray")
 
 
 @contextmanager
-def _lean_processes(home: Path) -> Iterator[None]:
+def _lean_processes(home: Path, started: list[Popen[bytes]]) -> Iterator[None]:
     """Changes how Ray starts its processes. Setting HOME in this process would mislead its other threads."""
     start = services.start_ray_process
 
     def start_lean(command: list[str], *args: Any, env_updates: Any = None, **kwargs: Any) -> Any:
         variables = (env_updates or {}) | {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
-        return start([_lean_argument(part) for part in command], *args, env_updates=variables, **kwargs)
+        info = start([_lean_argument(part) for part in command], *args, env_updates=variables, **kwargs)
+        started.append(info.process)
+        return info
 
     services.start_ray_process = start_lean
     try:
@@ -99,14 +104,15 @@ def _lean_argument(argument: str) -> str:
     flag, equals, _ = argument.partition("=")
     if flag + equals in _AGENT_FLAGS:
         # The raylet insists on two living agents. They serve metrics and runtime environments, unused here.
-        return f"{flag}=sleep 2147483647"
+        # A shell stands in for each: it ignores the arguments that the raylet adds, and ends with its pipe.
+        return f'{flag}=/bin/sh -c "read _" rltui-idle-agent'
     return argument
 
 
-def _kill(pids: list[int]) -> None:
+def _kill(started: list[Popen[bytes]]) -> None:
     """Ray's own shutdown takes seconds, and asks politely, which a frozen worker doesn't hear."""
     processes = []
-    for pid in pids:
+    for pid in [process.pid for process in started if process.poll() is None]:
         with suppress(psutil.Error):
             processes += [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
     for process in reversed(processes):

@@ -23,6 +23,7 @@ class Seat:
     address: str = LOOPBACK
     master_address: str = LOOPBACK
     master_port: int = 0
+    meeting_file: str | None = None  # in place of the port, for ranks that share a node
     one_machine: bool = True
     threads: int | None = None
 

@@ -154,7 +154,9 @@ class Monitor:
         for rank, stack in stacks.items():
             log.warning("Stack of rank %d, with no progress in %s:\n%s", rank, self.phase, stack)
         if not stacks:
-            log.warning("Stack of the driver, with no progress in %s:\n%s", self.phase, stack_of(self._caller))
+            log.warning(
+                "Stack of the driver, with no progress in %s:\n%s", self.phase, stack_of(self._caller)
+            )
         message = (
             f"No progress in the {self.phase} phase for {_duration(self._quiet)}, on {_suspects(stacks)}. "
             "The stack is in the run's log. If it stays so, stop the run with --now and resume it."

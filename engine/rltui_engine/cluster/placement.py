@@ -1,5 +1,6 @@
 """Reserves the workers' devices all at once, and gives each worker its rank."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ class Location:
     node: str
     address: str
     pid: int
+    folder: str  # Ray's own, on that node
 
 
 def peers_per_bundle(config: Config) -> int:
@@ -37,9 +39,10 @@ def rank_order(locations: Sequence[Location], driver_node: str) -> list[int]:
 
 
 def assign_seats(
-    config: Config, locations: Sequence[Location], master_port: int, threads: int | None = None
+    config: Config, locations: Sequence[Location], master_port: int | None, threads: int | None = None
 ) -> list[Seat]:
-    """`locations` is in rank order."""
+    """`locations` is in rank order. Without a port, the ranks must share a node."""
+    meeting_file = None if master_port else f"{locations[0].folder}/rltui-{secrets.token_hex(8)}"
     per_address = Counter(location.address for location in locations)
     return [
         Seat(
@@ -50,7 +53,8 @@ def assign_seats(
             local_workers=per_address[location.address],
             address=location.address,
             master_address=locations[0].address,
-            master_port=master_port,
+            master_port=master_port or 0,
+            meeting_file=meeting_file,
             one_machine=len(per_address) == 1,
             threads=threads,
         )

@@ -22,7 +22,7 @@ def open_rendezvous(address: str) -> socket.socket:
 
 
 def join_group(seat: Seat, rendezvous: socket.socket | None) -> torch.device:
-    """Joins the other ranks and proves that they can talk. Rank 0 gives its socket, and loses it."""
+    """Joins the other ranks and proves that they can talk. Rank 0 gives its socket, if any, for good."""
     import torch
     import torch.distributed as dist
 
@@ -30,14 +30,7 @@ def join_group(seat: Seat, rendezvous: socket.socket | None) -> torch.device:
     device = torch.device("cuda", 0) if seat.device == "cuda" else torch.device("cpu")
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    store = dist.TCPStore(
-        seat.master_address,
-        rendezvous.getsockname()[1] if rendezvous else seat.master_port,
-        seat.world_size,
-        is_master=rendezvous is not None,
-        timeout=COLLECTIVE_TIMEOUT,
-        master_listen_fd=rendezvous.detach() if rendezvous else None,
-    )
+    store = _store(seat, rendezvous)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(
         backend, store=store, rank=seat.rank, world_size=seat.world_size, timeout=COLLECTIVE_TIMEOUT
@@ -45,6 +38,24 @@ def join_group(seat: Seat, rendezvous: socket.socket | None) -> torch.device:
     for place in dict.fromkeys([torch.device("cpu"), device]):
         probe(place)
     return device
+
+
+def _store(seat: Seat, rendezvous: socket.socket | None) -> torch.distributed.Store:
+    import torch.distributed as dist
+
+    # A TCPStore looks up the name of even a loopback address, which takes long where DNS doesn't answer.
+    if seat.meeting_file:
+        store = dist.FileStore(seat.meeting_file, seat.world_size)
+        store.set_timeout(COLLECTIVE_TIMEOUT)
+        return store
+    return dist.TCPStore(
+        seat.master_address,
+        rendezvous.getsockname()[1] if rendezvous else seat.master_port,
+        seat.world_size,
+        is_master=rendezvous is not None,
+        timeout=COLLECTIVE_TIMEOUT,
+        master_listen_fd=rendezvous.detach() if rendezvous else None,
+    )
 
 
 def probe(device: torch.device) -> None:

@@ -55,7 +55,7 @@ class Crash:
 
 
 class Rank:
-    """In order: `listen` (rank 0 only), `prepare`, `join`, then any number of `call`s."""
+    """In order: `listen` (rank 0, if the seat has no meeting file), `prepare`, `join`, then `call`s."""
 
     def __init__(self, worker_class: str = WORKER_CLASS) -> None:
         self._worker_class = worker_class

@@ -140,7 +140,9 @@ class RayGroup:
 
     def _start(self, watcher: threading.Thread) -> None:
         locations = self._actors.locations
-        (port,) = self._on_all("listen", [(locations[0].address,)], self._patience.process_start)
+        port = None
+        if any(location.node != locations[0].node for location in locations):
+            (port,) = self._on_all("listen", [(locations[0].address,)], self._patience.process_start)
         threads = os.environ.get("OMP_NUM_THREADS", "")
         seats = assign_seats(self._config, locations, port, int(threads) if threads.isdecimal() else None)
         # An embedded Ray's workers inherit the driver's variables, but for the private HOME.
@@ -151,7 +153,9 @@ class RayGroup:
         self._on_all("prepare", [(seat, self._actors.publisher(seat.rank), *shared) for seat in seats])
         self._on_all("join", [()] * self.size, self._patience.probe)
 
-    def _on_all(self, step: str, arguments: Sequence[tuple[Any, ...]], limit: float | None = None) -> list[Any]:
+    def _on_all(
+        self, step: str, arguments: Sequence[tuple[Any, ...]], limit: float | None = None
+    ) -> list[Any]:
         """Runs a step of `Rank` on the first ranks, as many as there are arguments."""
         self._check()
         self._monitor.begin_call(len(arguments))

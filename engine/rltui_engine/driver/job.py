@@ -51,7 +51,9 @@ class DriverEvents(EventWriter):
 
 
 class Job(threading.Thread):
-    def __init__(self, work: Callable[[JobContext], Outcome], context: JobContext, events: DriverEvents) -> None:
+    def __init__(
+        self, work: Callable[[JobContext], Outcome], context: JobContext, events: DriverEvents
+    ) -> None:
         super().__init__(name="job", daemon=True)
         self._work, self._context, self._events = work, context, events
         self._result: Outcome | RunFailure | None = None
