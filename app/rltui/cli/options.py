@@ -51,12 +51,9 @@ def host_of(args: Namespace) -> Host:
 
 def run_of(args: Namespace) -> tuple[Host, str]:
     """The host and the full name of args.run."""
-    from rltui.hosts.connect import locate_run, open_host
+    from rltui.hosts.connect import locate_run
 
-    alias, colon, name = args.run.rpartition(":")
-    if colon and alias and args.remote_command:
-        return locate_run(name, open_host(alias, args.remote_command))
-    return locate_run(args.run, host_of(args))
+    return locate_run(args.run, host_of(args), args.remote_command)
 
 
 def address_of(host: Host, run: str) -> str:

@@ -111,7 +111,9 @@ def sparkline(values: Sequence[float], width: int) -> str:
     """At most `width` characters, each the mean of its part of the values."""
     finite = [value for value in values if math.isfinite(value)]
     width = min(width, len(finite))
-    parts = [finite[index * len(finite) // width : (index + 1) * len(finite) // width] for index in range(width)]
+    parts = [
+        finite[index * len(finite) // width : (index + 1) * len(finite) // width] for index in range(width)
+    ]
     halves = [sum(value / 2 / len(part) for value in part) for part in parts]  # so that no span overflows
     low, high = min(halves, default=0.0), max(halves, default=0.0)
     if math.isclose(low, high):

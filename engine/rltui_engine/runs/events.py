@@ -45,8 +45,9 @@ class EventWriter:
             event = {"type": type, "time": round(time.time(), 3), **jsonable(fields)}
             if not self._thinner.keeps(event):
                 return
-            self._finished = type == "finished"
-            if self._finished:
+            if type in ("started", "finished"):
+                self._finished = type == "finished"
+            if type == "finished":
                 self._reserve.unlink(missing_ok=True)
                 for held in self._thinner.release():
                     self._publish(held)

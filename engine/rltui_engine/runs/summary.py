@@ -67,8 +67,7 @@ def summarize(folder: RunFolder) -> RunSummary:
     try:
         info = folder.info()
         live = folder.is_live()  # asked first: a driver that is gone has written all that it will
-        launches = info.get("launches") or [{}]
-        state = _skim_state(folder, launches[-1].get("offset"))
+        state = recorded_state(folder)
         pid = folder.driver().get("pid", state.pid) if live else None
     except (Refusal, OSError) as problem:
         return dataclasses.replace(summary, code="unreadable", message=str(problem))
@@ -104,14 +103,18 @@ def _history(series: Series) -> list[float]:
     return [round(sum(value / len(values) for value in values), 6) for values in bins.values()]
 
 
-def _skim_state(folder: RunFolder, launch_offset: int | None) -> RunState:
+def recorded_state(folder: RunFolder) -> RunState:
+    """Exact about where the run stands now; of a long run's past it holds only a sample."""
+    launch_offset = (folder.info().get("launches") or [{}])[-1].get("offset")
     if folder.events_size() <= READ_WHOLE_BYTES:
         data = folder.read(folder.events.name)
     else:
         with folder.events.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as events:
             tail = events.rfind(b"\n", 0, len(events) - TAIL_BYTES) + 1
             starts = {events.rfind(b"\n", 0, at) + 1 for at in _landmarks(events, tail, launch_offset)}
-            lines = [events[start : events.find(b"\n", start) + 1] for start in sorted(starts) if start < tail]
+            lines = [
+                events[start : events.find(b"\n", start) + 1] for start in sorted(starts) if start < tail
+            ]
             data = b"".join(lines) + events[tail:]
     state = RunState()
     state.apply_all(parse_lines(data.rpartition(b"\n")[0]))

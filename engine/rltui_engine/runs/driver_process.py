@@ -1,0 +1,70 @@
+"""Starts a run's driver so that it outlives us, and signals it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from typing import IO
+
+from rltui_engine.findings import refuse
+from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, RunFolder
+
+DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
+START_PATIENCE_SECONDS = 20
+
+
+def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
+    """The driver inherits the lock, so the run is live without a gap."""
+    environment = os.environ | {LOCK_VARIABLE: str(lock.fileno()), "PYTHONUNBUFFERED": "1"}
+    if gpus is not None:
+        # The check numbers cards as nvidia-smi does; CUDA's own order is fastest first.
+        environment |= {"CUDA_VISIBLE_DEVICES": gpus.replace(" ", ""), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    offset = folder.events_size()
+    with (folder.path / DRIVER_LOG).open("ab") as log:
+        driver = subprocess.Popen(
+            [*DRIVER_COMMAND, str(folder.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    threading.Thread(target=driver.wait, name="reap-driver", daemon=True).start()
+    lock.write(json.dumps({"pid": driver.pid, "host": socket.gethostname(), "offset": offset}).encode())
+
+
+def signal_driver(folder: RunFolder, now: bool) -> None:
+    # Until its first event the driver may have no signal handlers, and a stop would look like a crash.
+    deadline = time.monotonic() + START_PATIENCE_SECONDS
+    while folder.is_live() and not _has_spoken(folder) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    driver = folder.driver()
+    if not folder.is_live():
+        return
+    if not driver:
+        raise refuse("run-starting", f"{folder.name} is still being launched. Try again in a moment.")
+    if driver["host"] != socket.gethostname():
+        raise refuse(
+            "run-elsewhere",
+            f"The driver of {folder.name} is on {driver['host']}, which shares this folder. "
+            f"Stop it there: `rltui stop {driver['host']}:{folder.name}`.",
+        )
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(driver["pid"], signal.SIGUSR1 if now else signal.SIGTERM)
+            os.kill(driver["pid"], signal.SIGCONT)  # a suspended driver would never hear it
+    except PermissionError:
+        raise refuse("run-forbidden", f"{folder.name} is another user's; only they can stop it.") from None
+
+
+def _has_spoken(folder: RunFolder) -> bool:
+    driver = folder.driver()
+    return bool(driver) and folder.events_size() > driver["offset"]

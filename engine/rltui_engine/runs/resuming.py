@@ -1,0 +1,64 @@
+"""What a resume may change, given the checkpoint that it goes on from."""
+
+from __future__ import annotations
+
+from rltui_engine.config.schema import Config
+from rltui_engine.config.writing import format_value
+from rltui_engine.findings import Finding, Refusal, error, note, warning
+from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
+
+_WEIGHTS = ("model.name", "model.revision", "model.lora_rank")
+_ADAPTER = ("model.lora_alpha", "model.lora_targets")
+_DATA_ORDER = ("seed", "data.train", "data.weights", "data.max_prompt_tokens")
+
+
+def contradictions(saved: Config, wanted: Config, step: int) -> list[Finding]:
+    """Changes after which the checkpoint's weights would not fit, or would mean something else."""
+    keys = [key for key in _WEIGHTS if saved.get(key) != wanted.get(key)]
+    if saved.model.lora_rank:
+        keys += [key for key in _ADAPTER if _adapter_value(saved, key) != _adapter_value(wanted, key)]
+    if "model.lora_rank" in keys and saved.model.lora_alpha == wanted.model.lora_alpha:
+        keys = [key for key in keys if key != "model.lora_alpha"]  # it only followed the rank
+    if (saved.algorithm.advantage == "gae") != (wanted.algorithm.advantage == "gae"):
+        keys.append("algorithm.advantage")
+    return [
+        error(
+            "contradicts-checkpoint",
+            f"{key} can't become {format_value(wanted.get(key))}: the checkpoint at step {step} was trained "
+            f"with {format_value(saved.get(key))}{', and only gae has a critic' * (key == 'algorithm.advantage')}. "
+            "Leave it as it is, or start a new run.",
+            key,
+        )
+        for key in keys
+    ]
+
+
+def _adapter_value(config: Config, key: str) -> object:
+    if key == "model.lora_alpha":
+        return config.model.lora_alpha or 2 * config.model.lora_rank
+    return sorted(config.get(key))
+
+
+def require_steps_left(run: str, step: int, total: int, completed: bool) -> None:
+    """A run that was cut off between its last step and its last eval may still be finished."""
+    if total > step or (total == step and not completed):
+        return
+    done = f"has completed its {step:,} steps" if total == step else f"is at step {step:,}, beyond {total:,}"
+    message = f"{run} {done}. To go on, set train.steps above {step:,}."
+    raise Refusal(error("no-steps-left", message, "train.steps"), fix=[f"train.steps={2 * step}"])
+
+
+def remarks(saved: Config, wanted: Config, store: CheckpointStore, start: Checkpoint | None) -> list[Finding]:
+    findings = [
+        warning("checkpoint-damaged", f"The checkpoint {path.name} is damaged ({store.damage[path]}).")
+        for path in store.damaged
+    ]
+    if start is None:
+        return [*findings, note("starting-over", f"{store.run} has no whole checkpoint, so it starts over.")]
+    if changed := [key for key in _DATA_ORDER if saved.get(key) != wanted.get(key)]:
+        message = (
+            f"Changing {' and '.join(changed)} can change the order of the data, so some prompts of this "
+            "epoch may come twice and others not at all."
+        )
+        findings.append(note("data-order-changed", message, *changed))
+    return findings

@@ -1,0 +1,149 @@
+"""What the signs may look at, and what they give back."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rltui_engine.findings import Finding
+from rltui_engine.runs.state import RunState
+
+if TYPE_CHECKING:
+    from rltui_engine.config.schema import Config
+
+WINDOW_STEPS = 5
+LONGEST_EXCERPT = 80
+CONFIDENCE = 2.5  # standard deviations
+
+Group = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Sign:
+    finding: Finding
+    fix: list[str] | None = None
+    reward: str | None = None  # the function that it is about
+
+
+@dataclass
+class Tally:
+    """The counts of one step."""
+
+    groups: int = 0
+    responses: int = 0
+    truncated: int = 0
+    ties: list[float] = field(default_factory=list)  # the reward of each tied group
+    missing: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class RewardRecord:
+    """Everything that one reward function has returned."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    count: int = 0
+    example: Mapping[str, Any] = field(default_factory=dict)  # a response that it scored
+    unjudged: Mapping[str, Any] = field(default_factory=dict)  # one that it gave None
+
+    def add(self, value: float) -> None:
+        self.low, self.high, self.count = min(self.low, value), max(self.high, value), self.count + 1
+
+
+class Evidence:
+    def __init__(self, config: Config, state: RunState) -> None:
+        self.config = config
+        self.state = state
+        self.window: deque[Tally] = deque(maxlen=WINDOW_STEPS)
+        self.rewards: dict[str, RewardRecord] = {}
+        # Until it shows otherwise, a reward is taken to run from 0 (wrong) to 1 (right).
+        self.total = RewardRecord(low=0.0, high=1.0)
+        for name, series in state.metrics.items():
+            if name.startswith("reward/by/") and "/" not in (reward := name.removeprefix("reward/by/")):
+                for value in filter(math.isfinite, series.values):
+                    self.rewards.setdefault(reward, RewardRecord()).add(value)
+
+    def add_step(self, step: int, metrics: Mapping[str, Any], groups: Sequence[Group]) -> None:
+        self.state.apply({"type": "step", "step": step, "metrics": metrics})
+        tally = Tally(groups=len(groups))
+        for group in groups:
+            totals = [each["reward"] for each in group["responses"] if _is_number(each.get("reward"))]
+            if len(totals) > 1 and min(totals) == max(totals):
+                tally.ties.append(totals[0])
+            for total in totals:
+                self.total.add(total)
+            for response in group["responses"]:
+                self._add_response(response, tally)
+        self.window.append(tally)
+
+    def _add_response(self, response: Mapping[str, Any], tally: Tally) -> None:
+        tally.responses += 1
+        tally.truncated += bool(response.get("truncated"))
+        parts = {name: value for name, value in (response.get("rewards") or {}).items() if "/" not in name}
+        for name, value in (parts or {"total": response.get("reward")}).items():
+            record = self.rewards.setdefault(name, RewardRecord())
+            if _is_number(value):
+                record.add(value)
+                record.example = response
+            else:
+                tally.missing[name] += 1
+                record.unjudged = response
+
+    @property
+    def responses(self) -> int:
+        return sum(tally.responses for tally in self.window)
+
+    @property
+    def lately(self) -> str:
+        steps = len(self.window)
+        return f"in the last {steps} steps" if steps > 1 else f"in step {self.state.step}"
+
+    def recent(self, metric: str, count: int) -> list[tuple[int, float]]:
+        """The finite values among the newest `count`, with their steps."""
+        return self._points(metric, slice(-count, None))
+
+    def earliest(self, metric: str, count: int) -> list[tuple[int, float]]:
+        return self._points(metric, slice(count))
+
+    def _points(self, metric: str, part: slice) -> list[tuple[int, float]]:
+        series = self.state.metrics.get(metric)
+        points = zip(series.steps[part], series.values[part], strict=True) if series else ()
+        return [(step, value) for step, value in points if math.isfinite(value)]
+
+    def standing(self, reward: float) -> float:
+        """0 at the worst reward, 1 at the best."""
+        return (reward - self.total.low) / (self.total.high - self.total.low)
+
+    def last_good_checkpoint(self, trouble_step: int) -> str:
+        """A step's metrics show the weights that the step before left, so those are already suspect."""
+        kept = [saved.step for saved in self.state.checkpoints[-self.config.checkpoint.keep :]]
+        good = [step for step in kept if step < trouble_step]
+        if not good:
+            return "There is no checkpoint from before that."
+        return f"The last good checkpoint is step {max(good)}."
+
+
+def _is_number(value: Any) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def surely_above(share: float, count: int, total: int) -> bool:
+    """Whether count of total is too many to be chance, were the true share no more than `share`."""
+    return total > 0 and count - share * total >= CONFIDENCE * math.sqrt(total * share * (1 - share))
+
+
+def mean(points: Iterable[tuple[int, float]]) -> float:
+    values = [value for _, value in points]
+    return sum(values) / len(values) if values else math.nan
+
+
+def excerpt(text: object) -> str:
+    """Quoted, short and on one line. It is the end that is shown, since answers come last."""
+    whole = str(text).strip()
+    return json.dumps(
+        whole if len(whole) <= LONGEST_EXCERPT else "…" + whole[-LONGEST_EXCERPT:], ensure_ascii=False
+    )
