@@ -1,0 +1,170 @@
+"""The rows of data.train or data.eval as prompts. A row is tokenised when it is asked for."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+
+from rltui_engine.config.schema import Config, DataConfig
+from rltui_engine.data.cache import recall, remember
+from rltui_engine.data.layout import Messages
+from rltui_engine.data.prompt import Prompt
+from rltui_engine.data.source import Source, read_source
+from rltui_engine.data.table import Row
+from rltui_engine.data.tasks import Split
+from rltui_engine.findings import Finding, Refusal, error, refuse
+from rltui_engine.models.tokenizer import PromptTokenizer
+
+__all__ = ["Dataset", "Prompt", "load_dataset", "prompt_at", "read_sources"]
+
+_BATCH_CHARACTERS = 2**18  # the tokenizer needs about a hundred bytes for each
+_WORTH_CACHING = 500  # rows
+
+
+class Dataset:
+    """The rows whose prompts fit in `limit` tokens, source after source."""
+
+    def __init__(self, sources: Sequence[Source], tokenizer: PromptTokenizer, limit: int) -> None:
+        self.sources = sources
+        self.lengths = [_token_lengths(source, tokenizer) for source in sources]  # of dropped rows too
+        self._tokenizer = tokenizer
+        self._limit = limit
+        self._kept = [
+            array("I", (i for i, n in enumerate(lengths) if n <= limit)) for lengths in self.lengths
+        ]
+        self._starts = [0, *accumulate(map(len, self._kept))]
+        self.dropped = sum(map(len, sources)) - len(self)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Prompt:
+        index = range(len(self))[index]
+        number = bisect_right(self._starts, index) - 1
+        return prompt_at(
+            self.sources[number], self._kept[number][index - self._starts[number]], self._tokenizer
+        )
+
+    def __iter__(self) -> Iterator[Prompt]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def spans(self) -> list[range]:
+        """The indices that belong to each source."""
+        return [range(start, end) for start, end in zip(self._starts, self._starts[1:], strict=False)]
+
+    def all_rows(self) -> Iterator[tuple[Row, bool]]:
+        """Every input row in order, and whether it was kept."""
+        for source, lengths in zip(self.sources, self.lengths, strict=True):
+            for index, length in enumerate(lengths):
+                yield source.rows[index], length <= self._limit
+
+    def overlong(self) -> Iterator[str]:
+        for source, lengths in zip(self.sources, self.lengths, strict=True):
+            for index, length in enumerate(lengths):
+                if length > self._limit:
+                    yield f"{source.place(index)} ({length:,} tokens)"
+
+    def length_errors(self, data: DataConfig) -> list[Finding]:
+        limit = f"data.max_prompt_tokens is {self._limit:,}"
+        if self.dropped and data.overlong == "error":
+            others = f", and so are {self.dropped - 1:,} more" if self.dropped > 1 else ""
+            message = (
+                f"The prompt at {next(self.overlong())} is too long{others}: {limit}. "
+                f"Raise it to {max(chain(*self.lengths)):,}, or set data.overlong=drop."
+            )
+            return [error("prompt-too-long", message, "data.max_prompt_tokens", "data.overlong")]
+        return [
+            error(
+                "no-rows-left",
+                f"Every prompt of {source.name} is too long: they have {min(lengths):,} to {max(lengths):,} "
+                f"tokens, and {limit}. Raise it.",
+                "data.max_prompt_tokens",
+            )
+            for source, lengths, kept in zip(self.sources, self.lengths, self._kept, strict=True)
+            if not kept
+        ]
+
+
+def read_sources(config: Config, split: Split) -> list[Source]:
+    """Refuses with the faults of all sources at once."""
+    sources, faults = [], []
+    for name in config.get(f"data.{split}"):
+        try:
+            sources.append(read_source(name, split, config.data))
+        except Refusal as refusal:
+            faults += refusal.findings
+    if faults:
+        raise Refusal(*faults)
+    return sources
+
+
+def load_dataset(config: Config, split: Split, tokenizer: PromptTokenizer) -> Dataset:
+    """Empty if the config names no source for this split."""
+    dataset = Dataset(read_sources(config, split), tokenizer, config.data.max_prompt_tokens)
+    if errors := dataset.length_errors(config.data):
+        raise Refusal(*errors)
+    return dataset
+
+
+def prompt_at(source: Source, index: int, tokenizer: PromptTokenizer | None) -> Prompt:
+    """Without a tokenizer there are no ids, and the text is that of the messages."""
+    row = source.rows[index]
+    conversation = source.part(index).layout.conversation(row)
+    messages = conversation.messages
+    if tokenizer:
+        text = _render(messages, tokenizer, source, index)
+    else:
+        text = "\n\n".join(message["content"] for message in messages)
+    ids = tokenizer.encode([text])[0] if tokenizer else []
+    return Prompt(ids, text, conversation.answer, row, messages, conversation.is_chat, source.place(index))
+
+
+def _render(messages: Messages, tokenizer: PromptTokenizer, source: Source, index: int) -> str:
+    try:
+        text = tokenizer.render(messages)
+    except Exception as problem:  # a template is a program, and may raise anything
+        cause = f"the chat template fails on this row: {problem}"
+    else:
+        if text:
+            return text
+        cause = "the chat template gives no text for this row."
+    raise refuse("chat-template-failed", f"{source.place(index)}: {cause}", "model.chat_template", source.key)
+
+
+def _token_lengths(source: Source, tokenizer: PromptTokenizer) -> array[int]:
+    """Cached on disk, so that a run doesn't repeat the counting that its check has just done."""
+    if source.first_chat is not None and not tokenizer.has_chat_template:
+        message = (
+            f"The prompt at {source.place(source.first_chat)} is chat messages, but the model has no chat "
+            "template. Use an instruction-tuned model, set model.chat_template, or give prompts as text."
+        )
+        raise refuse("chat-template-missing", message, "model.chat_template", "model.name")
+    layouts = [(p.start, p.layout.prompt, p.layout.template, p.layout.system_prompt) for p in source.parts]
+    first = prompt_at(source, 0, tokenizer).text  # some templates write today's date
+    key = repr(("lengths", source.rows.fingerprint, layouts, tokenizer.fingerprint, first))
+    if key not in source.lengths:
+        lengths = array("I")
+        if len(cached := recall(key) or b"") == len(source) * lengths.itemsize:
+            lengths.frombytes(cached)
+        else:
+            for texts in _batches(source, tokenizer):
+                lengths.extend(tokenizer.count(texts))
+            if len(source) >= _WORTH_CACHING:
+                remember(key, lengths.tobytes())
+        source.lengths[key] = lengths
+    return source.lengths[key]
+
+
+def _batches(source: Source, tokenizer: PromptTokenizer) -> Iterator[list[str]]:
+    texts: list[str] = []
+    characters = 0
+    for index, conversation in enumerate(source.conversations()):
+        texts.append(_render(conversation.messages, tokenizer, source, index))
+        characters += len(texts[-1])
+        if characters >= _BATCH_CHARACTERS:
+            yield texts
+            texts, characters = [], 0
+    yield texts

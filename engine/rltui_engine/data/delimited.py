@@ -1,0 +1,90 @@
+"""Reads CSV and TSV as spreadsheets and people write them. Every cell stays text."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+
+from rltui_engine.data.columns import plain_name
+from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, Row, excerpt
+from rltui_engine.data.text import read_lines
+from rltui_engine.findings import Finding, note
+
+_HEADER_WITHIN = 30  # lines
+
+
+def read_delimited(
+    path: str, separators: str, known: Collection[str], findings: list[Finding]
+) -> Iterator[tuple[int, Row]]:
+    """`known` holds the plain names of columns that mark a line as the header."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
+    lines = read_lines(path, findings)
+    top = list(islice(lines, _HEADER_WITHIN))
+    start, separator = _find_header(top, separators, known)
+    if title := next((line.strip() for line in top[:start] if any(_cells(line, separator))), None):
+        message = (
+            f"{path}: the header is on line {start + 1}; what is above it was skipped ({excerpt(title)})."
+        )
+        findings.append(note("data-title", message))
+    records = _records(chain(top[start:], lines), separator, start)
+    line, header = next(records, (1, []))
+    names = _column_names(header, line)
+    for line, cells in records:
+        if any(cells[len(names) :]):
+            cause = (
+                f"this row has {len(cells)} cells, but the header has {len(names)}. "
+                f'Put "quotes" around text that holds a {separator!r}.'
+            )
+            raise BadData(cause, line)
+        if cells != header:  # joined files repeat it
+            yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _find_header(top: list[str], separators: str, known: Collection[str]) -> tuple[int, str]:
+    """The line and separator that give the most known names; failing that, the most common width."""
+    split = {separator: [_cells(line[:20_000], separator) for line in top] for separator in separators}
+    best = (0, 0, separators[0])
+    for index in range(len(top)):
+        for separator in separators:
+            score = len({name for name in map(plain_name, split[separator][index]) if name in known})
+            if score > best[0]:
+                best = (score, index, separator)
+    _, start, separator = best
+    if not best[0]:
+        separator = max(separators, key=lambda s: sum(len(cells) > 1 for cells in split[s]))
+        filled = [sum(map(bool, cells)) for cells in split[separator]]
+        widths = Counter(width for width in filled if width).most_common(1)
+        start = next((index for index, width in enumerate(filled) if width and width >= widths[0][0]), 0)
+    return start, separator
+
+
+def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as problem:
+        if "field limit" in str(problem):
+            raise BadData(f"{TOO_LARGE} Is a quote left open?", line) from None
+        fault = "is never closed" if "end of data" in str(problem) else "closes before the cell ends"
+        cause = f'a quote that opens a cell {fault}. Quote the whole cell, and write a quote inside it as "".'
+        raise BadData(cause, line) from None
+
+
+def _column_names(header: list[str], line: int) -> list[str]:
+    names = list(header)
+    while names and not names[-1]:
+        names.pop()
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise BadData(f"the header has {count} columns named {excerpt(name)}. Rename all but one.", line)
+    return names

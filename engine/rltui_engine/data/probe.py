@@ -1,0 +1,150 @@
+"""What the check and the editor learn about the data, by loading it as a run would."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.data.dataset import Dataset, prompt_at, read_sources
+from rltui_engine.data.prompt import Prompt
+from rltui_engine.data.source import Source
+from rltui_engine.data.tasks import Split
+from rltui_engine.findings import Finding, Refusal, note, warning
+from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
+
+DEPENDS_ON = (
+    "model.name",
+    "model.revision",
+    "model.chat_template",
+    "model.chat_template_args",
+    "model.trust_remote_code",
+    "data.train",
+    "data.eval",
+    "data.prompt_column",
+    "data.answer_column",
+    "data.system_prompt",
+    "data.prompt_template",
+    "data.max_prompt_tokens",
+    "data.overlong",
+)
+_PREVIEW_ROWS = 3
+_MANY_DROPPED = 0.05
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """About data.train, or data.eval when generating. Lengths are in tokens, and count dropped rows too."""
+
+    rows: int | None = None  # those that are kept
+    dropped: int | None = None
+    eval_rows: int | None = None
+    preview: list[dict[str, Any]] = field(default_factory=list)  # prompt, answer, tokens
+    shortest: int | None = None
+    median: int | None = None
+    mean: float | None = None
+    longest: int | None = None
+    usable_limit: int | None = None  # a max_prompt_tokens that keeps nearly all rows of every source
+    findings: tuple[Finding, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"findings": [finding.to_json() for finding in self.findings]}
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> DataFacts:
+        known = {f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields}
+        return cls(**known | {"findings": tuple(map(Finding.from_json, fields.get("findings", ())))})
+
+
+def splits_for(purpose: Purpose) -> tuple[Split, ...]:
+    return ("train", "eval") if purpose == "train" else ("eval",)
+
+
+def probe_data(config: Config, purpose: Purpose = "train", tokenize: bool = True) -> DataFacts:
+    """Never raises. That no source is set at all is left to the check's rules."""
+    findings: list[Finding] = []
+    tokenizer = None
+    if tokenize and config.model.name:
+        try:
+            tokenizer = load_tokenizer(config.model)
+        except Refusal as refusal:
+            findings += refusal.findings
+    facts = [_probe_split(config, split, tokenizer) for split in splits_for(purpose)]
+    findings += chain.from_iterable(fact.findings for fact in facts)
+    return dataclasses.replace(
+        facts[0],
+        eval_rows=facts[-1].rows,
+        usable_limit=max((fact.usable_limit for fact in facts if fact.usable_limit), default=None),
+        findings=tuple({finding.message: finding for finding in findings}.values()),
+    )
+
+
+def _probe_split(config: Config, split: Split, tokenizer: PromptTokenizer | None) -> DataFacts:
+    try:
+        sources = read_sources(config, split)
+    except Refusal as refusal:
+        return DataFacts(findings=tuple(refusal.findings))
+    except OSError as problem:  # a file went away, or a folder can't be listed
+        return DataFacts(findings=(Finding("error", "data-unreadable", (f"data.{split}",), str(problem)),))
+    if not sources:
+        return DataFacts()
+    findings = [finding for source in sources for finding in source.findings]
+    if tokenizer:
+        try:
+            return _measured(Dataset(sources, tokenizer, config.data.max_prompt_tokens), config, findings)
+        except Refusal as refusal:
+            findings += refusal.findings
+    preview = _preview(_first_prompts(sources))
+    return DataFacts(rows=sum(map(len, sources)), preview=preview, findings=tuple(findings))
+
+
+def _measured(dataset: Dataset, config: Config, findings: list[Finding]) -> DataFacts:
+    by_source = [sorted(lengths) for lengths in dataset.lengths]
+    lengths = sorted(chain(*by_source))
+    share = 1.0 if config.data.overlong == "error" else 0.99
+    needed = max(own[math.ceil(share * len(own)) - 1] for own in by_source)
+    usable_limit = math.ceil(needed / 16) * 16
+    errors = dataset.length_errors(config.data)
+    if dataset.dropped and not errors:
+        findings.append(_dropped(dataset, len(lengths), config.data.max_prompt_tokens, lengths[-1]))
+    return DataFacts(
+        rows=len(dataset),
+        dropped=dataset.dropped,
+        preview=_preview(list(islice(dataset, _PREVIEW_ROWS)) or _first_prompts(dataset.sources)),
+        shortest=lengths[0],
+        median=lengths[len(lengths) // 2],
+        mean=round(sum(lengths) / len(lengths), 1),
+        longest=lengths[-1],
+        usable_limit=usable_limit,
+        findings=(*errors, *findings),
+    )
+
+
+def _dropped(dataset: Dataset, rows: int, limit: int, longest: int) -> Finding:
+    message = (
+        f"{dataset.dropped:,} of {rows:,} rows of {dataset.sources[0].key} are dropped for having prompts over "
+        f"{limit:,} tokens, the first at {next(dataset.overlong())}. data.max_prompt_tokens={longest} keeps all."
+    )
+    tell = warning if dataset.dropped > _MANY_DROPPED * rows else note
+    return tell("rows-dropped", message, "data.max_prompt_tokens")
+
+
+def _first_prompts(sources: Sequence[Source]) -> list[Prompt]:
+    prompts = (prompt_at(source, index, None) for source in sources for index in range(len(source)))
+    return list(islice(prompts, _PREVIEW_ROWS))
+
+
+def _preview(prompts: Sequence[Prompt]) -> list[dict[str, Any]]:
+    return [
+        {"prompt": prompt.text, "answer": _json_safe(prompt.answer), "tokens": len(prompt.token_ids) or None}
+        for prompt in prompts
+    ]
+
+
+def _json_safe(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str, skipkeys=True), parse_constant=lambda _: None)

@@ -1,0 +1,68 @@
+"""What the readers of all file formats share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from rltui_engine.findings import Finding
+
+Row = dict[str, Any]
+
+MAX_ROW_SIZE = 16 * 2**20
+MAX_NESTING = 64
+TOO_LARGE = f"this row is larger than the limit of {MAX_ROW_SIZE // 2**20} MiB."
+TOO_DEEP = f"this row is nested more deeply than the limit of {MAX_NESTING} levels."
+
+
+class BadData(Exception):
+    """A fault in a file. Whoever opened the file adds its name, and the setting that named it."""
+
+    def __init__(self, cause: str, line: int | None = None, code: str = "data-unreadable", key: str = ""):
+        super().__init__(cause)
+        self.cause = cause
+        self.line = line
+        self.code = code
+        self.key = key  # a setting that is more to the point than the one naming the file
+
+
+@dataclass
+class Table:
+    """One file, or a built-in task, being read."""
+
+    name: str
+    rows: Iterator[tuple[int, Row]]  # each with its line
+    unit: str = "line"  # "row" where the format has no lines
+    is_delimited: bool = False
+    findings: list[Finding] = field(default_factory=list)
+
+    def place(self, line: int | None) -> str:
+        return self.name if line is None else f"{self.name}, {self.unit} {line}"
+
+
+class TypedFloat(float):
+    """A number that remembers how the file spells it: the answer 1.10 is not the answer 1.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> TypedFloat:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return TypedFloat, (self.text,)
+
+
+def nests_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(nests_deeper(child, levels - 1) for child in children)
+
+
+def excerpt(value: Any, width: int = 60) -> str:
+    """A quoted piece of a user's value for a message; control characters come out escaped."""
+    shown = repr(value[: width + 1] if isinstance(value, str) else value)
+    return shown if len(shown) <= width + 2 else shown[:width] + "…"

@@ -1,0 +1,1 @@
+"""Generation and evaluation, in training and on their own."""

@@ -1,0 +1,50 @@
+"""An eval's figures. Responses to one prompt aren't independent, so standard errors are over prompts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rltui_engine.rewards.scores import Score, mean, reward_metrics
+
+PASS_MARK = 1.0
+
+
+def eval_metrics(groups: Sequence[Sequence[Score]]) -> dict[str, float | None]:
+    """`groups` holds the scores of each prompt's responses."""
+    metrics = reward_metrics([score for group in groups for score in group])
+    metrics["reward/stderr"] = standard_error([[s.total for s in g if s.total is not None] for g in groups])
+    metrics["rows"] = len(groups)
+    verdicts = [[_passes(score) for score in group] for group in groups if group]
+    for k in _ks(min(map(len, verdicts), default=0)):
+        chances = [pass_at(k, len(passes), sum(passes)) for passes in verdicts]
+        metrics[f"pass@{k}"] = mean(chances)
+        metrics[f"pass@{k}/stderr"] = standard_error([[chance] for chance in chances])
+    return metrics
+
+
+def pass_at(k: int, samples: int, passed: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold one that passes."""
+    return 1 - math.comb(samples - passed, k) / math.comb(samples, k)
+
+
+def standard_error(groups: Sequence[Sequence[float]]) -> float | None:
+    """Of the mean of all values, with each group as one cluster."""
+    groups = [group for group in groups if group]
+    if len(groups) < 2:
+        return None
+    count = sum(map(len, groups))
+    average = sum(map(sum, groups)) / count
+    spread = math.hypot(*(sum(group) - len(group) * average for group in groups))
+    return spread / count * math.sqrt(len(groups) / (len(groups) - 1))
+
+
+def _passes(score: Score) -> bool:
+    """By the first reward function, unweighted: the others are usually for form or length."""
+    first = next(iter(score.parts.values()), None)
+    return first is not None and first >= PASS_MARK
+
+
+def _ks(samples: int) -> list[int]:
+    powers = (2**exponent for exponent in range(samples.bit_length()))
+    return sorted({*powers, samples} - {0})

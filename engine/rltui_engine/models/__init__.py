@@ -1,0 +1,1 @@
+"""A model's files and tokenizer, without loading the model."""

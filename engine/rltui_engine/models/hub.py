@@ -1,0 +1,116 @@
+"""The Hugging Face hub: its cache is read without importing its client, and its failures are quick."""
+
+from __future__ import annotations
+
+import glob
+import os
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rltui_engine.findings import Refusal, refuse
+
+ANSWER_SECONDS = 5.0
+
+
+def hub_cache() -> Path:
+    caches = os.environ.get("XDG_CACHE_HOME", "~/.cache")
+    home = os.environ.get("HF_HOME", f"{caches}/huggingface")
+    chosen = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    return Path(os.path.expandvars(os.path.expanduser(chosen)))
+
+
+@dataclass(frozen=True)
+class Repository:
+    kind: Literal["model", "dataset"]
+    name: str
+    revision: str | None
+    key: str  # the setting that named it
+
+    @property
+    def cache(self) -> Path:
+        return hub_cache() / f"{self.kind}s--{self.name.replace('/', '--')}"
+
+    def cached_snapshot(self) -> Path | None:
+        """The folder of whatever has been downloaded of this revision, which may be only a part."""
+        revision = self.revision or "main"
+        pointer = self.cache / "refs" / revision
+        commit = pointer.read_text().strip() if os.path.isfile(pointer) else revision
+        snapshot = self.cache / "snapshots" / commit
+        return snapshot if os.path.isdir(snapshot) else None
+
+    def known_to_lack(self, snapshot: Path, file: str) -> bool:
+        listing = self.cache / "trees" / f"{snapshot.name}.json"
+        if listing.is_file():
+            return f'"{file}"' not in listing.read_text()
+        return (self.cache / ".no_exist" / snapshot.name / file).exists()
+
+    def list_files(self) -> list[str]:
+        from huggingface_hub import HfApi
+
+        answer: Future[list[str]] = Future()
+
+        def ask() -> None:
+            try:
+                info = HfApi().repo_info(
+                    self.name, repo_type=self.kind, revision=self.revision, timeout=ANSWER_SECONDS
+                )
+                answer.set_result([file.rfilename for file in info.siblings or []])
+            except Exception as problem:
+                answer.set_exception(problem)
+
+        # The client's timeout covers neither name look-ups nor its retries.
+        threading.Thread(target=ask, daemon=True).start()
+        try:
+            return answer.result(ANSWER_SECONDS)
+        except Exception as problem:
+            raise self._refusal(problem) from None
+
+    def download(self, files: list[str]) -> Path:
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
+        disable_progress_bars()  # they would draw over a screen, or fill a log
+        try:
+            folder = snapshot_download(
+                self.name,
+                repo_type=self.kind,
+                revision=self.revision,
+                allow_patterns=[glob.escape(file) for file in files],
+                cache_dir=hub_cache(),
+            )
+        except Exception as problem:
+            raise self._refusal(problem) from None
+        return Path(folder)
+
+    def _refusal(self, problem: Exception) -> Refusal:
+        from huggingface_hub import errors
+
+        log_in = "log in with `hf auth login` or set HF_TOKEN"
+        if isinstance(problem, errors.GatedRepoError):
+            message = f"{self.name} is gated. Accept its terms on its hub page, then {log_in}."
+            return refuse(f"{self.kind}-gated", message, self.key)
+        if isinstance(problem, errors.RevisionNotFoundError):
+            message = f"{self.name} has no branch, tag or commit {self.revision!r}."
+            return refuse("revision-missing", message, "model.revision" if self.kind == "model" else self.key)
+        status = getattr(getattr(problem, "response", None), "status_code", None)
+        if isinstance(problem, errors.HFValidationError) or status in (401, 403, 404):
+            message = (
+                f"There is no {self.kind} {self.name!r} here or on the hub. "
+                f"Check the spelling; if it is private, {log_in}."
+            )
+            return refuse(f"{self.kind}-missing", message, self.key)
+        if isinstance(problem, OSError) and problem.filename:
+            message = f"Can't store {self.name} in {hub_cache()}: {problem.strerror}. Set HF_HOME to another folder."
+            return refuse("hub-cache", message, self.key)
+        if isinstance(problem, errors.OfflineModeIsEnabled):
+            cause = "HF_HUB_OFFLINE is set"
+        else:
+            cause = str(problem).partition("\n")[0] or f"no answer in {ANSWER_SECONDS:g} s"
+        message = (
+            f"{self.name} is not in the cache, and the hub can't be reached ({cause}). "
+            f"Go online, or copy it here and give its path in {self.key}."
+        )
+        return refuse("hub-unreachable", message, self.key)

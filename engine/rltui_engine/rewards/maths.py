@@ -1,0 +1,101 @@
+"""The `math` reward. Numbers are compared here; only formulas are worth the second that sympy takes to load."""
+
+from __future__ import annotations
+
+import logging
+import re
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from rltui_engine.rewards.answers import (
+    after_thinking,
+    closing_answer,
+    marked_answer,
+    opening_answer,
+    read_number,
+    stated_answer,
+    tidy,
+)
+
+_LONGEST_FORMULA = 400
+_SYMPY_SECONDS = 3
+_PROSE = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,} [A-Za-z]{2,}|\n")
+
+
+def math(response: str, answer: Any) -> float | None:
+    """1 if the response's final answer equals the reference's, or one of a list of references."""
+    references = [
+        _final(str(one)) for one in (answer if isinstance(answer, list) else [answer]) if one is not None
+    ]
+    if isinstance(answer, dict) or not any(references):
+        return None
+    given = _final(response)
+    return float(any(given and reference and _equal(reference, given) for reference in references))
+
+
+def _final(text: str) -> str | None:
+    text = after_thinking(text).strip()
+    if marked := marked_answer(text):
+        return marked if read_number(marked) or not _is_prose(marked) else _final_of_sentence(marked)
+    if stated := stated_answer(text):
+        return stated if read_number(stated) else opening_answer(stated)
+    if len(text) <= _LONGEST_FORMULA and (read_number(text) or not _is_prose(text)):
+        return text
+    return closing_answer(text) or (text if len(text.split()) <= 5 else None)
+
+
+def _final_of_sentence(sentence: str) -> str:
+    return opening_answer(stated_answer(sentence) or sentence)
+
+
+def _is_prose(text: str) -> bool:
+    if "\\begin" in text[:20]:
+        return False
+    return bool(
+        _PROSE.search(re.sub(r"\\text\w*\{[^{}]*\}", "", text)) or re.match(r"\w{2,}[,:]? [$\d]", text)
+    )
+
+
+def _equal(reference: str, given: str) -> bool:
+    wanted = read_number(reference)
+    values = read_number(given)
+    if wanted and not values and "=" in given:  # "48 + 24 = 72"
+        values = read_number(given.rpartition("=")[2]) if given.count("=") == 1 else values
+    if wanted and values:
+        if len(wanted) == len(values) == 2:  # 50% is not 0.5%
+            return wanted == values
+        return any(_close(left, right) for left in wanted for right in values)
+    if _plain(reference) == _plain(given):
+        return True
+    is_words = not re.search(r"[\d\\^+*/=<>(-]", given)
+    if is_words or max(len(reference), len(given)) > _LONGEST_FORMULA:
+        return False
+    return _symbolically_equal(reference, given)
+
+
+def _close(left: Fraction, right: Fraction) -> bool:
+    """Equal, or one is the other written to six significant places: 0.333333 and 1/3."""
+    both_fractional = left.denominator > 1 and right.denominator > 1
+    return left == right or (both_fractional and abs(left - right) * 10**6 <= min(abs(left) * 5, 1))
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r"[\s$]", "", tidy(text)).strip(".*")
+    return re.sub(r"^\((\w)\)$", r"\1", text).casefold()
+
+
+def _symbolically_equal(reference: str, given: str) -> bool:
+    from math_verify import verify
+
+    return bool(verify(_parse(reference), _parse(given), timeout_seconds=_SYMPY_SECONDS))
+
+
+@lru_cache(maxsize=1024)
+def _parse(formula: str) -> list[Any]:
+    from math_verify import LatexExtractionConfig, parse
+
+    logging.getLogger("math_verify").setLevel(logging.ERROR)
+    bare = re.sub(r"(?<!\\)\$|(?<!\\)\\[()\[\]]", "", formula).rstrip(". ")
+    # LaTeX only, which has a grammar: math_verify's other reader passes text to sympy's parse_expr, an eval.
+    return parse(f"\\boxed{{{bare}}}", [LatexExtractionConfig()], parsing_timeout=_SYMPY_SECONDS)

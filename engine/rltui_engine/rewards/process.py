@@ -1,0 +1,109 @@
+"""The parent's end of one reward process."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from rltui_engine.rewards.protocol import Call, Failure
+
+_LOAD_SECONDS = 120.0
+_LAST_WORDS_SECONDS = 0.5
+_OWN_FOLDER = os.path.dirname(__file__)
+
+
+class RewardProcess:
+    """Its first reply holds the functions' signatures; each later one answers a call."""
+
+    def __init__(self, specs: Sequence[str], timeout: float, quiet: bool) -> None:
+        self._timeout = timeout
+        self._stacks = tempfile.TemporaryFile()  # noqa: SIM115  # closed by close()
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno())
+        output = subprocess.DEVNULL if quiet else 2  # never stdout, which may be JSON
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs), *specs],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=theirs,
+            start_new_session=True,  # so that what a reward starts can be ended with it
+        )
+        for descriptor in theirs[:3]:
+            os.close(descriptor)
+        self._requests = open(requests, "wb")  # noqa: SIM115
+        self._replies = open(replies, "rb")  # noqa: SIM115
+        self.pid = self._process.pid
+        self.is_ready = False
+        self.is_closed = False
+        self._allow(max(_LOAD_SECONDS, timeout))
+
+    def fileno(self) -> int:
+        return self._replies.fileno()
+
+    @property
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def send(self, call: Call) -> None:
+        self._allow(self._timeout)
+        with suppress(BrokenPipeError):  # receive() will tell of its death
+            self._requests.write(pickle.dumps(call))
+            self._requests.flush()
+
+    def receive(self) -> Any:
+        """Call it when there is something to read. If the process has died, it is closed."""
+        try:
+            reply = pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError):
+            return self.crashed()
+        self.is_ready = True
+        return reply
+
+    def crashed(self) -> Failure:
+        stack = self._end()
+        status = self._process.returncode
+        how = f"exit status {status}" if status >= 0 else f"signal {-status}: {signal.strsignal(-status)}"
+        return Failure("crash", f"ended its process ({how})", stack)
+
+    def timed_out(self) -> Failure:
+        self._process.terminate()  # it writes its stack first
+        stack = self._end()
+        frame = stack.partition("File ")[2].partition("\n")[0].replace('"', "")
+        return Failure(
+            "timeout", f"took more than {self._allowed:g} s" + (f", at {frame}" if frame else ""), stack
+        )
+
+    def close(self) -> None:
+        if self.is_closed:
+            return
+        self.is_closed = True
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._lifeline)
+        for file in (self._requests, self._replies, self._stacks):
+            with suppress(BrokenPipeError):
+                file.close()
+
+    def _allow(self, seconds: float) -> None:
+        self._allowed = seconds
+        self.deadline = time.monotonic() + seconds
+
+    def _end(self) -> str:
+        """Closes the process, and gives the user's frames of the stack that it left."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LAST_WORDS_SECONDS)
+        self._stacks.seek(0)
+        lines = self._stacks.read(8000).decode(errors="replace").splitlines(keepends=True)
+        self.close()
+        return "".join(line for line in lines if _OWN_FOLDER not in line and "<frozen" not in line)

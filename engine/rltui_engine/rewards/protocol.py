@@ -1,0 +1,42 @@
+"""What a reward process and its parent say to each other. Kept light: every reward process imports it."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+FailureKind = Literal["exception", "timeout", "crash", "value"]
+
+
+class Signature(NamedTuple):
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    takes_any: bool  # has **kwargs
+
+    @property
+    def is_batched(self) -> bool:
+        """TRL's style: lists in, a list out."""
+        return "completions" in self.names
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+
+class Failure(NamedTuple):
+    kind: FailureKind
+    summary: str  # completes "The reward NAME …"
+    traceback: str = ""
+
+
+class Call(NamedTuple):
+    function: int
+    arguments: dict[str, Any]
+    samples: int
+
+
+class Judgement(NamedTuple):
+    """One function's verdict on one sample."""
+
+    score: float | None
+    figures: dict[str, float]
+    failure: Failure | None = None

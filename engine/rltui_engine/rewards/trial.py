@@ -1,0 +1,225 @@
+"""Tries each reward on real rows before a run, through the same processes as the run."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.data import probe
+from rltui_engine.data.columns import as_text, listing, plain_name
+from rltui_engine.data.dataset import prompt_at
+from rltui_engine.data.source import Source, read_source
+from rltui_engine.data.table import excerpt
+from rltui_engine.findings import Finding, Refusal, error, warning
+from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
+from rltui_engine.rewards.answers import marked_answer
+from rltui_engine.rewards.arguments import ANSWER_PARAMETERS, RESPONSE_PARAMETERS, Binder, reward_names
+from rltui_engine.rewards.crew import CannotStart, Crew
+from rltui_engine.rewards.health import describe_sample
+from rltui_engine.rewards.protocol import Failure, Judgement, Signature
+from rltui_engine.rewards.scores import Response
+
+DEPENDS_ON = (
+    "data.train",
+    "data.eval",
+    "data.prompt_column",
+    "data.answer_column",
+    "data.system_prompt",
+    "data.prompt_template",
+    "reward.functions",
+    "reward.args",
+    "reward.timeout_seconds",
+)
+_KEY = "reward.functions"
+_ROWS_PER_SOURCE = 3
+# What an untrained model writes. These come first in each row's responses.
+_WRONG = ("I am not sure. Perhaps it is -987654321?", "")
+_STYLES = (
+    "{}",
+    "The answer is {}.",
+    "#### {}",
+    "\\boxed{{{}}}",
+    "<think>\nSo.\n</think>\n<answer>{}</answer>",
+)
+
+
+def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = True) -> list[Finding]:
+    """Never raises. Faults of the data are left to `probe_data`."""
+    if not config.reward.functions:
+        return []
+
+    def sources() -> Iterator[Source]:
+        for split in probe.splits_for(purpose):
+            for name in config.get(f"data.{split}"):
+                with suppress(Refusal, OSError):
+                    yield read_source(name, split, config.data)
+
+    return try_on(config, sources(), tokenize)
+
+
+def try_on(config: Config, sources: Iterator[Source], tokenize: bool) -> list[Finding]:
+    names = reward_names(config.reward.functions)
+    with closing(Crew(config.reward.functions, config.reward.timeout_seconds, quiet=True)) as crew:
+        read = list(sources)  # while the process starts
+        try:
+            signatures = crew.signatures()
+            findings = _unused_arguments(config, signatures)
+            for function, (name, signature) in enumerate(zip(names, signatures, strict=True)):
+                if isinstance(signature, Failure):
+                    findings.append(
+                        error("reward-unloadable", f"The reward {name} {signature.summary}.", _KEY)
+                    )
+                    continue
+                tokenizer = _tokenizer(config) if tokenize and "completion_ids" in signature.names else None
+                trial = _Trial(name, Binder(function, signature, config), crew, tokenizer)
+                findings += trial.run(read)
+        except CannotStart as problem:
+            message = f"Loading the rewards ({', '.join(names)}) {problem.failure.summary}."
+            return [error("reward-unloadable", message, _KEY)]
+    return findings
+
+
+def _tokenizer(config: Config) -> PromptTokenizer | None:
+    with suppress(Refusal):
+        return load_tokenizer(config.model)
+    return None
+
+
+def _unused_arguments(config: Config, signatures: Sequence[Signature | Failure]) -> list[Finding]:
+    if any(isinstance(signature, Failure) or signature.takes_any for signature in signatures):
+        return []
+    taken = {name for signature in signatures if isinstance(signature, Signature) for name in signature.names}
+    return [
+        warning(
+            "reward-argument-unused", f"No reward has a parameter {name!r}, so it is unused.", "reward.args"
+        )
+        for name in config.reward.args
+        if name not in taken
+    ]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    name: str
+    binder: Binder
+    crew: Crew
+    tokenizer: PromptTokenizer | None
+
+    def run(self, sources: Sequence[Source]) -> list[Finding]:
+        """The first error, or else one warning of each kind."""
+        warnings: dict[str, Finding] = {}
+        for source in sources:
+            for finding in self._findings(source):
+                if finding.severity == "error":
+                    return [finding]
+                warnings.setdefault(finding.code, finding)
+        return list(warnings.values())
+
+    def _findings(self, source: Source) -> Iterator[Finding]:
+        yield from self._parameter_faults(source)
+        count = min(_ROWS_PER_SOURCE, len(source))
+        indices = [n * (len(source) - 1) // max(1, count - 1) for n in range(count)]  # first, middle and last
+        tried = []
+        for index in indices:
+            responses = self._responses(source, index)
+            judgements = self._judge(responses)
+            yield from self._failures(responses, judgements)
+            tried.append((responses, judgements))
+        yield from self._doubts(source, tried)
+
+    def _parameter_faults(self, source: Source) -> Iterator[Finding]:
+        signature = self.binder.signature
+        for part in source.parts:
+            columns = f"The columns of {part.table.name} are {listing(part.columns)}."
+            rows = [dict.fromkeys(part.columns)]
+            if unknown := self.binder.unknown_parameters(rows):
+                message = (
+                    f"The reward {self.name} wants {' and '.join(map(repr, unknown))}, which is neither a column "
+                    f"nor response, prompt or answer. {columns} Rename the parameter, or give it in reward.args."
+                )
+                yield error("reward-parameter", message, _KEY)
+            wants_answer = set(ANSWER_PARAMETERS) & set(signature.required) - set(
+                self.binder.config.reward.args
+            )
+            if wants_answer and not part.layout.answer and prompt_at(source, part.start, None).answer is None:
+                message = f"The reward {self.name} needs an answer: set data.answer_column. {columns}"
+                yield error("answer-missing", message, "data.answer_column", _KEY)
+        if not signature.takes_any and not set(RESPONSE_PARAMETERS) & set(signature.names):
+            message = (
+                f"The reward {self.name} has no parameter `response`, so it can't see what the model wrote."
+            )
+            yield warning("reward-blind", message, _KEY)
+
+    def _responses(self, source: Source, index: int) -> list[Response]:
+        prompt = prompt_at(source, index, None)
+        texts = list(_WRONG)
+        if prompt.answer is not None:
+            is_list = isinstance(prompt.answer, list) and prompt.answer
+            reference = as_text(prompt.answer[0] if is_list else prompt.answer)
+            final = marked_answer(reference) or reference
+            texts += [reference, *(style.format(final) for style in _STYLES)]
+        texts = [text.encode(errors="replace").decode() for text in dict.fromkeys(texts)]
+        encode = self.tokenizer.encode_response if self.tokenizer else lambda text: [0] * len(text.split())
+        return [Response(prompt, text, encode(text), False) for text in texts]
+
+    def _judge(self, responses: list[Response]) -> list[Judgement]:
+        """Ends at a timeout or a crash, so the result may be shorter than `responses`."""
+        if self.binder.signature.is_batched:
+            ((_, result),) = self.crew.run(deque([responses]), self.binder.call)
+            if not isinstance(result, Failure):
+                return result
+            if result.kind != "exception":
+                return [Judgement(None, {}, result)] * len(responses)
+        judgements: list[Judgement] = []
+        for _, result in self.crew.run(deque([response] for response in responses), self.binder.call):
+            judgements.append(Judgement(None, {}, result) if isinstance(result, Failure) else result[0])
+            if isinstance(result, Failure) and result.kind in ("timeout", "crash"):
+                break
+        return judgements
+
+    def _failures(self, responses: list[Response], judgements: list[Judgement]) -> Iterator[Finding]:
+        failed = [(r, j.failure) for r, j in zip(responses, judgements, strict=False) if j.failure]
+        if not failed:
+            return
+        is_fatal = failed[-1][1].kind in ("timeout", "crash")
+        response, failure = failed[-1 if is_fatal else 0]
+        message = f"The reward {self.name} {failure.summary}. It was given {describe_sample(response)}."
+        if failure.kind == "timeout":
+            yield error("reward-timeout", message, _KEY, "reward.timeout_seconds")
+        elif is_fatal or len(failed) == len(responses):
+            yield error("reward-fails", message, _KEY)
+        else:
+            advice = "A model will write such responses; they are left out, and many of them stop the run."
+            yield warning("reward-fragile", f"{message} {advice}", _KEY)
+
+    def _doubts(
+        self, source: Source, tried: list[tuple[list[Response], list[Judgement]]]
+    ) -> Iterator[Finding]:
+        signature, layout = self.binder.signature, source.parts[0].layout
+        scores = [[judgement.score for judgement in judgements] for _, judgements in tried]
+        prompt = tried[0][0][0].prompt
+        if all(score is None for row in scores for score in row):
+            if not (signature.is_batched and len(self.binder.config.reward.functions) > 1):
+                message = (
+                    f"The reward {self.name} returned None for every response tried on {source.name}, "
+                    f"whose first answer is {excerpt(prompt.answer)}. Such samples are left out."
+                )
+                yield warning("reward-none", message, _KEY)
+            return
+        uses_answer = {*ANSWER_PARAMETERS, plain_name(layout.answer or "")} & set(signature.required)
+        answered = [row for row in scores if len(row) > len(_WRONG)]
+        if uses_answer and answered and not any(map(_reference_wins, answered)):
+            message = (
+                f"The reference answers don't earn the reward {self.name}: {excerpt(prompt.answer)} "
+                f"({prompt.place}), bare or marked as the answer, scores no more than a wrong response. "
+                "Check the reward and data.answer_column."
+            )
+            yield warning("reference-unrewarded", message, _KEY, "data.answer_column")
+
+
+def _reference_wins(scores: list[float | None]) -> bool:
+    wrong = [score for score in scores[: len(_WRONG)] if score is not None]
+    return any(score is not None and score > min(wrong, default=0) for score in scores[len(_WRONG) :])
