@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rltui.hosts.base import LOCAL
-from rltui_engine.findings import refuse
+from rltui.hosts.logout import logout_findings
+from rltui_engine.findings import Finding, refuse
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from rltui_engine.runs.folder import RunFolder
     from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
+
+Checked = TypeVar("Checked", "Facts", "Launch")
 
 
 class LocalHost:
@@ -36,17 +40,22 @@ class LocalHost:
     def facts(self, draft: Draft, purpose: Purpose = "train", gpus: str | None = None) -> Facts:
         from rltui_engine.preflight.facts import gather_facts
 
-        return gather_facts(draft, self.hardware(gpus), purpose)
+        facts = gather_facts(draft, self.hardware(gpus), purpose)
+        return with_findings(facts, logout_findings())
 
-    def launch(self, draft: Draft, name: str | None = None, gpus: str | None = None) -> Launch:
+    def launch(
+        self, draft: Draft, name: str | None = None, gpus: str | None = None, launch_id: str | None = None
+    ) -> Launch:
         from rltui_engine.runs.lifecycle import launch
 
-        return launch(draft, name, gpus)
+        return with_findings(launch(draft, name, gpus, launch_id), logout_findings())
 
-    def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch:
+    def resume(
+        self, run: str, overrides: Sequence[str] = (), gpus: str | None = None, launch_id: str | None = None
+    ) -> Launch:
         from rltui_engine.runs.lifecycle import resume
 
-        return resume(run, overrides, gpus)
+        return with_findings(resume(run, overrides, gpus, launch_id), logout_findings())
 
     def runs(self) -> list[RunSummary]:
         from rltui_engine.runs.summary import list_runs
@@ -61,18 +70,15 @@ class LocalHost:
 
     def read(self, run: str, path: str, offset: int = 0, limit: int = 1 << 22) -> bytes:
         try:
-            with _inside(run, path).open("rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                file.seek(max(0, size + offset) if offset < 0 else offset)
-                return file.read(limit)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return b""
+            return _folder(run).read(_inside(run, path), offset, limit)
         except OSError as problem:
             raise refuse("run-unreadable", f"Can't read {path} of {run}: {problem.strerror}.") from None
 
     def files(self, run: str, folder: str) -> dict[str, int]:
         try:
-            entries = sorted(os.scandir(_inside(run, folder)), key=lambda entry: entry.name)
+            entries = sorted(
+                os.scandir(_folder(run).path / _inside(run, folder)), key=lambda entry: entry.name
+            )
             return {str(Path(folder, each.name)): each.stat().st_size for each in entries if each.is_file()}
         except (FileNotFoundError, NotADirectoryError):
             return {}
@@ -99,14 +105,19 @@ class LocalHost:
         pass
 
 
+def with_findings(result: Checked, more: Sequence[Finding]) -> Checked:
+    findings: Any = type(result.findings)([*result.findings, *more])
+    return dataclasses.replace(result, findings=findings)
+
+
 def _folder(run: str) -> RunFolder:
     from rltui_engine.runs.folder import find_run
 
     return find_run(run)
 
 
-def _inside(run: str, path: str) -> Path:
+def _inside(run: str, path: str) -> str:
     """Paths come from events, which anyone may have written."""
     if os.path.isabs(path) or ".." in Path(path).parts or "\0" in path:
         raise refuse("outside-run", f"{path} is not inside the folder of {run}.")
-    return _folder(run).path / path
+    return path
