@@ -1,0 +1,62 @@
+"""rltui check: every mistake at once, the memory plan, and a fix."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+from rltui.cli.options import add_config, add_host, add_json, host_of
+from rltui.console.report import print_report
+from rltui.console.style import Style
+from rltui_engine.config.loading import load_config
+from rltui_engine.findings import Finding, refuse
+from rltui_engine.preflight.check import Report, check, evaluate
+from rltui_engine.preflight.hardware import detect_hardware, parse_hardware
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_config(parser)
+    add_host(parser)
+    parser.add_argument(
+        "--hardware",
+        metavar="SPEC",
+        help="plan for a machine that isn't here: cpu, 1xRTX4090, 2x8xH100-80G, or 4xOtherCard-48G",
+    )
+    parser.add_argument("--gpus", metavar="0,1", help="check for these GPUs only, as `run --gpus` would")
+    parser.add_argument(
+        "--for",
+        dest="purpose",
+        choices=("train", "generate"),
+        default="train",
+        help="generate: only what `generate` and `eval` need",
+    )
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.hardware is not None and (args.host or args.gpus is not None):
+        raise refuse("usage", "--hardware describes the machine, so it goes with neither --host nor --gpus.")
+    draft = load_config(args.config, args.overrides)
+    shown: list[Finding] = []
+
+    def show_errors(so_far: Report) -> None:
+        """Tokenising can take seconds, and these needn't wait for it."""
+        style = Style(sys.stdout)
+        if style.is_terminal and not args.json and args.hardware is None and not so_far.ok:
+            shown.extend(finding for finding in so_far.findings if finding.severity == "error")
+            style.print_findings(shown)
+            print()
+
+    if args.host not in (None, "local"):
+        with closing(host_of(args)) as host:
+            report = evaluate(draft, host.facts(draft, args.purpose, args.gpus), args.purpose)
+    else:
+        hardware = detect_hardware(args.gpus) if args.hardware is None else parse_hardware(args.hardware)
+        report = check(draft, hardware, args.purpose, before_probes=show_errors)
+    if args.json:
+        print(json.dumps(report.to_json(), default=str))
+    else:
+        print_report(report, args.command_line, shown=shown)
+    return 0 if report.ok else 2

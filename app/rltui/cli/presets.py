@@ -1,0 +1,63 @@
+"""rltui presets: list them, or print one."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import sys
+import textwrap
+from argparse import ArgumentParser, Namespace
+
+from rltui.cli.options import add_json
+from rltui.console.style import WIDEST_TEXT, Style
+from rltui.console.text import one_line, plain
+from rltui_engine.config.presets import preset_files
+from rltui_engine.findings import refuse
+from rltui_engine.preflight.presets import Preset, list_presets, read_preset
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", nargs="?", help="print this preset's YAML")
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.name is None and args.json:
+        print(json.dumps([preset.to_json() for preset in list_presets()]))
+    elif args.name is None:
+        _print_table(list_presets())
+    else:
+        _print_one(args.name, args.json)
+    return 0
+
+
+def _print_one(name: str, as_json: bool) -> None:
+    files = preset_files()
+    if name not in files:
+        nearest = difflib.get_close_matches(name, files, n=1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else "`rltui presets` lists them."
+        raise refuse("config-not-found", f"No preset is called {name}. {advice}")
+    text = files[name].read_text(encoding="utf-8-sig", errors="replace")
+    if as_json:
+        print(json.dumps(read_preset(name, files[name]).to_json() | {"yaml": text}))
+    else:
+        print(plain(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")
+
+
+def _print_table(presets: list[Preset]) -> None:
+    style = Style(sys.stdout)
+    rows = [
+        (one_line(each.name), one_line(each.hardware or ""), one_line(each.description)) for each in presets
+    ]
+    name_width, hardware_width = (max(len(row[column]) for row in rows) + 2 for column in (0, 1))
+    indent = name_width + hardware_width
+    width = max(24, min(style.width, WIDEST_TEXT + 20) - indent) if style.is_terminal else 10_000
+    for name, hardware, description in rows:
+        text = ("\n" + " " * indent).join(textwrap.wrap(description, width))
+        print(
+            style.paint(name.ljust(name_width), "bold")
+            + style.paint(hardware.ljust(hardware_width), "dim")
+            + text
+        )
+    if style.is_terminal:
+        print(style.paint("\n`rltui presets NAME` prints one, and `rltui check NAME` tries it here.", "dim"))

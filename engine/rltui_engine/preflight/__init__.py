@@ -1,0 +1,1 @@
+"""The check before launch: facts, rules, the memory plan and fixes."""

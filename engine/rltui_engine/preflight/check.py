@@ -1,0 +1,104 @@
+"""The check itself: `evaluate` is the quick, pure half, and `check` gathers the facts for it too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.findings import Finding, has_errors, note
+from rltui_engine.preflight.facts import Facts, facts_key, gather_facts, with_quick_probes
+from rltui_engine.preflight.fixes import find_fix
+from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.judging import judge
+from rltui_engine.preflight.memory import MemoryPlan
+from rltui_engine.preflight.situation import Situation
+
+if TYPE_CHECKING:
+    from rltui_engine.data.probe import DataFacts
+
+FIX_ALTERS = "fix-changes-results"
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding]
+    fix: list[str] | None = None
+    config: Config | None = None  # resolved
+    data: DataFacts | None = None
+    memory: MemoryPlan | None = None
+    hardware: Hardware | None = None
+    automatic: list[str] = field(default_factory=list)  # the settings that were on auto
+
+    @property
+    def ok(self) -> bool:
+        return not has_errors(self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        data = self.data.to_json() if self.data else None
+        return {
+            "ok": self.ok,
+            "findings": [finding.to_json() for finding in self.findings],
+            "fix": self.fix,
+            "config": self.config.to_json() if self.config else None,
+            "data": data and {name: data[name] for name in ("rows", "dropped", "eval_rows", "preview")},
+            "memory": self.memory.to_json() if self.memory else None,
+        }
+
+
+def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_fix: bool = True) -> Report:
+    """Findings of facts that were gathered for other values of their settings are left out."""
+    if not draft.readable:
+        return Report(list(draft.findings), hardware=facts.hardware)
+    case = Situation(draft.config, facts, purpose)
+    findings = judge(draft, case)
+    fix = find_fix(draft, case, findings) if search_fix and has_errors(findings) else None
+    if fix and fix.alters:
+        what = "training" if purpose == "train" else "what is generated"
+        findings.append(
+            note(FIX_ALTERS, f"The fix changes {what}, through {', '.join(fix.alters)}.", *fix.alters)
+        )
+    resolved = case.config.flat()
+    automatic = [key for key, value in draft.config.flat().items() if value == "auto" != resolved[key]]
+    return Report(
+        findings, fix and fix.overrides, case.config, facts.data, case.plan, facts.hardware, automatic
+    )
+
+
+def check(
+    draft: Draft,
+    hardware: Hardware,
+    purpose: Purpose = "train",
+    *,
+    reclaimable_bytes: int = 0,
+    before_probes: Callable[[Report], None] | None = None,
+) -> Report:
+    """The rules come first, and the slow probes only if there may be a launch, now or with a fix.
+
+    `reclaimable_bytes` is the size of the checkpoints of a run that is being resumed.
+    """
+
+    def judged(draft: Draft, facts: Facts, search_fix: bool = True) -> Report:
+        if facts.disk_bytes is not None:
+            facts = replace(facts, disk_bytes=facts.disk_bytes + reclaimable_bytes)
+        return evaluate(draft, facts, purpose, search_fix=search_fix)
+
+    facts = gather_facts(draft, hardware, purpose, slow=False)
+    report = judged(draft, facts)
+    if not draft.readable:
+        return report
+    if not (report.ok or report.fix):
+        return judged(draft, with_quick_probes(facts, draft.config, purpose))
+    if before_probes:
+        before_probes(report)
+    report = judged(draft, gather_facts(draft, hardware, purpose))
+    fixed = draft.with_overrides(report.fix or ())
+    if facts_key(fixed.config) != facts_key(draft.config):
+        after = judged(fixed, gather_facts(fixed, hardware, purpose), search_fix=False)
+        if not after.ok:
+            errors = [each for each in (*report.findings, *after.findings) if each.severity == "error"]
+            rest = [each for each in report.findings if each.severity != "error" and each.code != FIX_ALTERS]
+            return replace(report, findings=[*dict.fromkeys(errors), *rest], fix=None)
+    return report

@@ -1,0 +1,133 @@
+"""What the rules need to know beyond the settings. Gathering it is the slow half of the check."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import SETTINGS, Config, Purpose
+from rltui_engine.data.probe import DataFacts
+from rltui_engine.findings import Finding, Refusal, error, note, warning
+from rltui_engine.home import rltui_home
+from rltui_engine.models.files import model_folder, read_json
+from rltui_engine.preflight import probes
+from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.machine import is_installed
+
+DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers")))
+TRACKER_MODULES = {"tensorboard": "tensorboardX", "wandb": "wandb"}
+
+
+@dataclass(frozen=True)
+class Facts:
+    hardware: Hardware
+    basis: dict[str, Any] = field(default_factory=dict)  # the values of DEPENDS_ON that they are true of
+    model: dict[str, Any] | None = None  # config.json
+    data: DataFacts | None = None
+    disk_bytes: int | None = None  # free, where checkpoints go
+    findings: tuple[Finding, ...] = ()
+
+    def changed(self, config: Config) -> set[str]:
+        """The settings that have another value than when these were gathered."""
+        return {key for key, value in self.basis.items() if key in SETTINGS and config.get(key) != value}
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "hardware": self.hardware.to_json(),
+            "data": self.data.to_json() if self.data else None,
+            "findings": [finding.to_json() for finding in self.findings],
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Facts:
+        return cls(
+            Hardware.from_json(fields["hardware"]),
+            fields["basis"],
+            fields["model"],
+            DataFacts.from_json(fields["data"]) if fields["data"] else None,
+            fields["disk_bytes"],
+            tuple(map(Finding.from_json, fields["findings"])),
+        )
+
+
+def facts_key(config: Config) -> str:
+    """Changes when the facts need gathering again."""
+    return json.dumps([config.get(key) for key in DEPENDS_ON], default=str)
+
+
+def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *, slow: bool = True) -> Facts:
+    """Never raises on bad input. `slow=False` leaves out the probes of data and rewards."""
+    config = draft.config
+    facts = Facts(hardware, {key: config.get(key) for key in DEPENDS_ON})
+    if not draft.readable:
+        return facts
+    facts = _with_model(facts, config)
+    if purpose == "train" and not hardware.planned:
+        facts = _with_disk(facts, config)
+        facts = _adding(facts, *_missing_trackers(config))
+    if not slow:
+        return facts
+    if hardware.planned or facts.model is None:
+        return with_quick_probes(facts, config, purpose)
+    data, findings = probes.probe_fully(config, purpose)
+    return _adding(replace(facts, data=data), *findings)
+
+
+def with_quick_probes(facts: Facts, config: Config, purpose: Purpose) -> Facts:
+    """Adds what can be learnt at once, with no tokenizer and no download, and says what that leaves out."""
+    data, findings, unchecked = probes.probe_quickly(
+        config, purpose, files_may_be_elsewhere=facts.hardware.planned
+    )
+    if facts.hardware.planned:
+        unchecked = ["free RAM", "disk space", "installed libraries", "the model's weights", *unchecked]
+        opening = "Not checked, since the machine isn't here"
+    else:
+        opening = "Not checked until the errors are mended"
+    return _adding(
+        replace(facts, data=data), *findings, note("not-checked", f"{opening}: {', '.join(unchecked)}.")
+    )
+
+
+def _adding(facts: Facts, *findings: Finding) -> Facts:
+    return replace(facts, findings=tuple(dict.fromkeys((*facts.findings, *findings))))
+
+
+def _with_model(facts: Facts, config: Config) -> Facts:
+    if not config.model.name:
+        return facts
+    try:
+        facts = replace(facts, model=read_json(model_folder(config.model, "config") / "config.json"))
+        if os.path.isabs(config.model.name) and not facts.hardware.planned:
+            model_folder(config.model, "weights")  # a hub model's are fetched at launch
+    except Refusal as refusal:
+        return _adding(facts, *refusal.findings)
+    except OSError as problem:
+        return _adding(facts, error("model-unreadable", f"Can't read the model: {problem}.", "model.name"))
+    return facts
+
+
+def _with_disk(facts: Facts, config: Config) -> Facts:
+    folder = Path(config.checkpoint.dir or rltui_home() / "runs")
+    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
+        why = "is read-only" if os.path.isdir(existing) else "is a file"
+        way_out = "checkpoint.dir" if config.checkpoint.dir else "RLTUI_HOME"
+        message = f"Can't write to {folder}: {existing} {why}. Point {way_out} at another folder."
+        return _adding(facts, error("folder-unwritable", message, "checkpoint.dir"))
+    usage = shutil.disk_usage(existing)
+    return replace(facts, disk_bytes=usage.free if usage.total else None)  # some network mounts report 0 of 0
+
+
+def _missing_trackers(config: Config) -> Iterator[Finding]:
+    for tracker in config.log.trackers:
+        if not is_installed(TRACKER_MODULES[tracker]):
+            message = (
+                f"{tracker} will get no metrics, as it is not installed. Run: pip install 'rltui[{tracker}]'"
+            )
+            yield warning("tracker-missing", message, "log.trackers")

@@ -1,0 +1,122 @@
+"""Runs the probes of data and rewards, and remembers those that passed until one of their files changes."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.data import probe as data_probe
+from rltui_engine.data.cache import recall, remember
+from rltui_engine.data.probe import DataFacts, probe_data, splits_for
+from rltui_engine.findings import Finding, Refusal, has_errors, warning
+from rltui_engine.models.files import model_folder
+from rltui_engine.preflight.units import MIB
+from rltui_engine.rewards import trial
+from rltui_engine.rewards.builtin import BUILT_IN
+
+DEPENDS_ON = tuple(dict.fromkeys((*data_probe.DEPENDS_ON, *trial.DEPENDS_ON)))
+QUICK_READ_BYTES = 16 * MIB
+
+
+def probe_fully(config: Config, purpose: Purpose) -> tuple[DataFacts, list[Finding]]:
+    key = _key(config, purpose, data_probe.DEPENDS_ON)
+    data = _remembered(key, lambda: probe_data(config, purpose))
+    return data, [*data.findings, *_try_rewards(config, purpose, tokenize=True)]
+
+
+def probe_quickly(
+    config: Config, purpose: Purpose, files_may_be_elsewhere: bool
+) -> tuple[DataFacts | None, list[Finding], list[str]]:
+    """Also returns, in words, what was left unchecked."""
+    findings: list[Finding] = []
+    unchecked = ["the chat template", "prompt lengths"]
+    for key in (f"data.{split}" for split in splits_for(purpose)):
+        sources = config.get(key)
+        absent = [each for each in sources if os.path.isabs(each) and not _matches(each)]
+        if absent and files_may_be_elsewhere:
+            findings.append(_not_here(absent[0], key))
+        if (absent and files_may_be_elsewhere) or not _are_quick_to_read(sources):
+            unchecked.append(key)
+            config = config.replace({key: []})
+    data = probe_data(config, purpose, tokenize=False)
+    absent = [each for each in _reward_files(config) if not os.path.exists(each)]
+    if absent and files_may_be_elsewhere:
+        findings.append(_not_here(absent[0], "reward.functions"))
+        unchecked.append("reward.functions")
+    else:
+        findings += _try_rewards(config, purpose, tokenize=False)
+    return data if data.rows is not None else None, [*data.findings, *findings], unchecked
+
+
+def _not_here(path: str, key: str) -> Finding:
+    return warning(
+        "file-not-here", f"{path} is not on this machine. It has to be on the one that trains.", key
+    )
+
+
+def _try_rewards(config: Config, purpose: Purpose, tokenize: bool) -> tuple[Finding, ...]:
+    def attempt() -> DataFacts:
+        return DataFacts(findings=tuple(trial.try_rewards(config, purpose, tokenize)))
+
+    # A user's function may import or read anything, so there is no telling when its result is outdated.
+    if not all(name in BUILT_IN for name in config.reward.functions):
+        return attempt().findings
+    return _remembered(_key(config, purpose, trial.DEPENDS_ON), attempt).findings
+
+
+def _key(config: Config, purpose: Purpose, settings: Iterable[str]) -> str:
+    values = {name: config.get(name) for name in settings}
+    stamps = _stamps(_files_read(config, purpose, with_model="model.name" in values))
+    return json.dumps([purpose, values, stamps], default=str)
+
+
+def _reward_files(config: Config) -> list[str]:
+    return [name.rpartition(":")[0] for name in config.reward.functions if ":" in name]
+
+
+def _are_quick_to_read(sources: list[str]) -> bool:
+    sizes = (size for _, size, _ in _stamps(path for source in sources for path in _matches(source)))
+    return not any("://" in source for source in sources) and sum(sizes) <= QUICK_READ_BYTES
+
+
+def _matches(source: str) -> list[str]:
+    if not os.path.isabs(source):
+        return []
+    return [source] if os.path.exists(source) else sorted(glob.glob(source, recursive=True))
+
+
+def _files_read(config: Config, purpose: Purpose, with_model: bool) -> list[str]:
+    """The data, the model's files, and the probes' own code."""
+    sources = [source for split in splits_for(purpose) for source in config.get(f"data.{split}")]
+    folders = [Path(__file__).parents[1] / name for name in ("data", "models", "rewards")]
+    if with_model:
+        with suppress(Refusal):
+            folders.append(model_folder(config.model, "config"))
+    files = [path for source in sources for path in _matches(source)] + [config.model.chat_template or ""]
+    return files + [str(path) for folder in folders for path in sorted(folder.glob("*.*"))]
+
+
+def _stamps(paths: Iterable[str]) -> list[tuple[str, int, int]]:
+    stamps = []
+    for path in paths:
+        with suppress(OSError):
+            status = os.stat(path)
+            stamps.append((path, status.st_size, status.st_ctime_ns))
+    return stamps
+
+
+def _remembered(key: str, probe: Callable[[], DataFacts]) -> DataFacts:
+    """An error is not kept, since its cause may be a passing one, such as the network."""
+    with suppress(ValueError, KeyError, TypeError):
+        stored: Any = json.loads(recall(f"probe {key}") or b"")
+        return DataFacts.from_json(stored)
+    facts = probe()
+    if not has_errors(facts.findings):
+        remember(f"probe {key}", json.dumps(facts.to_json()).encode())
+    return facts

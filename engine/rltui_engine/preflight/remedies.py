@@ -1,0 +1,149 @@
+"""The changes worth trying for each kind of error, the gentlest first. `fixes` finds out which work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from typing import Any
+
+from rltui_engine.config.schema import SETTINGS
+from rltui_engine.config.setting import AUTO
+from rltui_engine.findings import Finding
+from rltui_engine.preflight.model_shape import read_context
+from rltui_engine.preflight.rules.needs import OWN_VLLM_ARGS
+from rltui_engine.preflight.situation import Situation
+
+Change = dict[str, Any]
+Remedy = Callable[[Finding, Situation], Iterator[Change]]
+
+MEMORY_KEYS = (
+    "train.micro_batch_tokens",
+    "rollout.memory_fraction",
+    "train.gradient_checkpointing",
+    "rollout.tensor_parallel",
+    "train.shard_size",
+    "train.offload",
+    "cluster.workers",
+    "model.dtype",
+    "rollout.backend",
+)
+# For the same samples these leave the gradient as it is, up to rounding.
+NEUTRAL_KEYS = frozenset(
+    {*MEMORY_KEYS, "cluster.device", "rollout.vllm_args"}
+    | {key for key in SETTINGS if key.startswith(("checkpoint.", "log.", "eval."))}
+)
+NEVER_CHANGED = ("model.name", "model.revision", "data.train", "data.eval", "reward.functions")
+LORA_RANK = 32
+SHORTEST_RESPONSE = 256
+
+
+def changes_for(finding: Finding, case: Situation) -> Iterator[Change]:
+    if finding.code in REMEDIES:
+        return REMEDIES[finding.code](finding, case)
+    return _longer_prompts(finding, case) if "data.max_prompt_tokens" in finding.keys else iter(())
+
+
+def _to_default(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {finding.keys[0]: SETTINGS[finding.keys[0]].default}
+
+
+def _as_before(finding: Finding, case: Situation) -> Iterator[Change]:
+    """An unreadable value left the earlier layer's in place."""
+    if finding.keys[0] in SETTINGS and finding.keys[0] not in NEVER_CHANGED:
+        yield {finding.keys[0]: case.requested.get(finding.keys[0])}
+
+
+def _one_epoch(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"train.epochs": 1.0}
+
+
+def _fewer_updates(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"train.updates_per_step": case.requested.train.prompts_per_step}
+
+
+def _without_own_arguments(finding: Finding, case: Situation) -> Iterator[Change]:
+    given = case.requested.rollout.vllm_args
+    yield {
+        "rollout.vllm_args": {
+            name: given[name] for name in given if name.replace("-", "_") not in OWN_VLLM_ARGS
+        }
+    }
+
+
+def _within_context(finding: Finding, case: Situation) -> Iterator[Change]:
+    key, context = finding.keys[0], read_context(case.model) or 0
+    prompt, response = case.requested.data.max_prompt_tokens, case.requested.get(key)
+    longest = case.data.longest if case.data else None
+    # The prompt limit comes down only where that is known to drop no row, or where no row was measured.
+    if longest and longest + response <= context:
+        yield {"data.max_prompt_tokens": context - response}
+    if prompt < context:
+        yield {key: context - prompt}
+    elif (shorter := max(longest or 0, context // 2)) < context:
+        yield {"data.max_prompt_tokens": shorter}
+
+
+def _longer_prompts(finding: Finding, case: Situation) -> Iterator[Change]:
+    if case.data and case.data.longest and case.data.usable_limit:
+        is_strict = case.requested.data.overlong == "error"
+        yield {"data.max_prompt_tokens": case.data.longest if is_strict else case.data.usable_limit}
+        if is_strict:
+            limit = max(case.data.usable_limit, case.requested.data.max_prompt_tokens)
+            yield {"data.overlong": "drop", "data.max_prompt_tokens": limit}
+
+
+def _less_memory(finding: Finding, case: Situation) -> Iterator[Change]:
+    config = case.requested
+    chosen = [key for key in MEMORY_KEYS if config.get(key) != AUTO]
+    for keys in (*combinations(chosen, 1), chosen):
+        yield dict.fromkeys(keys, AUTO)
+    if finding.code == "model-too-large":
+        return
+    if case.purpose == "train" and not 0 < config.model.lora_rank <= LORA_RANK:
+        yield {"model.lora_rank": LORA_RANK}
+    for key in ("rollout.max_response_tokens", "eval.max_response_tokens"):
+        if (config.get(key) or 0) > SHORTEST_RESPONSE:
+            yield {key: max(config.get(key) // 2, SHORTEST_RESPONSE)}
+
+
+def _less_disk(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"checkpoint.keep": 1}
+    yield {"checkpoint.every": 0}
+
+
+def _one_worker(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"cluster.workers": 1}
+
+
+_MENDED_BY_DEFAULT = (
+    "group-too-small",
+    "greedy-training",
+    "budget-too-small",
+    "weights-mismatch",
+    "weights-all-zero",
+    "float16-unsafe",
+    "bfloat16-unsupported",
+    "lora-target",
+    "no-gpu",
+    "torch-without-cuda",
+    "too-many-workers",
+    "vllm-unsupported",
+    "vllm-missing",
+    "tensor-parallel-backend",
+    "tensor-parallel-workers",
+    "tensor-parallel-heads",
+    "shard-size",
+    "share-too-small",
+    "share-too-large",
+)
+REMEDIES: dict[str, Remedy] = {
+    **dict.fromkeys(_MENDED_BY_DEFAULT, _to_default),
+    **dict.fromkeys(("out-of-memory", "out-of-host-memory", "model-too-large"), _less_memory),
+    "bad-value": _as_before,
+    "no-length": _one_epoch,
+    "too-many-updates": _fewer_updates,
+    "vllm-argument-taken": _without_own_arguments,
+    "beyond-context": _within_context,
+    "disk-too-small": _less_disk,
+    "shared-memory-small": _one_worker,
+}

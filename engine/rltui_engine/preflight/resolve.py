@@ -1,0 +1,52 @@
+"""Gives each `auto` a value: first what the hardware dictates, then the fastest layout that fits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.setting import AUTO
+from rltui_engine.preflight import devices
+from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.layout import choose_layout
+from rltui_engine.preflight.model_shape import read_shape
+
+# Their activations overflow in float16, and vLLM refuses it for them.
+FAMILIES_WITHOUT_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "glm4")
+
+
+def resolve(config: Config, model: Mapping[str, Any] | None, hardware: Hardware, purpose: Purpose) -> Config:
+    """`model` is its config.json. What the user set stays, right or wrong: the rules judge it."""
+    config = _fill(config, "cluster.device", _device(hardware))
+    on_gpus = config.cluster.device == "cuda"
+    config = _fill(config, "cluster.workers", max(hardware.gpu_count, 1) if on_gpus else 1)
+    config = _fill(config, "model.dtype", _dtype(config, model or {}, hardware))
+    config = _fill(config, "rollout.backend", _backend(config, hardware))
+    return choose_layout(config, read_shape(model or {}), hardware, purpose)
+
+
+def _fill(config: Config, key: str, value: Any) -> Config:
+    return config.replace({key: value}) if config.get(key) == AUTO else config
+
+
+def _device(hardware: Hardware) -> str:
+    return "cuda" if hardware.gpus and hardware.torch_device != "cpu" else "cpu"
+
+
+def _dtype(config: Config, model: Mapping[str, Any], hardware: Hardware) -> str:
+    if config.cluster.device == "cpu":
+        return "float32"
+    if not devices.oldest_gpu_below(devices.BFLOAT16_CAPABILITY, config, hardware):
+        return "bfloat16"
+    return "float32" if model.get("model_type") in FAMILIES_WITHOUT_FLOAT16 else "float16"
+
+
+def _backend(config: Config, hardware: Hardware) -> str:
+    if config.cluster.device == "cpu":
+        asks_for_vllm = (
+            config.rollout.tensor_parallel != AUTO and cast(int, config.rollout.tensor_parallel) > 1
+        )
+        return "vllm" if asks_for_vllm and hardware.vllm_device == "cpu" else "transformers"
+    too_old = devices.oldest_gpu_below(devices.VLLM_CAPABILITY, config, hardware)
+    return "vllm" if hardware.vllm_device == "cuda" and not too_old else "transformers"

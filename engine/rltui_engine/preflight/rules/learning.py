@@ -1,0 +1,115 @@
+"""Whether the training settings can teach the model anything."""
+
+from collections.abc import Iterator
+
+from rltui_engine.config.writing import format_value
+from rltui_engine.findings import Finding, error, warning
+from rltui_engine.preflight.rules.needs import check_weights
+from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.units import counted
+
+GROUP_RELATIVE = {"grpo": "GRPO", "dr_grpo": "Dr. GRPO", "rloo": "RLOO"}
+# The lowest and highest rate that pass without a word, and the range to name.
+FULL_RATES = (1e-8, 1e-4, "1e-6 to 2e-5 when every weight is trained")
+LORA_RATES = (1e-7, 3e-3, "1e-5 to 3e-4 with LoRA")
+
+
+def group_size(case: Situation) -> Iterator[Finding]:
+    method = GROUP_RELATIVE.get(case.requested.algorithm.advantage)
+    if method and case.requested.rollout.group_size < 2:
+        message = (
+            f"{method} ranks responses to one prompt against each other, "
+            "so rollout.group_size must be at least 2; got 1."
+        )
+        yield error("group-too-small", message, "rollout.group_size")
+
+
+def sampling(case: Situation) -> Iterator[Finding]:
+    rollout = case.requested.rollout
+    for key, is_greedy in (
+        ("rollout.temperature", rollout.temperature == 0),
+        ("rollout.top_k", rollout.top_k == 1),
+    ):
+        if is_greedy:
+            message = (
+                f"With {key} at {case.requested.get(key):g} every response to a prompt is the same, "
+                "so there is nothing to learn from. For greedy evals there is eval.temperature."
+            )
+            yield error("greedy-training", message, key)
+    for key, cuts in (("rollout.top_p", rollout.top_p < 1), ("rollout.top_k", rollout.top_k > 1)):
+        if cuts:
+            message = (
+                f"{key} is {format_value(case.requested.get(key))}: the sampler leaves out tokens that the trainer "
+                f"counts, which biases the rollout gap and its correction. {key.replace('rollout', 'eval')} "
+                "affects evals only."
+            )
+            yield warning("sampling-truncated", message, key)
+
+
+def updates(case: Situation) -> Iterator[Finding]:
+    train = case.requested.train
+    if train.updates_per_step > train.prompts_per_step:
+        message = (
+            f"train.updates_per_step is {train.updates_per_step:,}, but a step has only "
+            f"{counted(train.prompts_per_step, 'prompt')} to share among them. "
+            "Lower it, or raise train.prompts_per_step."
+        )
+        yield error("too-many-updates", message, "train.updates_per_step", "train.prompts_per_step")
+
+
+def run_length(case: Situation) -> Iterator[Finding]:
+    config, steps = case.requested, case.total_steps
+    if config.train.steps is None and config.train.epochs is None:
+        yield error(
+            "no-length",
+            "The run has no length. Set train.steps or train.epochs.",
+            "train.steps",
+            "train.epochs",
+        )
+    if steps and config.train.warmup_steps > steps:
+        message = (
+            f"train.warmup_steps is beyond the run's {counted(steps, 'step')}, so train.lr is never reached."
+        )
+        yield warning("warmup-too-long", message, "train.warmup_steps")
+    if steps and config.algorithm.advantage == "gae" and config.critic.warmup_steps >= steps:
+        message = (
+            f"critic.warmup_steps covers the run's {counted(steps, 'step')}, so the policy is never trained."
+        )
+        yield warning("warmup-too-long", message, "critic.warmup_steps")
+
+
+def mixture(case: Situation) -> Iterator[Finding]:
+    data = case.requested.data
+    yield from check_weights(data.weights, "data.weights", data.train, "data.train", "source")
+
+
+def token_budget(case: Situation) -> Iterator[Finding]:
+    config = case.requested
+    prompt, response = config.data.max_prompt_tokens, config.rollout.max_response_tokens
+    budget = config.train.micro_batch_tokens
+    if isinstance(budget, int) and budget < prompt + response:
+        message = (
+            f"train.micro_batch_tokens is {budget:,}, but one sequence can be {prompt + response:,} tokens long "
+            f"({prompt:,} of prompt and {response:,} of response). Raise it, or leave it on auto."
+        )
+        yield error("budget-too-small", message, "train.micro_batch_tokens")
+
+
+def learning_rates(case: Situation) -> Iterator[Finding]:
+    config = case.requested
+    lowest, highest, usual = LORA_RATES if config.model.lora_rank else FULL_RATES
+    # A critic's head starts from nothing, and takes larger steps.
+    limits = {"train.lr": highest} | (
+        {"critic.lr": 10 * highest} if config.algorithm.advantage == "gae" else {}
+    )
+    for key, limit in limits.items():
+        rate = config.get(key)
+        if not lowest <= rate <= limit:
+            effect = (
+                "may wreck the model within a few steps" if rate > limit else "will hardly move the model"
+            )
+            message = f"{key} is {format_value(rate)}, which {effect}. Usual is {usual}."
+            yield warning("learning-rate-unusual", message, key)
+
+
+RULES = (group_size, sampling, updates, run_length, mixture, token_budget, learning_rates)

@@ -1,0 +1,118 @@
+"""Whether this machine, and what is installed on it, can do what the settings ask."""
+
+from collections.abc import Iterator
+
+from rltui_engine.config.setting import AUTO
+from rltui_engine.findings import Finding, error, note, warning
+from rltui_engine.preflight import devices
+from rltui_engine.preflight.hardware import Gpu
+from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.units import GIB, MIB, counted, gib
+
+LEAST_SHARED_MEMORY = 256 * MIB
+IDLE_GPU_BYTES = GIB  # a desktop or a monitoring tool holds less
+
+
+def _has_capability(gpu: Gpu) -> str:
+    return f"the {gpu.name} has " + ".".join(map(str, gpu.capability or ()))
+
+
+def device(case: Situation) -> Iterator[Finding]:
+    hardware = case.hardware
+    if case.on_gpus and not hardware.gpus:
+        message = "cluster.device is cuda, but no NVIDIA GPU is visible. `rltui doctor` says more."
+        yield error("no-gpu", message, "cluster.device")
+    elif hardware.gpus and hardware.torch_device == "cpu" and case.requested.cluster.device != "cpu":
+        message = f"The installed torch is built for CPU only, so it can't use {hardware.label}. See `rltui doctor`."
+        yield (error if case.on_gpus else warning)("torch-without-cuda", message, "cluster.device")
+
+
+def worker_count(case: Situation) -> Iterator[Finding]:
+    gpus, cores = case.hardware.gpu_count, case.hardware.cores
+    if case.on_gpus and 0 < gpus < case.workers:
+        message = (
+            f"cluster.workers is {case.workers:,} and each worker needs a GPU, "
+            f"but there {'is' if gpus == 1 else 'are'} only {gpus}. Ray would wait for the others for ever."
+        )
+        yield error("too-many-workers", message, "cluster.workers")
+    elif not case.on_gpus and cores and case.workers > cores:
+        message = (
+            f"cluster.workers is {case.workers:,} on {counted(cores, 'core')}, which is slower than fewer."
+        )
+        yield warning("workers-share-cores", message, "cluster.workers")
+
+
+def bfloat16(case: Situation) -> Iterator[Finding]:
+    gpu = devices.oldest_gpu_below(devices.BFLOAT16_CAPABILITY, case.config, case.hardware)
+    if gpu and case.config.model.dtype == "bfloat16":
+        message = (
+            f"model.dtype is bfloat16, which needs compute capability 8.0; {_has_capability(gpu)}. "
+            "Use float16, or leave it on auto."
+        )
+        yield error("bfloat16-unsupported", message, "model.dtype")
+
+
+def sampler(case: Situation) -> Iterator[Finding]:
+    hardware, wanted = case.hardware, case.config.cluster.device
+    old = devices.oldest_gpu_below(devices.VLLM_CAPABILITY, case.config, hardware)
+    is_there = hardware.vllm_device == wanted or hardware.planned
+    lack = (
+        "vLLM is not installed"
+        if hardware.vllm_device is None
+        else f"the installed vLLM is not built for {wanted}"
+    )
+    if case.uses_vllm and old:
+        message = f"vLLM needs compute capability 7.5; {_has_capability(old)}. Leave rollout.backend on auto."
+        yield error("vllm-unsupported", message, "rollout.backend")
+    elif case.uses_vllm and not is_there:
+        message = f"rollout.backend is vllm, but {lack}. See `rltui doctor`, or leave it on auto."
+        yield error("vllm-missing", message, "rollout.backend")
+    elif case.on_gpus and hardware.gpus and case.requested.rollout.backend == AUTO and not (is_there or old):
+        message = f"Sampling uses transformers, which is slower, because {lack}. See `rltui doctor`."
+        yield warning("vllm-missing", message, "rollout.backend")
+
+
+def shared_memory(case: Situation) -> Iterator[Finding]:
+    size = case.hardware.shm_bytes
+    if (
+        size is not None
+        and size < devices.AMPLE_SHARED_MEMORY
+        and len(devices.used_gpus(case.config, case.hardware)) > 1
+    ):
+        message = (
+            f"/dev/shm has only {gib(size)}, and GPUs talk to each other through it. "
+            "Give it at least 1 GiB; for Docker, start the container with --shm-size=16g."
+        )
+        yield (error if size < LEAST_SHARED_MEMORY else warning)(
+            "shared-memory-small", message, "cluster.workers"
+        )
+
+
+def other_processes(case: Situation) -> Iterator[Finding]:
+    busy = [gpu for gpu in devices.used_gpus(case.config, case.hardware) if gpu.used_bytes > IDLE_GPU_BYTES]
+    if busy:
+        held = ", ".join(f"{gib(gpu.used_bytes)} of GPU {gpu.index}" for gpu in busy)
+        message = f"Other processes hold {held}. The plan counts on the rest; --gpus picks other cards."
+        yield warning("gpu-in-use", message)
+
+
+def ray_cluster(case: Situation) -> Iterator[Finding]:
+    """In place of the other rules, since this machine may be unlike the cluster's."""
+    if not case.on_gpus:
+        basis = "It is planned as a cluster of CPUs; for GPUs, set cluster.device=cuda."
+    elif case.hardware.gpus:
+        basis = f"The plan takes each of its nodes to be like this one, {case.hardware.label}."
+    else:
+        basis = (
+            "Each auto has a cautious value for a recent GPU; `rltui check --hardware` works out better ones."
+        )
+    message = f"The cluster's devices, RAM, libraries and shared folders can't be checked from here. {basis}"
+    yield note("cluster-unchecked", message, "cluster.address")
+    if case.requested.cluster.workers == AUTO and case.on_gpus:
+        message = (
+            f"cluster.workers is auto, which here means {case.workers}. Set it to use more of the cluster."
+        )
+        yield warning("cluster-workers-auto", message, "cluster.workers")
+
+
+RULES = (device, worker_count, bfloat16, sampler, shared_memory, other_processes)

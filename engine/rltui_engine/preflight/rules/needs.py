@@ -1,0 +1,88 @@
+"""What any command needs to be told, and settings that must agree with each other."""
+
+from collections.abc import Iterator
+
+from rltui_engine.findings import Finding, error, warning
+from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.units import counted
+
+# vLLM's arguments that rltui sets, and the setting that decides each, if one does.
+OWN_VLLM_ARGS = {
+    "model": "model.name",
+    "tokenizer": "model.name",
+    "revision": "model.revision",
+    "dtype": "model.dtype",
+    "seed": "seed",
+    "trust_remote_code": "model.trust_remote_code",
+    "tensor_parallel_size": "rollout.tensor_parallel",
+    "data_parallel_size": "cluster.workers",
+    "kv_cache_memory_bytes": "rollout.memory_fraction",
+    "gpu_memory_utilization": "rollout.memory_fraction",
+    "max_model_len": "data.max_prompt_tokens and rollout.max_response_tokens",
+    "pipeline_parallel_size": None,
+    "distributed_executor_backend": None,
+    "load_format": None,
+    "skip_tokenizer_init": None,
+    "enable_sleep_mode": None,
+    "logprobs_mode": None,
+    "generation_config": None,
+    "disable_custom_all_reduce": None,
+    "quantization": None,
+}
+
+
+def required_settings(case: Situation) -> Iterator[Finding]:
+    config = case.requested
+    required = {"model.name": "a hub id, such as Qwen/Qwen2.5-0.5B-Instruct, or a model folder"}
+    if case.purpose == "generate":
+        required["data.eval"] = "the file of prompts to generate for"
+    else:
+        required["data.train"] = "a file of prompts, or try builtin:arithmetic"
+        required["reward.functions"] = "a built-in, such as math or exact, or file.py:function"
+    for key, example in required.items():
+        if not config.get(key):
+            yield error("setting-missing", f"{key} is not set. Give it {example}.", key)
+
+
+def reward_weights(case: Situation) -> Iterator[Finding]:
+    reward = case.requested.reward
+    yield from check_weights(
+        reward.weights, "reward.weights", reward.functions, "reward.functions", "function"
+    )
+
+
+def check_weights(
+    weights: list[float], key: str, items: list[str], items_key: str, noun: str
+) -> Iterator[Finding]:
+    if not (weights and items):
+        return
+    if len(weights) != len(items):
+        message = (
+            f"{key} has {counted(len(weights), 'weight')}, but {items_key} has {counted(len(items), noun)}. "
+            "Give one weight for each, or none."
+        )
+        yield error("weights-mismatch", message, key, items_key)
+    elif not any(weights):
+        yield error("weights-all-zero", f"{key} are all 0, so no {noun} would count. Raise one.", key)
+
+
+def vllm_arguments(case: Situation) -> Iterator[Finding]:
+    for name in case.requested.rollout.vllm_args:
+        if name.replace("-", "_") in OWN_VLLM_ARGS:
+            instead = OWN_VLLM_ARGS[name.replace("-", "_")]
+            advice = f"Remove it and use {instead}." if instead else "Remove it."
+            message = f"rollout.vllm_args holds {name}, which rltui sets itself. {advice}"
+            yield error("vllm-argument-taken", message, "rollout.vllm_args")
+
+
+def repeated_eval_samples(case: Situation) -> Iterator[Finding]:
+    evaluation = case.requested.eval
+    if case.requested.data.eval and evaluation.samples > 1 and evaluation.temperature == 0:
+        message = (
+            f"eval.temperature is 0, so all {evaluation.samples:,} of eval.samples would be the same response. "
+            "Raise the temperature, to 0.7 for example."
+        )
+        yield warning("eval-samples-identical", message, "eval.samples", "eval.temperature")
+
+
+RULES = (required_settings, reward_weights, vllm_arguments, repeated_eval_samples)

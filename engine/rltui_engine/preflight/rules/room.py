@@ -1,0 +1,150 @@
+"""Whether the memory plan fits the devices, the host and the disk."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from rltui_engine.config.setting import AUTO
+from rltui_engine.findings import Finding, error, note, warning
+from rltui_engine.preflight import devices, memory
+from rltui_engine.preflight import sampler_memory as sampler
+from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.units import GIB, ceil_div, counted, gib
+
+DOING = {"generate": "Generating", "train": "Training", "sync": "Handing the weights to the sampler"}
+# What governs each phase, beyond the model and the number of workers.
+LEVERS = {
+    "generate": ("rollout.memory_fraction", "train.offload", "rollout.tensor_parallel"),
+    "train": (
+        "train.offload",
+        "train.micro_batch_tokens",
+        "train.gradient_checkpointing",
+        "train.shard_size",
+    ),
+    "sync": ("train.offload", "rollout.tensor_parallel", "train.shard_size"),
+}
+SIZE_KEYS = ("model.name", "cluster.workers")
+
+
+def gpu_memory(case: Situation) -> Iterator[Finding]:
+    plan = case.plan
+    if not (case.on_gpus and plan and plan.capacity_gib):
+        return
+    findings = [*_sampler_too_large(case)] or [*_share(case), *_phases(case, plan, plan.capacity_gib)]
+    for finding in findings:
+        if case.is_elsewhere:
+            finding = warning(
+                finding.code, f"If the cluster's GPUs are like these: {finding.message}", *finding.keys
+            )
+        yield finding
+
+
+def _least_share(case: Situation) -> tuple[int, int]:
+    """Bytes for the sampler's weights, and for one sequence."""
+    assert case.shape
+    weights = sampler.sampler_weight_bytes(case.config, case.shape)
+    return weights, sampler.cache_bytes_for(case.config, case.shape, 1, case.purpose)
+
+
+def _sampler_too_large(case: Situation) -> Iterator[Finding]:
+    weights, _ = _least_share(case)
+    capacity = devices.device_bytes(case.config, case.hardware) or 0
+    if weights > capacity:
+        message = (
+            f"The sampler needs the model's weights on the GPU: {gib(weights)} on each in {case.config.model.dtype}, "
+            f"and a GPU has {gib(capacity)}. It takes more GPUs under one vLLM, or a smaller model."
+        )
+        keys = _chosen(case, ("rollout.tensor_parallel", "model.dtype", "rollout.backend"))
+        yield error("model-too-large", message, *keys, *SIZE_KEYS)
+
+
+def _share(case: Situation) -> Iterator[Finding]:
+    gpu, key = devices.fullest_gpu(case.config, case.hardware), "rollout.memory_fraction"
+    if not (gpu and case.uses_vllm and _chosen(case, (key,))):
+        return
+    fraction = cast(float, case.config.rollout.memory_fraction)
+    share, (weights, sequence) = fraction * gpu.total_bytes, _least_share(case)
+    free = max(0, gpu.total_bytes - gpu.used_bytes - memory.library_bytes(case.config, with_graphs=False))
+    gives = f"{key} is {fraction:g}, which gives vLLM {gib(share)}"
+    if share < weights + sequence:
+        message = f"{gives}, but the weights take {gib(weights)} and one sequence {gib(sequence)}. Raise it."
+        yield error("share-too-small", message, key)
+    elif share > free:
+        yield error(
+            "share-too-large", f"{gives}, but only {gib(free)} is free when it starts. Lower it.", key
+        )
+
+
+def _phases(case: Situation, plan: memory.MemoryPlan, capacity: float) -> Iterator[Finding]:
+    over = [phase for phase in plan.phases if plan.total(phase) > capacity]
+    for phase in over or [plan.peak_phase]:
+        needs = f"{DOING[phase]} needs about {gib(plan.total(phase) * GIB)} on each GPU, out of {gib(capacity * GIB)}"
+        levers = _chosen(case, LEVERS[phase])
+        if over:
+            with_lora = ["model.lora_rank"] if case.purpose == "train" else []
+            advice = f"Leave {' and '.join(levers)} on auto." if levers else _ways_to_shrink(case)
+            message = f"{needs}: {_largest(plan.phases[phase])}. {advice}"
+            yield error("out-of-memory", message, *levers, *SIZE_KEYS, *with_lora)
+        elif plan.total(phase) > memory.TIGHT * capacity:
+            yield warning("memory-tight", f"{needs}. That is within the plan's margin of error.", *levers)
+
+
+def _ways_to_shrink(case: Situation) -> str:
+    lora = "LoRA, " if case.purpose == "train" and not case.config.model.lora_rank else ""
+    return f"It takes {lora}shorter sequences, a smaller model or more {'GPUs' if case.on_gpus else 'RAM'}."
+
+
+def _largest(parts: dict[str, float]) -> str:
+    names = sorted(parts, key=parts.__getitem__, reverse=True)[:3]
+    return ", ".join(f"{memory.PARTS[name]} {parts[name]:,.1f}" for name in names)
+
+
+def _chosen(case: Situation, keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if case.requested.get(key) != AUTO]
+
+
+def host_memory(case: Situation) -> Iterator[Finding]:
+    plan, free = case.plan, case.hardware.host_free_bytes
+    if not (plan and plan.host_capacity_gib):
+        return
+    offloads = case.on_gpus and case.config.train.offload != "none"
+    keys = ("train.offload",) * offloads + SIZE_KEYS + ("model.lora_rank",) * (case.purpose == "train")
+    needs = f"This needs about {gib(plan.host_gib * GIB)} of RAM" + ", with what is offloaded" * offloads
+    if plan.host_gib > plan.host_capacity_gib:
+        message = (
+            f"{needs}, and only {gib(plan.host_capacity_gib * GIB)} may be used here. {_ways_to_shrink(case)}"
+        )
+        yield error("out-of-host-memory", message, *keys)
+    elif free is not None and plan.host_gib * GIB > free:
+        yield warning("host-memory-in-use", f"{needs}, and other programs leave only {gib(free)} just now.")
+
+
+def slow_offload(case: Situation) -> Iterator[Finding]:
+    if (
+        case.purpose == "train"
+        and case.config.train.offload == "always"
+        and not _chosen(case, ("train.offload",))
+    ):
+        advice = "More GPUs" if case.config.model.lora_rank else "LoRA or more GPUs"
+        message = f"To fit, the trainer's state stays in host RAM, which makes training slow. {advice} would avoid it."
+        yield note("offload-always", message, "train.offload")
+
+
+def disk(case: Situation) -> Iterator[Finding]:
+    plan, free, checkpoint = case.plan, case.facts.disk_bytes, case.requested.checkpoint
+    if not plan or free is None or "checkpoint.dir" in case.facts.changed(case.requested):
+        return
+    # The oldest is deleted only once the newest is whole.
+    at_once = checkpoint.keep + 1 if checkpoint.every else 1
+    if checkpoint.every and case.total_steps:
+        at_once = min(at_once, ceil_div(case.total_steps, checkpoint.every))
+    size = plan.checkpoint_gib * GIB
+    if at_once * size > free:
+        message = (
+            f"Checkpoints need {gib(at_once * size)} ({counted(at_once, 'checkpoint')} of {gib(size)} at once), and "
+            f"{checkpoint.dir or 'the disk that holds the runs'} has {gib(free)} free. "
+            "Make room, or point checkpoint.dir at a larger disk."
+        )
+        yield error("disk-too-small", message, "checkpoint.keep", "checkpoint.dir")
+
+
+RULES = (gpu_memory, host_memory, slow_offload, disk)

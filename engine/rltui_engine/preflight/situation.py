@@ -1,0 +1,76 @@
+"""All that a rule may look at."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.preflight import devices
+from rltui_engine.preflight.facts import Facts
+from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.memory import MemoryPlan, plan_memory
+from rltui_engine.preflight.model_shape import ModelShape, read_shape
+from rltui_engine.preflight.resolve import resolve
+
+if TYPE_CHECKING:
+    from rltui_engine.data.probe import DataFacts
+
+
+@dataclass
+class Situation:
+    requested: Config  # with its autos
+    facts: Facts
+    purpose: Purpose
+
+    @cached_property
+    def config(self) -> Config:
+        return resolve(self.requested, self.model, self.hardware, self.purpose)
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.facts.hardware
+
+    @cached_property
+    def model(self) -> Mapping[str, Any]:
+        """The model's config.json; empty while the facts are of another model."""
+        outdated = self.facts.changed(self.requested) & {"model.name", "model.revision"}
+        return {} if outdated else self.facts.model or {}
+
+    @cached_property
+    def shape(self) -> ModelShape | None:
+        return read_shape(self.model)
+
+    @cached_property
+    def plan(self) -> MemoryPlan | None:
+        return plan_memory(self.config, self.shape, self.hardware, self.purpose) if self.shape else None
+
+    @property
+    def data(self) -> DataFacts | None:
+        return self.facts.data
+
+    @property
+    def workers(self) -> int:
+        return cast(int, self.config.cluster.workers)
+
+    @property
+    def on_gpus(self) -> bool:
+        return self.config.cluster.device == "cuda"
+
+    @property
+    def uses_vllm(self) -> bool:
+        return self.config.rollout.backend == "vllm"
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return devices.is_elsewhere(self.requested, self.hardware)
+
+    @property
+    def total_steps(self) -> int | None:
+        train = self.requested.train
+        if train.steps or not (train.epochs and self.data and self.data.rows):
+            return train.steps
+        return math.ceil(min(train.epochs * self.data.rows / train.prompts_per_step, 2.0**62))
