@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from rltui.console.text import command_line
 
 if TYPE_CHECKING:
+    from argparse import _ActionsContainer
+
     from rltui.hosts.base import Host
 
 
@@ -35,12 +37,20 @@ def add_host(parser: ArgumentParser) -> None:
     )
 
 
-def add_json(parser: ArgumentParser) -> None:
+def add_json(parser: _ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON on stdout")
 
 
 def add_no_ui(parser: ArgumentParser) -> None:
     parser.add_argument("--no-ui", action="store_true", help="print lines in place of the dashboard")
+
+
+def add_launch(parser: ArgumentParser) -> None:
+    """What `run` and `resume` share."""
+    parser.add_argument("--gpus", metavar="0,1", help="the GPUs to use, numbered as nvidia-smi does")
+    add_no_ui(parser)
+    add_json(parser)
+    parser.add_argument("--detach", action="store_true", help="return as soon as the run is launched")
 
 
 def host_of(args: Namespace) -> Host:

@@ -42,10 +42,10 @@ class CheckpointStore:
         info = folder.info()
         self.run = folder.name
         self.keep = config.checkpoint.keep
-        self.root = checkpoint_root(folder, info, config.checkpoint.dir)
+        own, shared = folder.path / "checkpoints", config.checkpoint.dir
+        self.root = _shared_root(shared, folder.name, info) if shared else own
         # A resume may have changed checkpoint.dir; what was saved before still counts.
-        earlier = (launch.get("checkpoint_dir") for launch in reversed(info.get("launches", [])))
-        self.roots = list(dict.fromkeys([self.root, *(checkpoint_root(folder, info, d) for d in earlier)]))
+        self.roots = list(dict.fromkeys([self.root, *shared_roots(folder.name, info), own]))
         self.damaged: list[Path] = []  # those that `newest_whole` passed over, newest first
         self.damage: dict[Path, str] = {}  # what is wrong with each
 
@@ -81,6 +81,10 @@ class CheckpointStore:
     def steps(self) -> list[int]:
         return sorted({step for step, _ in self._published()})
 
+    def bytes_in_root(self) -> int:
+        """The space that pruning will give back to new checkpoints."""
+        return sum(path.stat().st_size for path in self.root.rglob("*") if path.is_file())
+
     def newest_whole(self, *, checksums: bool = True) -> Checkpoint | None:
         """Without `checksums` it only compares sizes, which takes no time."""
         self.damaged = []
@@ -88,7 +92,7 @@ class CheckpointStore:
             try:
                 return _open(path, step, checksums)
             except _Damage as damage:
-                log.warning("Passing over the damaged checkpoint %s: %s", path, damage)
+                log.info("Passing over the damaged checkpoint %s: %s", path, damage)
                 self.damaged.append(path)
                 self.damage[path] = str(damage)
         return None
@@ -123,11 +127,15 @@ class CheckpointStore:
                     log.warning("Could not prune %s: %s", path, problem)
 
 
-def checkpoint_root(folder: RunFolder, info: dict[str, Any], shared: str | None) -> Path:
-    if not shared:
-        return folder.path / "checkpoints"
-    # With its id, a new run can't pick up what a removed run of the same name left in a shared folder.
-    return Path(shared) / (f"{info['name']}-{info['id']}" if {"name", "id"} <= info.keys() else folder.name)
+def shared_roots(run: str, info: dict[str, Any]) -> list[Path]:
+    """The run's folders under every checkpoint.dir that it has had, newest first."""
+    folders = (launch.get("checkpoint_dir") for launch in reversed(info.get("launches", [])))
+    return [_shared_root(folder, run, info) for folder in dict.fromkeys(folders) if folder]
+
+
+def _shared_root(folder: str, run: str, info: dict[str, Any]) -> Path:
+    # With its id, a new run can't pick up what a removed run of the same name left there.
+    return Path(folder) / (f"{info['name']}-{info['id']}" if {"name", "id"} <= info.keys() else run)
 
 
 def _set_aside(path: Path) -> Path:

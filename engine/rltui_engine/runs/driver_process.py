@@ -11,13 +11,14 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import IO
 
 from rltui_engine.findings import refuse
 from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, RunFolder
 
 DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
-START_PATIENCE_SECONDS = 20
+START_PATIENCE_SECONDS = 5
 
 
 def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
@@ -26,8 +27,7 @@ def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
     if gpus is not None:
         # The check numbers cards as nvidia-smi does; CUDA's own order is fastest first.
         environment |= {"CUDA_VISIBLE_DEVICES": gpus.replace(" ", ""), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    offset = folder.events_size()
-    with (folder.path / DRIVER_LOG).open("ab") as log:
+    with _signals_held(), (folder.path / DRIVER_LOG).open("ab") as log:
         driver = subprocess.Popen(
             [*DRIVER_COMMAND, str(folder.path)],
             stdin=subprocess.DEVNULL,
@@ -37,15 +37,24 @@ def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
             pass_fds=[lock.fileno()],
             start_new_session=True,
         )
+        lock.write(json.dumps({"pid": driver.pid, "host": socket.gethostname()}).encode())
     threading.Thread(target=driver.wait, name="reap-driver", daemon=True).start()
-    lock.write(json.dumps({"pid": driver.pid, "host": socket.gethostname(), "offset": offset}).encode())
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """The driver inherits the mask and lifts it once it has handlers, so an early stop is not a crash."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT, signal.SIGUSR1})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def signal_driver(folder: RunFolder, now: bool) -> None:
-    # Until its first event the driver may have no signal handlers, and a stop would look like a crash.
     deadline = time.monotonic() + START_PATIENCE_SECONDS
-    while folder.is_live() and not _has_spoken(folder) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    while folder.is_live() and not folder.driver() and time.monotonic() < deadline:
+        time.sleep(0.02)
     driver = folder.driver()
     if not folder.is_live():
         return
@@ -63,8 +72,3 @@ def signal_driver(folder: RunFolder, now: bool) -> None:
             os.kill(driver["pid"], signal.SIGCONT)  # a suspended driver would never hear it
     except PermissionError:
         raise refuse("run-forbidden", f"{folder.name} is another user's; only they can stop it.") from None
-
-
-def _has_spoken(folder: RunFolder) -> bool:
-    driver = folder.driver()
-    return bool(driver) and folder.events_size() > driver["offset"]

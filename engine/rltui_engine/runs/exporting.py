@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from rltui_engine.findings import refuse
@@ -27,11 +25,7 @@ def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter:
         message = f"{target} exists and is not an empty folder. Choose another --output, or remove it first."
         raise refuse("output-exists", message)
     checkpoint = choose_checkpoint(CheckpointStore(folder, config), step)
-    try:
-        _write(folder, checkpoint, target, adapter)
-    except OSError as problem:
-        message = f"Can't write {target}: {problem.strerror}. Choose another --output."
-        raise refuse("output-unwritable", message) from None
+    _convert(folder, checkpoint, target, adapter)
     return target
 
 
@@ -44,21 +38,6 @@ def choose_checkpoint(store: CheckpointStore, step: int | None) -> Checkpoint:
             "and on `rltui stop`.",
         )
     return store.at(steps[-1] if step is None else step)
-
-
-def _write(folder: RunFolder, checkpoint: Checkpoint, target: Path, adapter: bool) -> None:
-    """Written beside the target and then moved, so that a failure leaves no half of a model."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".export-", dir=target if target.exists() else target.parent))
-    try:
-        _convert(folder, checkpoint, scratch / "model", adapter)
-        if target.exists():
-            for path in (scratch / "model").iterdir():
-                path.rename(target / path.name)
-        else:
-            (scratch / "model").rename(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _convert(folder: RunFolder, checkpoint: Checkpoint, output: Path, adapter: bool) -> None:

@@ -104,7 +104,7 @@ class RunFolder:
         return file
 
     def driver(self) -> dict[str, Any]:
-        """The `pid` and `host` of the newest driver, and the `offset` of its events. Empty until it starts."""
+        """The `pid` and `host` of the newest driver; empty until it has started."""
         try:
             return dict(json.loads(self.read(self.lock.name)))
         except (ValueError, TypeError):

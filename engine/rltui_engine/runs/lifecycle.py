@@ -120,12 +120,12 @@ def _folder(run: str | RunFolder) -> RunFolder:
     return run if isinstance(run, RunFolder) else find_run(run)
 
 
-def _check(draft: Draft, gpus: str | None, launch_id: str | None) -> Plan:
+def _check(draft: Draft, gpus: str | None, launch_id: str | None, reclaimable_bytes: int = 0) -> Plan:
     from rltui_engine.preflight.check import check
     from rltui_engine.preflight.hardware import detect_hardware
 
     hardware = detect_hardware(gpus)
-    report = check(draft, hardware)
+    report = check(draft, hardware, reclaimable_bytes=reclaimable_bytes)
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
     return Plan(draft, report.config, list(report.findings), gpus, launch_id, hardware, report)
@@ -145,9 +145,9 @@ def _check_resume(
     findings = resuming.remarks(saved, draft.config, store, start)
     if gpus is None and (gpus := _earlier_gpus(folder)):
         findings.append(note("same-gpus", f"Using --gpus {gpus}, as before."))
-    plan = _check(draft, gpus, launch_id)
+    plan = _check(draft, gpus, launch_id, store.bytes_in_root())
     if start and plan.report:
-        rows = (plan.report.to_json()["data"] or {}).get("rows") or 0
+        rows = (plan.report.data and plan.report.data.rows) or 0
         resuming.require_steps_left(folder.name, start.step, total_steps(plan.config, rows), completed)
     return dataclasses.replace(plan, findings=[*plan.findings, *findings])
 

@@ -19,6 +19,10 @@ class Series:
     def __len__(self) -> int:
         return len(self.steps)
 
+    def __contains__(self, step: int) -> bool:
+        index = bisect_left(self.steps, step)
+        return index < len(self.steps) and self.steps[index] == step
+
     @property
     def last(self) -> float | None:
         """The newest value; None if there is none or it is not finite."""

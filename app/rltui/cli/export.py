@@ -1,0 +1,25 @@
+"""rltui export RUN --output DIR"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from rltui.cli.options import add_run, address_of, run_of
+from rltui.console.status_line import StatusLine
+from rltui.console.text import one_line
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run(parser)
+    parser.add_argument("--output", metavar="DIR", required=True, help="a new folder, on the run's machine")
+    parser.add_argument(
+        "--step", metavar="N", type=int, help="the checkpoint to export; by default the newest"
+    )
+    parser.add_argument("--adapter", action="store_true", help="write a LoRA run's adapter alone, not merged")
+
+
+def run(args: Namespace) -> int:
+    host, name = run_of(args)
+    with StatusLine(sys.stderr, f"exporting {one_line(name)}"):
+        path = host.export(name, args.output, args.step, args.adapter)
+    print(f"Wrote the {'adapter' if args.adapter else 'model'} to {one_line(address_of(host, path))}")
+    return 0

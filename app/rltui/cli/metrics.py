@@ -1,0 +1,71 @@
+"""rltui metrics RUN"""
+
+import csv
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from rltui.cli.options import add_json, add_run, run_of
+from rltui.console.run_lines import COLUMNS, Column
+from rltui.console.style import Style
+from rltui.console.table import table_lines
+from rltui.console.text import format_duration, format_number, one_line
+from rltui_engine.runs.follow import read_state
+from rltui_engine.runs.state import RunState, Series
+
+_EVAL, _TIME = (
+    Column("eval/reward/mean", "eval", 0, format_number),
+    Column("time/step", "time", 0, format_duration),
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run(parser)
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--csv", action="store_true", help="print every metric as CSV")
+    add_json(formats)
+
+
+def run(args: Namespace) -> int:
+    state = read_state(*run_of(args))
+    series = dict(sorted(state.metrics.items())) | {f"eval/{k}": v for k, v in sorted(state.evals.items())}
+    if args.json:
+        print("[", end="")
+        for index, row in enumerate(_rows(state, series)):
+            print("," * bool(index), json.dumps(row), sep="\n", end="")
+        print("\n]")
+    elif args.csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(map(_as_text, ["step", *series]))
+        writer.writerows([row.get(name) for name in ("step", *series)] for row in _rows(state, series))
+    else:
+        _print_table(state, series)
+    return 0
+
+
+def _rows(state: RunState, series: dict[str, Series]) -> Iterator[dict[str, float | None]]:
+    """A row holds only the metrics that were recorded at its step."""
+    for step in sorted({*state.metrics.steps, *state.evals.steps}):
+        yield {"step": step} | {name: each.at(step) for name, each in series.items() if step in each}
+
+
+def _as_text(name: str) -> str:
+    """A reward's code chooses metric names, and a spreadsheet would run one that looks like a formula."""
+    name = one_line(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _print_table(state: RunState, series: dict[str, Series]) -> None:
+    if not series:
+        print("The run has no metrics yet.")
+        return
+    columns = [
+        each for each in (COLUMNS[0], _EVAL, *COLUMNS[1:-1], _TIME, COLUMNS[-1]) if each.metric in series
+    ]
+    header = ["step", *(column.label for column in columns)]
+    rows = [
+        [str(row["step"]), *(each.format(row[each.metric]) if each.metric in row else "" for each in columns)]
+        for row in _rows(state, {column.metric: series[column.metric] for column in columns})
+    ]
+    print(*table_lines(header, rows, Style(sys.stdout), right=header), sep="\n")

@@ -1,0 +1,17 @@
+"""rltui resume RUN"""
+
+from argparse import ArgumentParser, Namespace
+
+from rltui.cli.launching import launch_and_watch
+from rltui.cli.options import add_launch, add_overrides, add_run, run_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_run(parser)
+    add_overrides(parser)
+    add_launch(parser)
+
+
+def run(args: Namespace) -> int:
+    host, name = run_of(args)
+    return launch_and_watch(args, host, lambda: host.resume(name, args.overrides, args.gpus))
