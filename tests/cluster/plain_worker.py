@@ -43,3 +43,12 @@ class PlainWorker:
         began = time.process_time()
         sum(range(10**7))
         sum(range(int(10**7 * seconds / (time.process_time() - began))))
+
+
+def __getattr__(name):
+    """A worker that imports CutOffWorker has a link that never delivers an all-reduce from rank 1."""
+    if name != "CutOffWorker":
+        raise AttributeError(name)
+    if os.environ["RANK"] == "1":
+        dist.all_reduce = lambda _: time.sleep(600)
+    return PlainWorker

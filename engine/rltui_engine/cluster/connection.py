@@ -12,8 +12,11 @@ from urllib.parse import urlsplit
 from rltui_engine.cluster.guards import make_scratch_folder
 from rltui_engine.runs.failure import RunFailure
 
-LOCAL = "local"
 CONNECT_SECONDS = 10
+
+
+def is_embedded(address: str) -> bool:
+    return address.lower() == "local"
 
 
 @contextmanager
@@ -22,7 +25,7 @@ def connect(address: str, workers: int, gpus: int, logs: Path, scratch: Path | N
     import ray
 
     with ExitStack() as stack:
-        if address == LOCAL:
+        if is_embedded(address):
             from rltui_engine.cluster.embedded import embedded_ray
 
             if scratch is None:

@@ -90,7 +90,7 @@ class Monitor:
         with self._lock:
             self._busy.discard(rank)
             self._quiet = 0
-            self._count(rank, done, tokens)
+            self._ranks[rank].done, self._ranks[rank].tokens = done, tokens
             if not self._busy:
                 self._show_progress()
 
@@ -131,12 +131,9 @@ class Monitor:
         watched.beat, watched.silent, watched.excused = beat, 0, 0
         if beat.device and (last is None or beat.reading != last.reading):
             self._events.emit("device", **beat.device)
-        if beat.phase == self.phase_number:
-            self._count(rank, beat.done, beat.tokens)
-
-    def _count(self, rank: int, done: int, tokens: int) -> None:
-        watched = self._ranks[rank]
-        watched.done, watched.tokens = max(watched.done, done), max(watched.tokens, tokens)
+        # A beat can be older than the end of the last call, or than the phase.
+        if beat.phase == self.phase_number and rank in self._busy:
+            watched.done, watched.tokens = max(watched.done, beat.done), max(watched.tokens, beat.tokens)
 
     def _show_progress(self) -> None:
         progress = (sum(r.done for r in self._ranks), sum(r.tokens for r in self._ranks))

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rltui_engine.cluster.connection import LOCAL, connect
+from rltui_engine.cluster.connection import connect, is_embedded
 from rltui_engine.cluster.environment import settings_to_pass_on
 from rltui_engine.cluster.guards import guard_environment
 from rltui_engine.cluster.machine import out_of_memory_kills
@@ -44,7 +44,7 @@ def start_workers(
     config: Config, events: EventWriter, logs: Path, scratch: Path | None = None
 ) -> Iterator[RayGroup]:
     """Returns at once; the first call waits until the workers are up. `scratch` is for an embedded Ray."""
-    guard_environment(embedded=config.cluster.address == LOCAL)
+    guard_environment(is_embedded(config.cluster.address))
     group = RayGroup(config, events, logs)
     keeper = threading.Thread(target=_keep, args=(group, config, logs, scratch), name="ray", daemon=True)
     keeper.start()
@@ -146,7 +146,7 @@ class RayGroup:
         threads = os.environ.get("OMP_NUM_THREADS", "")
         seats = assign_seats(self._config, locations, port, int(threads) if threads.isdecimal() else None)
         # An embedded Ray's workers inherit the driver's variables, but for the private HOME.
-        embedded = self._config.cluster.address == LOCAL
+        embedded = is_embedded(self._config.cluster.address)
         settings = {"HOME": os.path.expanduser("~")} if embedded else settings_to_pass_on()
         shared = (self._logs, settings, self._patience.stall / 3)
         watcher.start()
