@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from rltui.hosts.base import LOCAL
-from rltui.hosts.logout import logout_findings
-from rltui_engine.findings import Finding, refuse
+from rltui_engine.findings import refuse
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from rltui_engine.runs.folder import RunFolder
     from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
-
-Checked = TypeVar("Checked", "Facts", "Launch")
 
 
 class LocalHost:
@@ -40,22 +36,21 @@ class LocalHost:
     def facts(self, draft: Draft, purpose: Purpose = "train", gpus: str | None = None) -> Facts:
         from rltui_engine.preflight.facts import gather_facts
 
-        facts = gather_facts(draft, self.hardware(gpus), purpose)
-        return with_findings(facts, logout_findings())
+        return gather_facts(draft, self.hardware(gpus), purpose)
 
     def launch(
         self, draft: Draft, name: str | None = None, gpus: str | None = None, launch_id: str | None = None
     ) -> Launch:
         from rltui_engine.runs.lifecycle import launch
 
-        return with_findings(launch(draft, name, gpus, launch_id), logout_findings())
+        return launch(draft, name, gpus, launch_id)
 
     def resume(
         self, run: str, overrides: Sequence[str] = (), gpus: str | None = None, launch_id: str | None = None
     ) -> Launch:
         from rltui_engine.runs.lifecycle import resume
 
-        return with_findings(resume(run, overrides, gpus, launch_id), logout_findings())
+        return resume(run, overrides, gpus, launch_id)
 
     def runs(self) -> list[RunSummary]:
         from rltui_engine.runs.summary import list_runs
@@ -103,11 +98,6 @@ class LocalHost:
 
     def close(self) -> None:
         pass
-
-
-def with_findings(result: Checked, more: Sequence[Finding]) -> Checked:
-    findings: Any = type(result.findings)([*result.findings, *more])
-    return dataclasses.replace(result, findings=findings)
 
 
 def _folder(run: str) -> RunFolder:

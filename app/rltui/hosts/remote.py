@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rltui.hosts import wire
 from rltui.hosts.base import LinkLost, LoginNeeded
 from rltui.hosts.connection import Connection
-from rltui.hosts.local import with_findings
 from rltui.hosts.remembered import launch_ticket
 from rltui.hosts.sending import Sender
 from rltui_engine.findings import error, note, refuse
@@ -49,7 +49,9 @@ class RemoteHost:
         unused = ("data.train", "checkpoint.dir") if purpose == "generate" else ()
         cargo = self._sender.send({key: value for key, value in draft.values.items() if key not in unused})
         fields = self._call("facts", draft=draft.to_json(), cargo=cargo, purpose=purpose, gpus=gpus)
-        return self._parse(Facts.from_json, fields)
+        facts = self._parse(Facts.from_json, fields)
+        asked = draft.config.flat()  # the host saw its own paths in place of these
+        return dataclasses.replace(facts, basis={key: asked[key] for key in facts.basis if key in asked})
 
     def launch(self, draft: Draft, name: str | None = None, gpus: str | None = None) -> Launch:
         cargo = self._sender.send(draft.values)
@@ -106,7 +108,7 @@ class RemoteHost:
         if not ticket.is_retry:
             return launch
         message = f"This is the launch that was cut off earlier; {self.name} started it only once."
-        return with_findings(launch, [note("launch-retried", message)])
+        return dataclasses.replace(launch, findings=[*launch.findings, note("launch-retried", message)])
 
     def _insist(self, call: str, arguments: dict[str, Any]) -> Any:
         closings = self._connection.closings

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rltui.hosts import wire
 from rltui.hosts.cargo import Cargo
-from rltui.hosts.local import LocalHost, with_findings
+from rltui.hosts.local import LocalHost
 from rltui.hosts.store import FileStore
 from rltui.hosts.unpacking import path_here, unpack
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
@@ -16,6 +16,7 @@ from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.runs.lifecycle import Launch
 
 Json = dict[str, Any]
 
@@ -51,7 +52,7 @@ class Service:
             raise Refusal(*findings)
         launch = self._host.launch(placed, name, gpus, launch_id)
         self.store.tidy()
-        return self.store.with_own_paths(with_findings(launch, findings).to_json())
+        return self._answer(launch, findings)
 
     def resume(
         self, run: str, overrides: list[str], values: Json, cargo: Json, gpus: str | None, launch_id: str
@@ -64,7 +65,7 @@ class Service:
             raise Refusal(*findings)
         overrides = [*overrides, *(format_override(key, value) for key, value in (values | placed).items())]
         launch = self._host.resume(run, overrides, gpus, launch_id)
-        return self.store.with_own_paths(with_findings(launch, findings).to_json())
+        return self._answer(launch, findings)
 
     def runs(self) -> list[Json]:
         return self.store.with_own_paths([summary.to_json() for summary in self._host.runs()])
@@ -90,6 +91,10 @@ class Service:
 
     def export(self, run: str, output: str, home: str, step: int | None, adapter: bool) -> str:
         return self._host.export(run, path_here(output, home, is_output=True), step, adapter)
+
+    def _answer(self, launch: Launch, more: list[Finding]) -> Json:
+        launch = dataclasses.replace(launch, findings=[*launch.findings, *more])
+        return self.store.with_own_paths(launch.to_json())
 
     def _place(self, fields: Json, cargo_fields: Json) -> tuple[Draft, list[Finding]]:
         from rltui_engine.config.loading import Draft
