@@ -48,6 +48,7 @@ class Layout:
     template: str
     fields: frozenset[str]  # the names in the template's braces that are columns
     system_prompt: str | None
+    answer_doubt: str | None  # why no answer column was picked; an error only if a reward wants one
 
     def conversation(self, row: Row) -> Conversation:
         value = lookup(row, self.prompt) if self.prompt else ""
@@ -116,8 +117,14 @@ def find_layout(rows: Sequence[Row], data: DataConfig, needs_prompt: bool = True
             f"The columns are {columns}."
         )
         raise BadData(cause, code="template-constant", key="data.prompt_template")
-    answer = find_column(rows, data.answer_column, ANSWER_NAMES, "data.answer_column")
-    return Layout(prompt, answer, data.prompt_template, fields, data.system_prompt)
+    answer, doubt = None, None
+    try:
+        answer = find_column(rows, data.answer_column, ANSWER_NAMES, "data.answer_column")
+    except BadData as problem:
+        if problem.code != "column-ambiguous":
+            raise
+        doubt = problem.cause
+    return Layout(prompt, answer, data.prompt_template, fields, data.system_prompt, doubt)
 
 
 def template_findings(layout: Layout, file: str, columns: Sequence[str]) -> list[Finding]:

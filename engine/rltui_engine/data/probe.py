@@ -127,8 +127,8 @@ def _measured(dataset: Dataset, config: Config, findings: list[Finding]) -> Data
 
 def _dropped(dataset: Dataset, rows: int, limit: int, longest: int) -> Finding:
     message = (
-        f"{dataset.dropped:,} of {rows:,} rows of {dataset.sources[0].key} are dropped for having prompts over "
-        f"{limit:,} tokens, the first at {next(dataset.overlong())}. data.max_prompt_tokens={longest} keeps all."
+        f"{dataset.sources[0].key} loses {dataset.dropped:,} of {rows:,} rows for prompts over {limit:,} "
+        f"tokens, the first at {next(dataset.overlong())}. data.max_prompt_tokens={longest} keeps all."
     )
     tell = warning if dataset.dropped > _MANY_DROPPED * rows else note
     return tell("rows-dropped", message, "data.max_prompt_tokens")

@@ -60,8 +60,8 @@ def _countdown(random: Random, split: Split) -> Row | None:
     if not _belongs((numbers, target), split):
         return None
     prompt = (
-        f"Make {target} from the numbers {', '.join(map(str, numbers))}, using each exactly once, with + - * / "
-        "and brackets. End with the expression alone inside <answer></answer>."
+        f"Make {target} from the numbers {', '.join(map(str, numbers))}, using each exactly once, with "
+        "+ - * / and brackets. End with the expression alone inside <answer></answer>."
     )
     return {"prompt": prompt, "answer": solution, "numbers": numbers, "target": target}
 

@@ -103,7 +103,7 @@ class Repository:
             )
             return refuse(f"{self.kind}-missing", message, self.key)
         if isinstance(problem, OSError) and problem.filename:
-            message = f"Can't store {self.name} in {hub_cache()}: {problem.strerror}. Set HF_HOME to another folder."
+            message = f"Can't write to {hub_cache()}: {problem.strerror}. Set HF_HOME to another folder."
             return refuse("hub-cache", message, self.key)
         if isinstance(problem, errors.OfflineModeIsEnabled):
             cause = "HF_HUB_OFFLINE is set"

@@ -10,7 +10,8 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _TAGS = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*(\S[^\n]*)")
 _PHRASE = re.compile(
-    r"(?:\banswer(?: to [^\n.:]{1,40}?)?\**(?: (?:is|would be|will be)\b\**:?|\**[ \t]?[:=])|^A:)[*\s]*(?=([^\n]+))",
+    r"(?:\banswer(?: to [^\n.:]{1,40}?)?\**"
+    r"(?: (?:is|would be|will be)\b\**:?|\**[ \t]?[:=])|^A:)[*\s]*(?=([^\n]+))",
     re.IGNORECASE | re.MULTILINE,
 )
 _MATH_SPAN = re.compile(

@@ -92,14 +92,10 @@ class Binder:
             arguments = {name: None if values[name][0] is ABSENT else values[name][0] for name in kept}
         return Call(self.function, arguments | constants, len(responses))
 
-    def unknown_parameters(self, rows: Sequence[dict[str, Any]]) -> list[str]:
+    def unknown_parameters(self, columns: Sequence[str]) -> list[str]:
         """Required parameters that nothing fills."""
-        known = {*self._provided(), *self._constants(0)}
-        return [
-            name
-            for name in self.signature.required
-            if name not in known and all(lookup(row, name) is ABSENT for row in rows)
-        ]
+        known, row = {*self._provided(), *self._constants(0)}, dict.fromkeys(columns)
+        return [name for name in self.signature.required if name not in known and lookup(row, name) is ABSENT]
 
     def _provided(self) -> dict[str, Getter]:
         return _OWN | _VERL | (_TRL if self.signature.is_batched else {})

@@ -1,4 +1,4 @@
-"""The `math` reward. Numbers are compared here; only formulas are worth the second that sympy takes to load."""
+"""The `math` reward. Numbers are compared here; only formulas are worth the time that sympy takes to load."""
 
 from __future__ import annotations
 

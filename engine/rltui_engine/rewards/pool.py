@@ -60,13 +60,13 @@ class RewardPool:
 
     @property
     def wants_tokens(self) -> bool:
-        return any(name in binder.signature.names for binder in self._binders() for name in TOKEN_PARAMETERS)
+        return any(name in binder.signature.names for binder in self.binders() for name in TOKEN_PARAMETERS)
 
     def score(
         self, items: Sequence[Response], on_progress: Callable[[int], None] | None = None, step: int = 0
     ) -> list[Score]:
         """The responses to one prompt stand together. `on_progress` gets how many are scored so far."""
-        binders = self._binders()
+        binders = self.binders()
         groups = [
             [i for i, _ in run] for _, run in groupby(enumerate(items), key=lambda pair: pair[1].prompt)
         ]
@@ -86,7 +86,8 @@ class RewardPool:
             health.end_batch()
         return scores
 
-    def _binders(self) -> list[Binder]:
+    def binders(self) -> list[Binder]:
+        """Waits until the functions have loaded."""
         try:
             signatures = self._crew.signatures()
         except CannotStart as problem:

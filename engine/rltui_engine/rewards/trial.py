@@ -50,20 +50,9 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     """Never raises. Faults of the data are left to `probe_data`."""
     if not config.reward.functions:
         return []
-
-    def sources() -> Iterator[Source]:
-        for split in probe.splits_for(purpose):
-            for name in config.get(f"data.{split}"):
-                with suppress(Refusal, OSError):
-                    yield read_source(name, split, config.data)
-
-    return try_on(config, sources(), tokenize)
-
-
-def try_on(config: Config, sources: Iterator[Source], tokenize: bool) -> list[Finding]:
     names = reward_names(config.reward.functions)
     with closing(Crew(config.reward.functions, config.reward.timeout_seconds, quiet=True)) as crew:
-        read = list(sources)  # while the process starts
+        read = list(_readable_sources(config, purpose))  # while the process starts
         try:
             signatures = crew.signatures()
             findings = _unused_arguments(config, signatures)
@@ -79,7 +68,14 @@ def try_on(config: Config, sources: Iterator[Source], tokenize: bool) -> list[Fi
         except CannotStart as problem:
             message = f"Loading the rewards ({', '.join(names)}) {problem.failure.summary}."
             return [error("reward-unloadable", message, _KEY)]
-    return findings
+    return list(dict.fromkeys(findings))
+
+
+def _readable_sources(config: Config, purpose: Purpose) -> Iterator[Source]:
+    for split in probe.splits_for(purpose):
+        for name in config.get(f"data.{split}"):
+            with suppress(Refusal, OSError):
+                yield read_source(name, split, config.data)
 
 
 def _tokenizer(config: Config) -> PromptTokenizer | None:
@@ -101,6 +97,28 @@ def _unused_arguments(config: Config, signatures: Sequence[Signature | Failure])
     ]
 
 
+def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Finding]:
+    signature = binder.signature
+    wants_answer = set(ANSWER_PARAMETERS) & set(signature.required) - set(binder.config.reward.args)
+    for part in source.parts:
+        columns = f"The columns of {part.table.name} are {listing(part.columns)}."
+        if unknown := binder.unknown_parameters(part.columns):
+            message = (
+                f"The reward {name} wants {' and '.join(map(repr, unknown))}, which is neither a column nor "
+                f"response, prompt or answer. {columns} Rename the parameter, or give it in reward.args."
+            )
+            yield error("reward-parameter", message, _KEY)
+        if part.layout.answer_doubt and set(ANSWER_PARAMETERS) & set(signature.names):
+            message = f"{part.table.name}: {part.layout.answer_doubt}"
+            yield error("column-ambiguous", message, "data.answer_column")
+        elif wants_answer and not part.layout.answer and prompt_at(source, part.start, None).answer is None:
+            message = f"The reward {name} needs an answer: set data.answer_column. {columns}"
+            yield error("answer-missing", message, "data.answer_column", _KEY)
+    if not signature.takes_any and not set(RESPONSE_PARAMETERS) & set(signature.names):
+        message = f"The reward {name} has no parameter `response`, so it can't see what the model wrote."
+        yield warning("reward-blind", message, _KEY)
+
+
 @dataclass(frozen=True)
 class _Trial:
     name: str
@@ -119,7 +137,7 @@ class _Trial:
         return list(warnings.values())
 
     def _findings(self, source: Source) -> Iterator[Finding]:
-        yield from self._parameter_faults(source)
+        yield from parameter_faults(self.name, self.binder, source)
         count = min(_ROWS_PER_SOURCE, len(source))
         indices = [n * (len(source) - 1) // max(1, count - 1) for n in range(count)]  # first, middle and last
         tried = []
@@ -129,29 +147,6 @@ class _Trial:
             yield from self._failures(responses, judgements)
             tried.append((responses, judgements))
         yield from self._doubts(source, tried)
-
-    def _parameter_faults(self, source: Source) -> Iterator[Finding]:
-        signature = self.binder.signature
-        for part in source.parts:
-            columns = f"The columns of {part.table.name} are {listing(part.columns)}."
-            rows = [dict.fromkeys(part.columns)]
-            if unknown := self.binder.unknown_parameters(rows):
-                message = (
-                    f"The reward {self.name} wants {' and '.join(map(repr, unknown))}, which is neither a column "
-                    f"nor response, prompt or answer. {columns} Rename the parameter, or give it in reward.args."
-                )
-                yield error("reward-parameter", message, _KEY)
-            wants_answer = set(ANSWER_PARAMETERS) & set(signature.required) - set(
-                self.binder.config.reward.args
-            )
-            if wants_answer and not part.layout.answer and prompt_at(source, part.start, None).answer is None:
-                message = f"The reward {self.name} needs an answer: set data.answer_column. {columns}"
-                yield error("answer-missing", message, "data.answer_column", _KEY)
-        if not signature.takes_any and not set(RESPONSE_PARAMETERS) & set(signature.names):
-            message = (
-                f"The reward {self.name} has no parameter `response`, so it can't see what the model wrote."
-            )
-            yield warning("reward-blind", message, _KEY)
 
     def _responses(self, source: Source, index: int) -> list[Response]:
         prompt = prompt_at(source, index, None)

@@ -1,6 +1,7 @@
 """A reward process. It calls functions on its main thread, so their signal-based timeouts work.
 
-Usage: python -m rltui_engine.rewards.worker REQUESTS REPLIES LIFELINE STACKS SPEC...  (the first four are fds)
+Usage: python -m rltui_engine.rewards.worker REQUESTS REPLIES LIFELINE STACKS SPEC...
+The first four are file descriptors.
 """
 
 from __future__ import annotations

@@ -1,0 +1,154 @@
+"""What `generate` and `eval` share: their arguments, the check, and following the driver."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass, field
+from typing import Any
+
+from rltui.cli.options import add_json, add_overrides
+from rltui.console.status_line import StatusLine
+from rltui.console.style import Style
+from rltui.console.text import command_line, format_duration, plain
+from rltui.console.watching import StopSignals
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import Config
+from rltui_engine.findings import Refusal, error
+from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.follow import Follower
+from rltui_engine.runs.lifecycle import request_stop, start_job
+from rltui_engine.runs.source import FolderSource
+
+DONE, FAILED, INTERRUPTED = 0, 1, 130
+POLL_SECONDS = 0.1
+LINE_EVERY_SECONDS = 30  # without a terminal
+
+Event = dict[str, Any]
+
+
+def add_job_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "config", metavar="CONFIG|RUN", help="a preset, a YAML file, or a run on this machine"
+    )
+    add_overrides(parser)
+    parser.add_argument(
+        "--step",
+        metavar="N",
+        type=int,
+        help="a run's checkpoint, in place of its newest; 0 is before training",
+    )
+    parser.add_argument("--gpus", metavar="0,1", help="use only these GPUs")
+    add_json(parser)
+
+
+def checked_config(draft: Draft, gpus: str | None) -> Config:
+    from rltui_engine.preflight.check import check
+    from rltui_engine.preflight.hardware import detect_hardware
+
+    report = check(draft, detect_hardware(gpus), "generate")
+    if not report.ok or report.config is None:
+        raise Refusal(*report.findings, fix=report.fix)
+    Style(sys.stderr).print_findings(finding for finding in report.findings if finding.severity == "warning")
+    return report.config
+
+
+@dataclass
+class Progress:
+    """Folds a job's events into one line."""
+
+    samples: int  # responses to each row
+    rows: int = 0
+    total: int = 0
+    _phase: Event = field(default_factory=dict)
+    _start: tuple[float, float] | None = None  # the time and the rows when generation began
+
+    def apply(self, event: Event) -> None:
+        if event["type"] == "rows":
+            self.rows, self.total = event["done"], event["total"]
+            self._phase = self._phase | {"done": 0}
+        elif event["type"] == "phase":
+            self._phase = event
+            if self._start is None and event["name"] in ("generate", "eval"):
+                self._start = (event["time"], self.rows)
+
+    def line(self, now: float) -> str:
+        if self._start is None:
+            return "Loading the model" if self._phase.get("name") == "loading" else "Starting the workers"
+        rows = min(self.total, self.rows + self._phase.get("done", 0) / self.samples)
+        began, first = self._start
+        text = f"{int(rows):,} of {self.total:,} rows"
+        if first < rows < self.total:
+            text += f", about {format_duration((now - began) * (self.total - rows) / (rows - first))} left"
+        return text
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int  # to exit with
+    rows: int
+    metrics: dict[str, float | None]
+
+
+def follow_job(config: Config, job: dict[str, Any], args: Namespace) -> Ending:
+    """Progress goes to stderr. A failure is reported here; the caller reports a success or a stop."""
+    signals, progress = StopSignals(), Progress(config.eval.samples)
+    with signals.listening(), StatusLine(sys.stderr) as status:
+        folder = start_job(config, job, args.gpus)
+        newest = _follow(folder, progress, status, signals, is_patient="output" in job)
+    finished, metrics = newest["finished"], newest.get("eval", {}).get("metrics", {})
+    if finished["status"] == "failed":
+        _print_failure(finished, args, folder)
+        return Ending(FAILED, progress.rows, {})
+    if metrics.get("reward/missing"):
+        print(f"The samples that were left out are in {plain(folder.logs)}/driver.log.", file=sys.stderr)
+    else:
+        shutil.rmtree(folder.path, ignore_errors=True)
+    return Ending(DONE if finished["status"] == "completed" else INTERRUPTED, progress.rows, metrics)
+
+
+def _follow(
+    folder: RunFolder, progress: Progress, status: StatusLine, signals: StopSignals, is_patient: bool
+) -> dict[str, Event]:
+    """Returns the last event of each type. A patient job finishes its chunk at the first Ctrl-C."""
+    follower = Follower(FolderSource(folder), folder.name)
+    newest: dict[str, Event] = {}
+    obeyed, printed, printed_at = 0, "", 0.0
+    while not follower.ended:
+        if signals.count > obeyed:
+            obeyed, now = signals.count, signals.count > 1 or not is_patient
+            request_stop(folder, now)
+            status.print("Stopping." if now else "Finishing the rows in hand. Ctrl-C again stops now.")
+        for event in follower.poll():
+            newest[event["type"]] = event
+            progress.apply(event)
+            if event["type"] == "alert":
+                status.print(status.style.wrap(event["message"], "▲ "))
+        status.show(line := progress.line(time.time()))
+        if not status.style.is_terminal and line != printed and time.time() - printed_at > LINE_EVERY_SECONDS:
+            status.print(line)
+            printed, printed_at = line, time.time()
+        time.sleep(POLL_SECONDS)
+    return newest
+
+
+def _print_failure(finished: Event, args: Namespace, folder: RunFolder) -> None:
+    print_error(
+        finished["code"], f"{finished['message']}\nThe logs are in {folder.logs}.", args, finished["fix"]
+    )
+
+
+def print_error(code: str, message: str, args: Namespace, fix: list[str] | None = None) -> None:
+    finding = error(code, message)
+    if args.json:
+        print(json.dumps({"ok": False, "findings": [finding.to_json()], "fix": fix}))
+        return
+    first, _, traceback = message.partition("\n")
+    Style(sys.stderr).print_findings([error(code, first)])
+    for line in plain(traceback).splitlines():
+        print(f"  {line}", file=sys.stderr)
+    if fix:
+        print(f"\nTry:\n  {command_line(*args.command_line[1:], *fix)}", file=sys.stderr)

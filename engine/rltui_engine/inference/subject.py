@@ -1,0 +1,68 @@
+"""What `generate` and `eval` work on: a config, or a run with one of its checkpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rltui_engine.config.loading import Draft, find_config, load_config
+from rltui_engine.findings import Refusal, refuse
+from rltui_engine.runs.checkpoints import CheckpointStore
+from rltui_engine.runs.folder import RunFolder, find_run
+
+_FIXED_BY_A_RUN = (
+    "model.name",
+    "model.revision",
+    "model.lora_rank",
+    "model.lora_alpha",
+    "model.lora_targets",
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    draft: Draft
+    run: RunFolder | None = None
+
+    def weights(self, step: int | None) -> dict[str, Any]:
+        """The `step` and `checkpoint` of a job: the newest whole one, unless a step is asked for."""
+        if self.run is None:
+            if step is not None:
+                raise refuse(
+                    "usage", f"--step picks a checkpoint of a run, and {self.draft.source} is a config."
+                )
+            return {"step": 0, "checkpoint": None}
+        if step == 0:
+            return {"step": 0, "checkpoint": None}
+        trained = self.run.requested().config
+        if changed := [key for key in _FIXED_BY_A_RUN if self.draft.config.get(key) != trained.get(key)]:
+            message = (
+                f"The checkpoints of {self.run.name} fit only the {changed[0]} that it was trained with."
+            )
+            raise refuse("checkpoint-mismatch", message, *changed)
+        store = CheckpointStore(self.run, self.run.config())
+        checkpoint = store.newest_whole() if step is None else store.at(step)
+        if checkpoint is None:
+            message = (
+                f"{self.run.name} has no whole checkpoint. --step 0 uses the model that it started from."
+            )
+            raise refuse("no-checkpoint", message)
+        return {"step": checkpoint.step, "checkpoint": str(checkpoint.path)}
+
+
+def find_subject(source: str, overrides: Sequence[str]) -> Subject:
+    """A file, then a preset, then a run."""
+    if find_config(source) or "/" in source or source.endswith((".yaml", ".yml")):
+        return Subject(load_config(source, overrides))
+    host, colon, name = source.partition(":")
+    if colon:
+        message = f"This command works on the machine that has the run. Log in to {host}, and give it {name}."
+        raise refuse("run-elsewhere", message)
+    try:
+        run = find_run(source)
+    except Refusal as refusal:
+        if refusal.findings[0].code != "run-not-found":
+            raise
+        raise Refusal(*load_config(source).findings, *refusal.findings) from None
+    return Subject(run.requested().with_overrides(overrides), run)
