@@ -33,7 +33,7 @@ def test_names_and_bytes_arrive_as_they_are(sshd, connect, run):
     assert host.read(NAME, "logs/none") == b""
     with pytest.raises(Refusal, match="not inside"):
         host.read(NAME, "../../../.profile")
-    with pytest.raises(Refusal, match="No run is called") as caught:
+    with pytest.raises(Refusal, match="`rltui runs --host box` lists") as caught:
         host.find("; touch mark")
     assert caught.value.findings[0].code == "run-not-found"
     host.remove(NAME)

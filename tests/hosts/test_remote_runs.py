@@ -18,7 +18,7 @@ from tests.support.sshd import RLTUI, wait_for
 pytestmark = pytest.mark.slow
 
 ENDLESS = "train.steps=100000"
-REWARD = "import zlib\n\ndef {name}(response, answer):\n    return zlib.crc32(response.encode()) % 10 + int(answer)\n"
+REWARD = "def {name}(response, answer):\n    return sum(response.encode()) % 10 + int(answer)\n"
 
 
 @pytest.fixture(autouse=True)

@@ -16,16 +16,17 @@ from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
 from rltui.console.text import one_line
 from rltui.console.watching import DONE, StopSignals, watch
-from rltui.hosts.base import LOCAL, Host
+from rltui.hosts.base import Host
 
 if TYPE_CHECKING:
     from rltui_engine.runs.lifecycle import Launch
 
 
 def launch_and_watch(args: Namespace, host: Host, start: Callable[[], Launch]) -> int:
-    # Not over SSH, where the line would be in the way of ssh's own questions.
-    with StatusLine(sys.stderr, "checking the config" if host.name == LOCAL else ""):
+    with StatusLine(sys.stderr, "checking the config") as line:
+        host.on_progress(line.show)
         launch = start()
+    host.on_progress(None)
     address = address_of(host, launch.name)
     if args.detach:
         _announce_detached(launch, address, args.json)

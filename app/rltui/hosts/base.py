@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rltui_engine.findings import Refusal
@@ -64,6 +64,9 @@ class Host(Protocol):
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
+
+    def on_progress(self, show: Callable[[str], None] | None) -> None:
+        """`show` hears, on the caller's thread, what a slow call is doing. It gets "" before ssh asks."""
 
     def log_in(self) -> None:
         """Connects, letting ssh ask its questions on the terminal. Suspend the app around this call."""

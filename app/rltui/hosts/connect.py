@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from rltui.hosts.base import LOCAL, Host
 from rltui.hosts.local import LocalHost
 
@@ -21,6 +23,18 @@ def locate_run(text: str, host: Host, remote_command: str | None = None) -> tupl
     if colon and name != host.name:
         host = open_host(name, remote_command)
     return host, host.find(run)
+
+
+def locate_runs(
+    texts: Iterable[str], host: Host, remote_command: str | None = None
+) -> list[tuple[Host, str]]:
+    """As `locate_run`, with one connection for all the runs of a host."""
+    hosts, located = {host.name: host}, []
+    for text in texts:
+        found, run = locate_run(text, hosts.get(text.rpartition(":")[0], host), remote_command)
+        hosts[found.name] = found
+        located.append((found, run))
+    return located
 
 
 def ssh_aliases() -> list[str]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from rltui.hosts.base import LinkLost, LoginNeeded
@@ -29,6 +32,7 @@ class Connection:
         self.name = name
         self.version = "unknown"  # of the host's rltui
         self.closings = 0
+        self.show_progress: Callable[[str], None] | None = None
         self._remote_command = remote_command
         self._link: Link | None = None
         self._connecting: Link | None = None
@@ -44,6 +48,15 @@ class Connection:
         except LinkLost:
             self._forget(link)
             raise
+        except Refusal as refusal:
+            findings = (
+                replace(each, message=as_typed_here(each.message, self.name)) for each in refusal.findings
+            )
+            raise Refusal(*findings, fix=refusal.fix) from None
+
+    def report(self, progress: str) -> None:
+        if self.show_progress:
+            self.show_progress(progress)
 
     def raise_unseen_loss(self) -> None:
         """Lets a viewer say "reconnecting" before it waits for a new link."""
@@ -99,6 +112,7 @@ class Connection:
         return self._open(may_ask=True)
 
     def _open(self, may_ask: bool) -> Link:
+        self.report("" if may_ask else f"connecting to {self.name}")
         given = self._remote_command
         program = given or remembered_command(self.name)
         try:
@@ -115,6 +129,14 @@ class Connection:
         if given:
             remember_command(self.name, given)
         return link
+
+
+def as_typed_here(message: str, host: str) -> str:
+    """The host's advice, pasted as it came, would act on a run of the same name on this machine."""
+    message = re.sub(
+        r"(`rltui (?:attach|stop|resume|logs|export|rm) )(?=[^\s`:-][^\s`:]*[ `])", rf"\g<1>{host}:", message
+    )
+    return re.sub(r"(`rltui (?:runs|doctor|run [^\s`]+))`", rf"\1 --host {host}`", message)
 
 
 def _terminal_is_free() -> bool:

@@ -75,7 +75,7 @@ class Link:
         return reply["result"]
 
     def loss(self) -> LinkLost:
-        return LinkLost(error("link-lost", f"The connection to {self.name} was lost. Runs there go on."))
+        return LinkLost(error("link-lost", f"The connection to {self.name} was lost."))
 
     def close(self) -> None:
         """Ends ssh and fails the calls in flight, without waiting."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,6 +92,9 @@ class LocalHost:
         from rltui_engine.runs.lifecycle import export
 
         return export(run, output, step, adapter)
+
+    def on_progress(self, show: Callable[[str], None] | None) -> None:
+        pass
 
     def log_in(self) -> None:
         pass

@@ -48,6 +48,7 @@ class RemoteHost:
 
         unused = ("data.train", "checkpoint.dir") if purpose == "generate" else ()
         cargo = self._sender.send({key: value for key, value in draft.values.items() if key not in unused})
+        self._begin_check()
         fields = self._call("facts", draft=draft.to_json(), cargo=cargo, purpose=purpose, gpus=gpus)
         facts = self._parse(Facts.from_json, fields)
         asked = draft.config.flat()  # the host saw its own paths in place of these
@@ -91,17 +92,24 @@ class RemoteHost:
         home = os.path.expanduser("~")
         return self._call("export", run=run, output=output, home=home, step=step, adapter=adapter)
 
+    def on_progress(self, show: Callable[[str], None] | None) -> None:
+        self._connection.show_progress = show
+
     def log_in(self) -> None:
         self._connection.log_in()
 
     def close(self) -> None:
         self._connection.close()
 
+    def _begin_check(self) -> None:
+        self._connection.connect()
+        self._connection.report(f"checking the config on {self.name}")
+
     def _start(self, call: str, **arguments: Any) -> Launch:
         """The host starts one run for one id, however often it is asked."""
         from rltui_engine.runs.lifecycle import Launch
 
-        self._connection.connect()
+        self._begin_check()
         with launch_ticket(self.name, [call, arguments]) as ticket:
             fields = self._insist(call, arguments | {"launch_id": ticket.launch_id})
         launch = self._parse(Launch.from_json, fields)

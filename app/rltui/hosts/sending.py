@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -35,6 +36,7 @@ class Sender:
 
     def _put(self, path: str, content_hash: str, offset: int) -> bool:
         while True:
+            self._connection.report(f"sending {os.path.basename(path)!r} · {offset >> 20} MiB so far")
             content = _chunk(path, offset)
             is_last = len(content) < CHUNK_BYTES
             is_whole = self._connection.call(
