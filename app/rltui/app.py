@@ -1,0 +1,143 @@
+"""The terminal app. Each screen is imported when it is first opened, to keep the first paint early."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from rltui.hosts.base import Host
+from rltui.hosts.connect import open_host
+from rltui.screens.page import Page
+from rltui.state.stored import read_stored, store
+from rltui.themes import THEMES
+from rltui_engine.home import rltui_home
+
+if TYPE_CHECKING:
+    from rltui_engine.config.loading import Draft
+    from rltui_engine.preflight.hardware import Hardware
+
+
+class Rltui(App[None]):
+    CSS_PATH = "app.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", show=False)]
+
+    def __init__(
+        self, first_page: Callable[[], Page], host: Host, clock: Callable[[], float] = time.time
+    ) -> None:
+        no_color = bool(os.environ.get("NO_COLOR"))
+        if not no_color:
+            os.environ.pop("NO_COLOR", None)  # Textual would heed an empty one too
+        super().__init__(ansi_color=no_color)
+        self.animation_level = "none"  # each frame would cross a slow link
+        self.first_page, self.clock = first_page, clock
+        self.target = host
+        self.hosts = {host.name: host}
+        self.left_running: dict[tuple[str, str], bool] = {}  # by host and run
+        for theme in THEMES.values():
+            self.register_theme(theme)
+        self.theme = "plain" if no_color else _starting_theme()
+
+    def on_mount(self) -> None:
+        self.push_screen(self.first_page())
+
+    async def on_event(self, event: events.Event) -> None:
+        is_new_key = isinstance(event, events.Key) and not event.is_forwarded
+        if (
+            is_new_key
+            and isinstance(self.screen, Page)
+            and await self.screen.take_key(cast(events.Key, event))
+        ):
+            self.app_focus = True
+        else:
+            await super().on_event(event)
+
+    def host(self, name: str) -> Host:
+        if name not in self.hosts:
+            self.hosts[name] = open_host(name)
+        return self.hosts[name]
+
+    def go_back(self) -> None:
+        """To the screen before, or to the home screen from one that a command opened."""
+        from rltui.screens.home import Home
+
+        if len(self.screen_stack) > 2:
+            self.pop_screen()
+        elif not isinstance(self.screen, Home):
+            self.switch_screen(Home())
+
+    def open_over_home(self, page: Page) -> None:
+        """In place of whatever is open, apart from the home screen."""
+        from rltui.screens.home import Home
+
+        if isinstance(self.screen, Home):
+            self.push_screen(page)
+        else:
+            self.switch_screen(page)
+
+    def action_interrupt(self) -> None:
+        self.exit(return_code=130)
+
+    def action_toggle_theme(self) -> None:
+        self.theme = "light" if self.theme == "dark" else "dark"
+        store(rltui_home() / "app.json", theme=self.theme)
+        if isinstance(self.screen, Page):
+            self.screen.redraw()
+
+    def get_system_commands(self, screen: Screen) -> Iterable[SystemCommand]:
+        if isinstance(screen, Page):
+            for each in filter(lambda each: each.tooltip, screen.usable_keys()):
+                yield SystemCommand(each.tooltip, f"key: {each.key_display}", partial(screen.press, each))
+        if self.theme != "plain":
+            yield SystemCommand("Switch between the dark and light theme", "", self.action_toggle_theme)
+
+
+def _starting_theme() -> str:
+    chosen = read_stored(rltui_home() / "app.json").get("theme")
+    light_terminal = os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+    return chosen if chosen in ("dark", "light") else "light" if light_terminal else "dark"
+
+
+def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = ()) -> int:
+    app = Rltui(first_page, host)
+    app.hosts |= {each.name: each for each in others}
+    try:
+        app.run()
+    finally:
+        for each in app.hosts.values():
+            each.close()
+    for (name, run), live in app.left_running.items():
+        if live:
+            print(f"{run} goes on. To watch it: rltui attach {run if name == 'local' else f'{name}:{run}'}")
+    return app.return_code or 0
+
+
+def open_home(host: Host) -> int:
+    from rltui.screens.home import Home
+
+    return _open(Home, host)
+
+
+def open_editor(draft: Draft, host: Host, hardware: Hardware | None = None) -> int:
+    from rltui.screens.editor import Editor
+
+    return _open(lambda: Editor(draft, hardware=hardware), host)
+
+
+def open_dashboard(host: Host, run: str) -> int:
+    from rltui.screens.dashboard import Dashboard
+
+    return _open(lambda: Dashboard(host, run), host)
+
+
+def open_compare(runs: list[tuple[Host, str]]) -> int:
+    from rltui.screens.compare import Compare
+
+    return _open(lambda: Compare(runs), runs[0][0], (host for host, _ in runs))

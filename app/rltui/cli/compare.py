@@ -1,0 +1,56 @@
+"""`rltui compare`: several runs' curves and the settings in which they differ."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from rltui.cli.options import add_host, add_no_ui, host_of, wants_ui
+from rltui.console.text import format_duration, format_number, one_line, sparkline
+from rltui.hosts.connect import locate_runs
+from rltui.state.comparing import differing_settings, label_of
+from rltui.state.metrics import REWARD, series_of
+from rltui.state.watching import Watch
+from rltui_engine.findings import refuse
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help="a run's name, a unique prefix, last, or HOST:NAME"
+    )
+    add_host(parser)
+    add_no_ui(parser)
+
+
+def run(args: Namespace) -> int:
+    located = locate_runs(args.runs, host_of(args), args.remote_command)
+    runs = list({(host.name, name): (host, name) for host, name in located}.values())
+    if len(runs) < 2:
+        raise refuse("usage", "Name at least two different runs. `rltui runs` lists them.")
+    if wants_ui(args):
+        from rltui.app import open_compare
+
+        return open_compare(runs)
+    watches = [Watch(host, name, with_samples=False) for host, name in runs]
+    for watch in watches:
+        watch.load()
+    print(_table(watches))
+    return 0
+
+
+def _table(watches: Sequence[Watch]) -> str:
+    states, settings = [watch.state for watch in watches], differing_settings(watches)
+    results = {
+        "": [label_of(watch) for watch in watches],
+        "status": [state.status for state in states],
+        "step": [f"{state.step}/{state.total_steps}" for state in states],
+        "curve": [sparkline(series_of(state, REWARD).values, 15) for state in states],
+        REWARD: [format_number(state.metrics.latest(REWARD)) for state in states],
+        f"eval/{REWARD}": [format_number(state.evals.latest(REWARD)) for state in states],
+        "time/step": [format_duration(state.metrics.latest("time/step")) for state in states],
+    }
+    rows = [[one_line(cell) for cell in (name, *cells)] for name, cells in (results | settings).items()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    heading = "Settings that differ" if settings else "No settings differ."
+    return "\n".join([*lines[: len(results)], "", heading, *lines[len(results) :]])

@@ -1,0 +1,1 @@
+"""Turns values into lines of styled text. Pure functions that know nothing of Textual."""

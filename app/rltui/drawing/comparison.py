@@ -1,0 +1,67 @@
+"""The table under the compared curves: a row for each run, a column for each thing that differs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from rltui.console.text import NOTHING
+from rltui.drawing.lines import Line, clip, fit, width_of
+from rltui.drawing.status import activity
+from rltui.state.comparing import label_of
+from rltui.state.metrics import EVAL, format_metric, series_of, value_at
+from rltui.state.watching import Watch
+
+INKS = ("accent", "orange", "good", "violet", "teal", "pink", "warn", "bad")
+WIDEST_CELL = 34
+
+Column = list[Line]
+
+
+def mark_of(index: int) -> tuple[str, str]:
+    """The character and the ink of a run's curve."""
+    marks = "123456789abcdefghijklmnopqrstuvwxyz"
+    return marks[index % len(marks)], INKS[index % len(INKS)]
+
+
+def comparison_table(
+    watches: Sequence[Watch], settings: Mapping[str, list[str]], metric: str, step: int | None, width: int
+) -> list[Line]:
+    """Columns that don't fit go on below, with the names again."""
+    names: Column = [[]]
+    for index, watch in enumerate(watches):
+        mark, ink = mark_of(index)
+        names.append([(f"{mark} ", f"{ink} bold"), (label_of(watch), ink)])
+    columns = [_values(watches, metric, step)]
+    if any(series_of(watch.state, EVAL + metric) for watch in watches):
+        columns.append([[("eval", "dim")], *_values(watches, EVAL + metric, step)[1:]])
+    for key, values in settings.items():
+        cells: Column = [[(_tail(value), "" if value == values[0] else "bold")] for value in values]
+        columns.append([[(key, "dim")], *cells])
+    columns.append(
+        [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in watches)]
+    )
+    blocks: list[Column] = []
+    for column in map(_padded, columns):
+        if not blocks or width_of(blocks[-1][0]) + width_of(column[0]) - 2 > width:
+            blocks.append(_padded(names))
+        blocks[-1] = [row + cell for row, cell in zip(blocks[-1], column, strict=True)]
+    return [clip(row[:-1], width) for block in blocks for row in (*block, [])][:-1]
+
+
+def _values(watches: Sequence[Watch], metric: str, step: int | None) -> Column:
+    column: Column = [[(metric, "dim")]]
+    for state in (watch.state for watch in watches):
+        ended = step is not None and step > state.step
+        value = NOTHING if ended else format_metric(metric, value_at(series_of(state, metric), step))
+        column.append([(value, "bold")])
+    return column
+
+
+def _tail(value: str) -> str:
+    """Paths differ at their ends."""
+    return value if len(value) <= WIDEST_CELL else "…" + value[1 - WIDEST_CELL :]
+
+
+def _padded(column: Column) -> Column:
+    width = min(WIDEST_CELL, max(map(width_of, column)))
+    return [[*fit(cell, width), ("  ", "")] for cell in column]

@@ -1,0 +1,120 @@
+"""Memory and use of 1 to 64 devices: rows, then columns, then a grid by node, then only the fullest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rltui.console.text import NOTHING, format_bytes, format_share
+from rltui.drawing.bars import LEVELS, memory_bar
+from rltui.drawing.lines import Line, fit, joined, side_by_side, width_of
+from rltui_engine.runs.state import Device
+
+GIB = 2**30
+CELL_WIDTH = 35
+MOST_IN_ROWS, MOST_IN_COLUMNS = 4, 16
+
+
+def rows_wanted(devices: Sequence[Device], width: int) -> int:
+    columns = max(1, (width + 2) // (CELL_WIDTH + 2))
+    if len(devices) <= MOST_IN_ROWS:
+        return max(1, len(devices))
+    return math.ceil((len(devices) if len(devices) <= MOST_IN_COLUMNS else len(_nodes(devices))) / columns)
+
+
+def draw_devices(devices: Sequence[Device], planned: float | None, width: int, height: int) -> list[Line]:
+    most_columns = max(1, (width + 2) // (CELL_WIDTH + 2))
+    digits = len(str(devices[-1].rank))
+    if len(devices) <= height * most_columns:
+        columns = math.ceil(len(devices) / height)
+        cell = (width + 2) // columns - 2
+        return _in_columns([_device(each, planned, digits, cell) for each in devices], columns, cell)
+    nodes = _nodes(devices)
+    if len(devices) > MOST_IN_COLUMNS and len(nodes) <= height * most_columns:
+        columns = math.ceil(len(nodes) / height)
+        cell = (width + 2) // columns - 2
+        return _in_columns([_node(name, members, cell) for name, members in nodes], columns, cell)
+    cell = (width + 2) // most_columns - 2
+    fullest = sorted(devices, key=_fullness, reverse=True)[: height * most_columns - 1]
+    rest: Line = [(f"and {len(devices) - len(fullest)} with less in use", "dim")]
+    return _in_columns(
+        [*(_device(each, planned, digits, cell) for each in fullest), rest], most_columns, cell
+    )
+
+
+def host_figures(devices: Sequence[Device]) -> Line:
+    caches = [each.kv_cache_used for each in devices if each.kv_cache_used is not None]
+    fullest = max(devices, key=lambda each: each.host_used_bytes or 0)
+    ram = format_bytes(fullest.host_used_bytes)
+    if fullest.host_total_bytes:
+        ram += f" of {format_bytes(fullest.host_total_bytes)}"
+    return joined(
+        [
+            [("KV cache ", "dim"), (format_share(max(caches)), "")] if caches else [],
+            [("host RAM ", "dim"), (ram, "")] if fullest.host_used_bytes else [],
+        ]
+    )
+
+
+def memory_history(devices: Sequence[Device], width: int, height: int) -> list[Line]:
+    """The fullest device's newest reports, up to its peak."""
+    device = max(devices, key=_fullness)
+    reports = list(device.history)[-width:]
+    eighths = [round(each / max(1, device.peak_bytes) * height * 8) for each in reports]
+    rows = ("".join(f" {LEVELS}"[max(0, min(8, each - 8 * y))] for each in eighths) for y in range(height))
+    return [[(row, "shadow")] for row in reversed(list(rows))]
+
+
+def _in_columns(cells: list[Line], columns: int, width: int) -> list[Line]:
+    rows = math.ceil(len(cells) / columns)
+    return side_by_side([cells[start : start + rows] for start in range(0, len(cells), rows)], width)
+
+
+def _nodes(devices: Sequence[Device]) -> list[tuple[str, Sequence[Device]]]:
+    """Eight devices to a row at most."""
+    hosts: dict[str, list[Device]] = {}
+    for device in devices:
+        hosts.setdefault(device.host, []).append(device)
+    return [
+        (host, each[start : start + 8]) for host, each in hosts.items() for start in range(0, len(each), 8)
+    ]
+
+
+def _fullness(device: Device) -> float:
+    return device.used_bytes / device.total_bytes if device.total_bytes > 0 else 0.0
+
+
+def _gib(size: float) -> str:
+    return f"{size / GIB:.1f}" if size < 9.95 * GIB else f"{size / GIB:.0f}"
+
+
+def _figures(device: Device, peak: float, use: float | None, roomy: bool) -> Line:
+    tight = peak > 0.97 * device.total_bytes > 0
+    return [
+        (f" {_gib(device.used_bytes):>3}", ""),
+        (f"/{_gib(device.total_bytes):<3}", "dim"),
+        (" peak " if roomy else "↑", "dim"),
+        (f"{_gib(peak):<3}", "warn" if tight else ""),
+        ("▲" if tight else " ", "warn"),
+        (f"{NOTHING if use is None else f'{use:.0%}':>4}", ""),
+        (" busy" if roomy else "", "dim"),
+    ]
+
+
+def _device(device: Device, planned: float | None, digits: int, width: int) -> Line:
+    figures = _figures(device, device.peak_bytes, device.utilization, width >= 56)
+    room = width - digits - 1 - width_of(figures)
+    bar = memory_bar(device.used_bytes, device.peak_bytes, planned, device.total_bytes, room, "teal")
+    return [(f"{device.rank:>{digits}} ", "dim"), *bar, *figures]
+
+
+def _node(name: str, devices: Sequence[Device], width: int) -> Line:
+    """A column for each device, then the fullest one's memory, the highest peak and the least use."""
+    uses = [each.utilization for each in devices if each.utilization is not None]
+    peak = max(each.peak_bytes for each in devices)
+    figures = _figures(max(devices, key=_fullness), peak, min(uses, default=None), width >= 56)
+    columns = "".join(LEVELS[max(0, min(6, round(_fullness(each) * 6)))] for each in devices)
+    room = min(20, width - width_of(figures) - 9)
+    # Nodes' names tend to differ at the end.
+    label = name if len(name) <= room else "…" + name[len(name) - room + 1 :]
+    return [*fit([(label, "dim")], room + 1), (f"{columns:<8}", "teal"), *figures]

@@ -1,0 +1,124 @@
+"""The home screen's rows, and what it says about the one under the cursor."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING
+
+from rltui.console.text import format_age, format_duration, format_number
+from rltui.drawing.bars import sparkline
+from rltui.drawing.chart import Curve, draw_chart
+from rltui.drawing.lines import SEVERITY, Line, fit, flow, wrap
+from rltui.drawing.status import PHASES, identity, status_line
+from rltui.state.catalogue import Fit, made_for
+from rltui.state.listing import Listed
+from rltui_engine.config.schema import Config
+from rltui_engine.config.writing import differences, format_value
+
+if TYPE_CHECKING:
+    from rltui_engine.preflight.presets import Preset
+
+_FIT = {**SEVERITY, "ok": ("✓", "good"), "error": ("✗", "dim")}
+
+
+def fit_line(verdict: Fit | None) -> Line:
+    if verdict is None:
+        return [("…", "faint")]
+    glyph, ink = _FIT[verdict.severity]
+    return [(f"{glyph} {verdict.word}", ink)]
+
+
+def preset_row(preset: Preset, verdict: Fit | None, name_width: int, width: int) -> Line:
+    hardware = made_for(preset)
+    needs = (
+        f"{hardware.gpu_count} GPU{'s' * (hardware.gpu_count > 1)}" if hardware and hardware.gpus else "any"
+    )
+    ink = "dim" if verdict and verdict.severity == "error" else ""
+    return [
+        *fit([(preset.name, ink)], min(name_width, width - 20) + 1),
+        (f"{needs if hardware else 'yours':<7}", "dim"),
+        *fit(fit_line(verdict), 12),
+        (preset.description if width > 60 else "", "dim"),
+    ]
+
+
+def run_row(row: Listed, marked: bool, host_width: int, now: float, width: int) -> Line:
+    run = row.run
+    host = fit([(row.host, "dim")], host_width + 1) if host_width else []
+    age = [(f"{format_age(now - run.updated).removesuffix(' ago'):>5}" if run.updated else "", "dim")]
+    room = width - 32 - (host_width + 1 if host_width else 0) - 5
+    spark = max(5, min(20, room - 26))
+    return [
+        *fit([("◆ " * marked, "warn"), (run.name, "bold" if marked else "")], room - spark - 1),
+        (" ", ""),
+        *fit(status_line(row.status), 12),
+        *host,
+        *fit(
+            [(f"{run.step}", ""), (f"/{run.total_steps}" if run.total_steps else "", "dim")], 11, right=True
+        ),
+        ("  ", ""),
+        *fit([(sparkline(run.rewards, spark), "dim" if row.is_offline else "accent")], spark),
+        (f"{format_number(run.reward):>7}", ""),
+        *age,
+    ]
+
+
+def about_preset(preset: Preset, verdict: Fit | None, width: int) -> list[Line]:
+    config, hardware = preset.draft.config, made_for(preset)
+    trains = preset.purpose == "train"
+    lines = wrap(preset.description, width) if preset.description else []
+    parts = identity(
+        config.algorithm.advantage * trains, config.model.name or "", config.data.train or config.data.eval
+    )
+    lines += flow(
+        [*parts, *([[(f"made for {hardware.label}", "dim")]] if hardware and hardware.gpus else [])], width
+    )
+    if verdict:
+        glyph, ink = _FIT[verdict.severity]
+        lines += wrap(verdict.why, width, "dim", lead=(f"{glyph} ", ink))
+    return lines
+
+
+def about_run(row: Listed, problem: str, width: int) -> list[Line]:
+    run = row.run
+    lines = flow(identity(run.algorithm, run.model, run.data), width)
+    progress: list[Line] = []
+    if row.status == "running":
+        progress.append([(PHASES.get(run.phase or "", run.phase or "starting"), "accent")])
+        progress += [[(f"about {format_duration(run.seconds_left)} left", "")]] if run.seconds_left else []
+    if run.eval_reward is not None:
+        progress.append([("eval ", "dim"), (format_number(run.eval_reward), "orange")])
+    lines += flow([*progress, *([(each, "")] for each in run.overrides)], width)
+    if row.is_offline:
+        lines[:0] = wrap(problem or f"Asking {row.host}…", width, lead=("? ", "warn"))
+    elif run.message:
+        fix = (
+            wrap(f"resumes with {shlex.join(run.fix)}", width, "bold", ("r ", "accent bold"))
+            if run.fix
+            else []
+        )
+        lines[:0] = [*fix, *wrap(run.message, width, lead=("✗ ", "bad"))]
+    return lines
+
+
+def reward_preview(row: Listed, width: int, height: int) -> list[Line]:
+    rewards, last = row.run.rewards, row.run.step
+    steps = [round((index + 1) * last / len(rewards)) for index in range(len(rewards))]
+    return draw_chart(
+        [Curve(steps, rewards, "accent")], (0, last), width, height, empty="No step is done yet."
+    )
+
+
+def preset_settings(preset: Preset, width: int, height: int) -> list[Line]:
+    """What the preset sets."""
+    values = differences(preset.draft.config, Config())
+    values.pop("description", None)
+    label_width = max(map(len, values), default=0) + 2
+    rows: list[Line] = [
+        [(f"{key:<{label_width}}", "dim"), (format_value(value), "")] for key, value in values.items()
+    ]
+    return (
+        rows
+        if len(rows) <= height
+        else [*rows[: height - 1], [(f"and {len(rows) - height + 1} more; e shows all", "faint")]]
+    )

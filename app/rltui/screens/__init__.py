@@ -1,0 +1,1 @@
+"""Textual screens. They draw state and decide nothing."""

@@ -1,0 +1,102 @@
+"""Several runs' curves on one chart, and the settings in which they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.widget import Widget
+
+from rltui.console.text import plural
+from rltui.drawing.chart import Curve, draw_chart
+from rltui.drawing.comparison import comparison_table, mark_of
+from rltui.drawing.lines import Line, joined, spread, wrap
+from rltui.drawing.status import crumbs
+from rltui.hosts.base import Host
+from rltui.screens.charted import CHART_KEYS, LOG_IN, MAXIMIZE, ChartedPage
+from rltui.screens.page import BACK, HELP
+from rltui.state.comparing import differing_settings, label_of
+from rltui.state.metrics import EVAL, REWARD, metric_names, series_of
+from rltui.state.viewport import SMOOTHING
+from rltui.state.watching import Watch
+from rltui.widgets.chart import Chart, cursor_note, view_note
+from rltui.widgets.key_bar import key
+from rltui.widgets.panel import Picture
+from rltui.widgets.rows import Pager, Rows
+
+
+class Compare(ChartedPage):
+    AUTO_FOCUS = "#names"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        LOG_IN,
+        key("down", "metric(1)", "metric", "Choose the metric", shown_as="↑↓"),
+        key("up", "metric(-1)", "", ""),
+        *CHART_KEYS,
+        MAXIMIZE,
+        BACK,
+        HELP,
+        key("q", "app.quit", "quit", "Quit; runs go on"),
+    ]
+
+    def __init__(self, runs: Sequence[tuple[Host, str]]) -> None:
+        super().__init__([Watch(host, run, with_samples=False) for host, run in runs])
+        self.view.smoothing = "medium"  # raw curves hide one another
+        self.names: Rows[str] = Rows(self._name, "names")
+        self.table = Pager(self._table, "table")
+
+    def header(self, width: int) -> Line:
+        return spread(crumbs("compare"), [(plural(len(self.watches), "run"), "dim")], width)
+
+    def body(self) -> Iterable[Widget]:
+        return Horizontal(self.names, Chart(self._chart, "curves", self.view, self._inputs)), self.table
+
+    def redraw(self) -> None:
+        self.names.show(metric_names(watch.state for watch in self.watches), [("Metrics", "bold")])
+        super().redraw()
+
+    def on_rows_moved(self) -> None:
+        self.redraw()
+
+    def action_metric(self, by: int) -> None:
+        self.names.action_move(by)
+
+    def action_maximize(self) -> None:
+        if self.focused is self.names:
+            self.set_focus(self.query_one(Chart))
+        super().action_maximize()
+
+    def _inputs(self) -> tuple[object, ...]:
+        return self.names.current, *(
+            (each.state.step, each.state.eval_time, each.loaded) for each in self.watches
+        )
+
+    def _name(self, name: str, width: int) -> Line:
+        section, slash, rest = name.rpartition("/")
+        return [(section + slash, "dim"), (rest, "")]
+
+    def _chart(self, width: int, height: int) -> Picture:
+        name, view = self.names.current or REWARD, self.view
+        curves = []
+        for index, watch in enumerate(self.watches):
+            series, (mark, ink) = series_of(watch.state, name), mark_of(index)
+            curves.append(Curve(series.steps, series.values, ink, label=mark))
+        smoothing = 0 if name.startswith(EVAL) else SMOOTHING[view.smoothing]
+        empty = "No values yet." if all(watch.loaded for watch in self.watches) else "Reading the runs…"
+        lines = draw_chart(curves, view.window, width, height, smoothing, view.cursor, empty)
+        return Picture(lines, joined([[(name, "bold")], cursor_note(view)]), view_note(view))
+
+    def _table(self, width: int) -> Picture:
+        settings = differing_settings(self.watches)
+        lines = comparison_table(
+            self.watches, settings, self.names.current or REWARD, self.view.cursor, width
+        )
+        for watch in self.watches:
+            lines += wrap(f"{label_of(watch)}: {watch.problem}", width, "warn") if watch.problem else []
+        count = len(settings)
+        differ = (
+            f"{plural(count, 'setting')} differ{'s' * (count == 1)}" if count else "the settings are the same"
+        )
+        known = all(watch.details.config for watch in self.watches)
+        return Picture(lines, joined([[("Runs", "bold")], [(differ if known or count else "", "dim")]]))

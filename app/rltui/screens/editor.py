@@ -1,0 +1,328 @@
+"""Settings as a form, checked on every keystroke."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+from textual import events
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widget import Widget
+from textual.widgets import Input
+
+from rltui.console.text import plural
+from rltui.drawing import settings
+from rltui.drawing.lines import Line, joined, spread, wrap
+from rltui.drawing.plan import command_rows
+from rltui.drawing.status import crumbs
+from rltui.hosts.base import LoginNeeded
+from rltui.screens import editor_dialogs, run_actions
+from rltui.screens.dialogs import Reader
+from rltui.screens.page import HELP, Page
+from rltui.screens.targets import ask_for_target
+from rltui.state.checking import LiveCheck
+from rltui.state.editing import Editing, choices_of
+from rltui.state.external_editor import edit_externally, editor_command
+from rltui.state.form import Form, describe_section
+from rltui.widgets.check_panels import CheckPanels, preview_lines
+from rltui.widgets.form_view import FormView
+from rltui.widgets.key_bar import key
+from rltui.widgets.panel import Panel, Picture
+from rltui.widgets.rows import Rows
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import SETTINGS, Purpose
+from rltui_engine.findings import Refusal
+from rltui_engine.preflight.hardware import Hardware
+
+
+class Editor(Page):
+    AUTO_FOCUS = "#settings"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("ctrl+r", "launch", "launch", "Launch; errors block it, warnings don't", priority=True),
+        key("ctrl+g", "fix", "fix", "Apply the fix", priority=True),
+        key("ctrl+n", "next_finding", "next finding", "Go to the next setting with a finding", priority=True),
+        key("enter", "enter", "edit", "Edit this value or open this section; or just type"),
+        key("left", "choose(-1)", "", "Step through a setting's choices", shown_as="←→"),
+        key("right", "choose(1)", "", ""),
+        key("delete,backspace", "reset", "", "Put this value back as it was"),
+        key("slash,ctrl+f", "search", "search", "Search all settings"),
+        key("ctrl+t", "toggle_all", "all", "Show all settings, or the common ones"),
+        key("ctrl+z", "undo", "undo", "Undo", priority=True),
+        key("ctrl+y", "redo", "", "Redo", priority=True),
+        key("ctrl+s", "save", "save", "Save as a preset", priority=True),
+        key("ctrl+o", "external", "$EDITOR", "Edit as YAML in $EDITOR", priority=True),
+        key("ctrl+w", "hardware", "hardware", "Plan for other hardware"),
+        key("ctrl+e", "target", "target", "Choose the machine to check and launch on"),
+        key("ctrl+k", "preview", "prompts", "Read the first prompts as the model sees them"),
+        key("ctrl+l", "command", "", "Show and copy the command line"),
+        key("f5", "recheck", "", "Check again, after a file has changed or to log in"),
+        key("up", "move(-1)", "", ""),
+        key("down", "move(1)", "", ""),
+        key("ctrl+q", "leave(True)", "", "Quit", priority=True),
+        HELP,
+        key("escape", "back", "back", "Go back"),
+    ]
+    LEGEND: ClassVar[list[Line]] = [
+        [
+            ("      • ", "accent"),
+            (" changed    ", "dim"),
+            ("auto → 4", "teal"),
+            (" what auto comes to", "dim"),
+        ],
+    ]
+
+    def __init__(self, draft: Draft, hardware: Hardware | None = None, clone_of: str = "") -> None:
+        super().__init__()
+        self.editing = Editing(draft, draft.config if clone_of else None)
+        self.clone_of, self.planned = clone_of, hardware
+        data = draft.config.data
+        self.purpose: Purpose = "generate" if data.eval and not data.train else "train"
+        self.form = Form()
+        self.view = FormView(self._row)
+        self.search = Input(placeholder="search all settings", id="search", compact=True, classes="-hidden")
+        self.panels = CheckPanels(self, self.editing, self._checked)
+
+    @property
+    def check(self) -> LiveCheck:
+        return self.panels.check
+
+    @property
+    def row(self) -> str:
+        return self.view.rows.current or ""
+
+    def header(self, width: int) -> Line:
+        count, hardware = len(self.editing.changes), self.check.report.hardware
+        name = f"a copy of {self.clone_of}" if self.clone_of else self.editing.source
+        where = [("planning for ", "warn")] if self.planned else [(f"{self.check.host.name} ", "bold")]
+        machine = [*where, (hardware.label if hardware else "", "warn" if self.planned else "dim")]
+        return spread(
+            crumbs(name), joined([[(plural(count, "change"), "accent")] * bool(count), machine]), width
+        )
+
+    def body(self) -> Iterable[Widget]:
+        self._start_check()
+        left = Vertical(self.view, self.search, Panel(self._help, "help"), self.panels.compact())
+        return [Horizontal(left, self.panels.side(), id="panes")]
+
+    def on_mount(self) -> None:
+        self.changed()
+        self.view.rows.move_to(1)
+
+    def _start_check(self) -> None:
+        self.panels.check = LiveCheck(self.app.target, self.planned, self.purpose)
+
+    def changed(self) -> None:
+        """A path that is half typed is not worth fetching or uploading."""
+        typing = self.view.typing
+        self.panels.recheck(gather=not (typing and SETTINGS[typing].kind == "text"))
+
+    def _checked(self) -> None:
+        flagged = [key for each in self.check.report.findings if each.severity != "note" for key in each.keys]
+        rows = self.form.rows([*self.editing.changes, *flagged])
+        shown = (
+            f"matching {self.form.search}" if self.form.search else "all" if self.form.shows_all else "common"
+        )
+        self.view.rows.empty = "No setting matches."
+        self.view.show(rows, joined([[("Settings", "bold")], [(shown, "dim")]]))
+        self.redraw()
+
+    def _row(self, row: str, width: int) -> Line:
+        if row in SETTINGS:
+            return settings.setting_row(row, self.editing, self.check, width)
+        return settings.heading_row(row, self.form, width)
+
+    def _help(self, width: int, height: int) -> Picture:
+        if self.row in SETTINGS:
+            lines = settings.setting_help(self.row, self.check, width)
+            return Picture(lines, [(self.row, "bold")], settings.setting_facts(self.row))
+        return Picture(wrap(describe_section(self.row), width) if self.row else [], [(self.row, "bold")])
+
+    # Typing
+
+    async def take_key(self, event: events.Key) -> bool:
+        starts_typing = event.is_printable and event.character not in ("/", "?", " ")
+        if starts_typing and self.focused is self.view.rows and self.row in SETTINGS:
+            if choices_of(SETTINGS[self.row]):
+                self._edit(lambda: self.editing.choose_by_letter(self.row, event.character or ""))
+                return True
+            self.view.open_field(self.row, "")
+        return await super().take_key(event)
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self.focused is self.view.rows and self.row in SETTINGS:
+            self._edit(lambda: self.editing.apply([f"{self.row}={event.text.strip()}"]))
+
+    def text_changed(self, box: Input) -> None:
+        if box is self.search and box.value != self.form.search:
+            self.form.search = box.value
+            self._checked()
+            self.view.rows.select(self.form.best_match())
+        elif box is self.view.field and self.view.typing and self.view.is_changed():
+            self.editing.type(self.view.typing, box.value)
+            self.changed()
+
+    def _end_typing(self) -> None:
+        self.search.add_class("-hidden")
+        if self.focused is self.search:
+            self.set_focus(self.view.rows)
+        if self.view.typing:
+            self.view.close_field()
+            self.editing.end_typing()
+            self.changed()
+
+    def _edit(self, change: Callable[[], object]) -> None:
+        self._end_typing()
+        change()
+        self.changed()
+
+    def on_descendant_focus(self) -> None:
+        if not isinstance(self.focused, Input):
+            self._end_typing()
+
+    def on_rows_moved(self) -> None:
+        self.redraw()
+
+    def on_rows_chosen(self, event: Rows.Chosen) -> None:
+        self.action_enter()
+
+    def action_enter(self) -> None:
+        row = self.row
+        if isinstance(self.focused, Input):
+            self._end_typing()
+        elif row not in SETTINGS:
+            self._edit(lambda: self.form.toggle(row))
+        elif choices_of(SETTINGS[row]):
+            self.action_choose(1)
+        elif self.editing.text(row).isprintable():
+            self.view.open_field(row, self.editing.text(row))
+        else:
+            self.say("This value has several lines. Edit it with ^o, or type over it.")
+
+    def action_move(self, by: int) -> None:
+        self._end_typing()
+        self.view.rows.action_move(by)
+
+    def action_choose(self, by: int) -> None:
+        if self.row in SETTINGS:
+            self._edit(lambda: self.editing.step_choice(self.row, by))
+        elif (self.row in self.form.opened) != (by > 0):
+            self.action_enter()
+
+    def action_back(self) -> None:
+        if self.view.typing:
+            self.editing.cancel_typing()
+            self._end_typing()
+        elif self.form.search or self.focused is self.search:
+            self.form.pinned.add(self.row)
+            self.form.search = ""
+            self._edit(lambda: None)
+        else:
+            self.action_leave(False)
+
+    # Commands
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "next_finding":
+            return any(key in SETTINGS for each in self.check.report.findings for key in each.keys)
+        return not self.check.report.ok if action == "fix" else True
+
+    def action_reset(self) -> None:
+        if self.row in SETTINGS:
+            self._edit(lambda: self.editing.reset(self.row))
+
+    def action_undo(self) -> None:
+        self._edit(lambda: self.editing.undo() or self.say("There is nothing to undo."))
+
+    def action_redo(self) -> None:
+        self._edit(lambda: self.editing.redo() or self.say("There is nothing to redo."))
+
+    def action_toggle_all(self) -> None:
+        self._edit(self.form.toggle_all)
+
+    def action_search(self) -> None:
+        self._end_typing()
+        self.search.value = ""
+        self.search.remove_class("-hidden")
+        self.set_focus(self.search)
+
+    def action_next_finding(self) -> None:
+        self._end_typing()
+        if found := self.check.next_key(self.row):
+            self.form.search = ""
+            self.form.pinned.add(found)
+            self._checked()
+            self.view.rows.select(found)
+
+    def action_fix(self) -> None:
+        def found(fix: list[str] | None) -> None:
+            if fix:
+                self._edit(lambda: self.editing.apply(fix))
+            else:
+                self.say(
+                    "No fix passes the whole check. ^n goes to the setting, and del resets it.", "warning"
+                )
+
+        self._end_typing()
+        self.panels.when_fix_is_known(found)
+
+    def action_launch(self) -> None:
+        self._end_typing()
+        if self.purpose == "generate":
+            self.say(
+                "This config has no training data. ^l gives the `rltui generate` command for it.", "warning"
+            )
+        elif self.planned:
+            self._plan_for(None)
+            self.say(f"That was a plan. This is the check on {self.app.target.name}; ^r launches there.")
+        elif self.check.blocks_launch:
+            self.say(f"Not launched: {plural(self.check.count('error'), 'error')} to mend first.", "warning")
+            self.action_next_finding()
+        else:
+            run_actions.launch(self, self.editing.draft, self.editing.mark_kept, self._refused)
+
+    def _refused(self, refusal: Refusal) -> None:
+        self.say(refusal.findings[0].message, "error")
+        self.action_recheck()
+
+    def action_recheck(self) -> None:
+        if isinstance(self.check.problem, LoginNeeded):
+            self.log_in(self.check.host)
+        self._edit(self.check.forget_facts)
+
+    def _plan_for(self, hardware: Hardware | None) -> None:
+        self.planned = hardware
+        self._edit(self._start_check)
+
+    def action_hardware(self) -> None:
+        editor_dialogs.ask_for_hardware(self, self._plan_for)
+
+    def action_target(self) -> None:
+        ask_for_target(self, lambda: self._plan_for(None))
+
+    def action_save(self) -> None:
+        self._end_typing()
+        editor_dialogs.ask_to_save(self, self.editing, self._saved)
+
+    def _saved(self) -> None:
+        self.clone_of = ""
+        self.changed()
+
+    def action_external(self) -> None:
+        self._edit(lambda: self.with_terminal(lambda: edit_externally(self.editing, editor_command())))
+
+    def action_preview(self) -> None:
+        self.app.push_screen(
+            Reader("Prompts, as the model sees them", lambda w: preview_lines(self.check, w, 3))
+        )
+
+    def action_command(self) -> None:
+        words = self.panels.command()
+        self.app.copy_to_clipboard(" ".join(words))
+        self.app.push_screen(
+            Reader("Copied, if the terminal allows it", lambda width: command_rows(words, width))
+        )
+
+    def action_leave(self, quitting: bool) -> None:
+        self._end_typing()
+        editor_dialogs.ask_to_leave(self, self.editing, self.app.exit if quitting else self.app.go_back)

@@ -1,0 +1,77 @@
+"""The editor's questions: a preset's name, other hardware, and changes that would be lost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import PurePath
+
+from rltui.screens.dialogs import Option, Prompt, Question
+from rltui.screens.page import Page
+from rltui.state.editing import Editing
+from rltui.state.saving import preset_path, save_preset
+from rltui_engine.config.presets import user_presets_folder
+from rltui_engine.findings import Refusal
+from rltui_engine.preflight.hardware import CARDS, Hardware, parse_hardware
+
+TARGET = "target"
+_USUAL = ("1xRTX4090", "1xH100-80G", "2xH100-80G", "8xA100-80G", "8xH100-80G", "2x8xH100-80G", "cpu")
+
+
+def ask_for_hardware(page: Page, chosen: Callable[[Hardware | None], None]) -> None:
+    def answered(spec: str | None) -> None:
+        try:
+            if spec:
+                chosen(None if spec == TARGET else parse_hardware(spec))
+        except Refusal as refusal:
+            page.say(refusal, "error")
+
+    specs = dict.fromkeys((*_USUAL, *(f"{count}x{card}" for count in (1, 2, 4, 8) for card in CARDS)))
+    options = [Option(TARGET, f"what {page.app.target.name} really has"), *map(Option, specs)]
+    message = "A machine that isn't here, as GPUSxCARD or NODESxGPUSxCARD."
+    page.app.push_screen(Prompt("Plan for other hardware", message, options), answered)
+
+
+def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> None:
+    def write(name: str) -> None:
+        try:
+            path = save_preset(name, editing.draft, editing.source)
+        except Refusal as refusal:
+            return page.say(refusal, "error")
+        editing.saved_as(name)
+        page.say(f"Saved as {path}")
+        return saved()
+
+    def named(name: str | None) -> None:
+        try:
+            if name and preset_path(name).exists() and name != editing.source:
+                question = Question(
+                    f"Replace {name}?", "You have a preset of that name.", [Option("Replace", key="y")]
+                )
+                page.app.push_screen(question, lambda answer: write(name) if answer else None)
+            elif name:
+                write(name)
+        except Refusal as refusal:
+            page.say(refusal, "error")
+
+    own = (user_presets_folder() / f"{editing.source}.yaml").is_file()
+    suggestion = editing.source if own else f"my-{PurePath(editing.source).stem}"
+    page.app.push_screen(
+        Prompt("Save as a preset", "Its name. Only the differences are written.", value=suggestion), named
+    )
+
+
+def ask_to_leave(page: Page, editing: Editing, leave: Callable[[], None]) -> None:
+    save, discard = Option("Save as a preset", key="s"), Option("Discard", key="d")
+
+    def answered(answer: str | None) -> None:
+        if answer == save.value:
+            ask_to_save(page, editing, leave)
+        elif answer == discard.value:
+            leave()
+
+    if editing.has_unsaved_changes:
+        page.app.push_screen(
+            Question("Leave the editor?", "Your changes are in no preset or run.", [save, discard]), answered
+        )
+    else:
+        leave()

@@ -1,0 +1,281 @@
+"""Presets to start from, and the runs of every host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.binding import BindingType
+from textual.containers import Container, Horizontal
+from textual.widget import Widget
+from textual.widgets import Input
+
+from rltui.drawing import home
+from rltui.drawing.lines import Line, joined, spread, wrap
+from rltui.drawing.status import crumbs
+from rltui.hosts.base import LOCAL, LoginNeeded
+from rltui.screens.home_feed import HomeFeed
+from rltui.screens.page import BACK, HELP, Page
+from rltui.state.listing import Listed
+from rltui.widgets.key_bar import key
+from rltui.widgets.panel import Panel, Picture
+from rltui.widgets.rows import Rows
+from rltui_engine.findings import Refusal
+
+if TYPE_CHECKING:
+    from rltui_engine.config.loading import Draft
+    from rltui_engine.preflight.presets import Preset
+
+_PRESET_ACTIONS = ("start", "edit")
+_RUN_ACTIONS = ("open", "clone", "resume", "stop", "delete", "mark", "compare")
+
+
+class Home(Page):
+    AUTO_FOCUS = "#presets"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("l", "log_in", "log in", "Log in to the host, if ssh has a question"),
+        key("enter", "start", "run", "Preset: check it and launch it"),
+        key("e", "edit", "edit", "Preset: edit it first"),
+        key("enter", "open", "open", "Run: open its dashboard"),
+        key("x", "stop", "stop…", "Run: stop it; asks first"),
+        key("r", "resume", "resume", "Run: resume it, with the fix if it failed"),
+        key("e", "clone", "clone", "Run: edit a copy of its settings"),
+        key("space", "mark", "mark", "Run: mark it for comparing"),
+        key("c", "compare", "compare", "Run: compare the marked ones"),
+        key("d,delete", "delete", "delete…", "Run: delete it; asks first"),
+        key("tab,left,right", "other_list", "switch", "Switch between presets and runs"),
+        key("t", "target", "target", "Choose the machine to check and launch on"),
+        key("slash", "search", "filter", "Filter the runs by name, state, host, model or setting"),
+        BACK,
+        HELP,
+        key("q", "app.quit", "quit", "Quit; runs go on"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.feed = HomeFeed(self)
+        self.presets: Rows[Preset] = Rows(self._preset_row, "presets", lambda preset: preset.name)
+        self.runs: Rows[Listed] = Rows(self._run_row, "runs", lambda row: row.identity)
+        self.search = Input(placeholder="filter the runs", id="search", compact=True, classes="-hidden")
+        self._name_width = self._host_width = 0
+
+    @property
+    def preset(self) -> Preset | None:
+        return self.presets.current if self.focused is self.presets else None
+
+    @property
+    def row(self) -> Listed | None:
+        return None if self.focused is self.presets else self.runs.current
+
+    def header(self, width: int) -> Line:
+        name, hardware = self.app.target.name, self.feed.hardware
+        problem = self.feed.listing.problems.get(name)
+        state = (
+            "◌ login needed"
+            if isinstance(problem, LoginNeeded)
+            else "◌ unreachable"
+            if problem
+            else "◌ asking"
+        )
+        label = (hardware.label, "dim") if hardware and not problem else (state, "warn" if problem else "dim")
+        title = [*crumbs(), ("  reinforcement learning for language models", "faint")]
+        return spread(title, joined([[(name, "bold")], [label]]), width)
+
+    def body(self) -> Iterable[Widget]:
+        about = Horizontal(
+            Panel(self._summary, "summary"), Panel(self._preview, "preview", "box wide-only"), id="about"
+        )
+        return Container(self.presets, self.runs, id="lists"), self.search, about
+
+    def on_mount(self) -> None:
+        self.feed.start()
+
+    def on_screen_resume(self) -> None:
+        self.feed.refresh()
+
+    def redraw(self) -> None:
+        presets, listing = self.feed.presets, self.feed.listing
+        rows = listing.rows()
+        self._name_width = max((len(each.name) for each in presets), default=0)
+        self._host_width = min(
+            14, max((max(5, len(each.host)) for each in rows if each.host != LOCAL), default=0)
+        )
+        self.presets.show(presets, [("Start from a preset", "bold")])
+        running = sum(each.status == "running" for each in rows)
+        notes = (
+            (f"matching {listing.search}" * bool(listing.search), "warn"),
+            (f"◆ {len(listing.marked)} marked" * bool(listing.marked), "warn"),
+            (f"{running} running" * bool(running), "accent"),
+        )
+        first_time = "No runs yet. Press enter on quickstart to train a small model." * (
+            LOCAL in listing.answered
+        )
+        self.runs.empty = "No run matches." if listing.search else first_time
+        self.runs.show(
+            rows, joined([[("Runs", "bold")], *([note] for note in notes)]), self._column_names(rows)
+        )
+        super().redraw()
+
+    def _column_names(self, rows: list[Listed]) -> Line:
+        return [("step · reward · last event", "dim")] if rows else []
+
+    def _preset_row(self, preset: Preset, width: int) -> Line:
+        return home.preset_row(preset, self.feed.fits.get(preset.name), self._name_width, width)
+
+    def _run_row(self, row: Listed, width: int) -> Line:
+        return home.run_row(
+            row, row.identity in self.feed.listing.marked, self._host_width, self.app.clock(), width
+        )
+
+    def _summary(self, width: int, height: int) -> Picture:
+        problems = self.feed.listing.problems
+        if row := self.row:
+            return Picture(
+                home.about_run(row, str(problems.get(row.host, "")), width), [(row.run.name, "bold")]
+            )
+        if problem := problems.get(self.app.target.name):
+            return Picture(wrap(str(problem), width), [(self.app.target.name, "warn bold")])
+        if preset := self.preset:
+            return Picture(
+                home.about_preset(preset, self.feed.fits.get(preset.name), width), [(preset.name, "bold")]
+            )
+        return Picture([])
+
+    def _preview(self, width: int, height: int) -> Picture:
+        if row := self.row:
+            return Picture(home.reward_preview(row, width, height), [("reward", "bold")])
+        return Picture(
+            home.preset_settings(self.preset, width, height) if self.preset else [], [("Settings", "bold")]
+        )
+
+    def on_rows_moved(self) -> None:
+        self.redraw()
+
+    def on_rows_chosen(self) -> None:
+        # A stray click must not start a run.
+        self.action_edit() if self.preset else self.action_open()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        row = self.row
+        if action in _PRESET_ACTIONS:
+            return self.preset is not None
+        if action in _RUN_ACTIONS:
+            live = row is not None and row.status == "running"
+            return row is not None and {"stop": live, "resume": not live, "delete": not live}.get(
+                action, True
+            )
+        return self._asking_host() is not None if action == "log_in" else True
+
+    def _asking_host(self) -> str | None:
+        name = self.row.host if self.row else self.app.target.name
+        return name if isinstance(self.feed.listing.problems.get(name), LoginNeeded) else None
+
+    def action_log_in(self) -> None:
+        if name := self._asking_host():
+            self.log_in(self.app.host(name))
+            self.feed.refresh()
+
+    def action_other_list(self) -> None:
+        self.set_focus(self.runs if self.focused is self.presets else self.presets)
+
+    def action_target(self) -> None:
+        from rltui.screens.targets import ask_for_target
+
+        ask_for_target(self, self.feed.refresh)
+
+    def action_search(self) -> None:
+        self.search.remove_class("-hidden")
+        self.set_focus(self.search)
+
+    def text_changed(self, box: Input) -> None:
+        self.feed.listing.search = box.value
+        self.redraw()
+
+    def action_enter(self) -> None:
+        self.set_focus(self.runs)
+        self.search.add_class("-hidden")
+
+    def action_back(self) -> None:
+        listing = self.feed.listing
+        if listing.search or self.focused is self.search:
+            listing.search = self.search.value = ""
+            self.action_enter()
+        else:
+            listing.marked.clear()
+        self.redraw()
+
+    # Presets
+
+    def _draft(self) -> Draft:
+        assert self.preset is not None
+        return replace(self.preset.draft, source=self.preset.name)
+
+    def action_edit(self, draft: Draft | None = None) -> None:
+        from rltui.screens.editor import Editor
+
+        self.app.push_screen(Editor(draft or self._draft()))
+
+    def action_start(self) -> None:
+        """What can't run as it is opens in the editor, which shows why."""
+        from rltui.screens.run_actions import launch
+
+        def refused(refusal: Refusal) -> None:
+            self.say(f"Not launched. {refusal.findings[0].message}", "warning")
+            self.action_edit(draft)
+
+        draft = self._draft()
+        if self.preset and self.feed.may_launch(self.preset):
+            launch(self, draft, lambda: None, refused)
+        else:
+            self.action_edit()
+
+    # Runs
+
+    def action_open(self, row: Listed | None = None) -> None:
+        from rltui.screens.dashboard import Dashboard
+
+        if row := row or self.row:
+            self.app.push_screen(Dashboard(self.app.host(row.host), row.run.name))
+
+    def action_clone(self) -> None:
+        from rltui.screens.run_actions import clone
+
+        if row := self.row:
+            clone(self, self.app.host(row.host), row.run.name)
+
+    def action_resume(self) -> None:
+        from rltui.screens.run_actions import resume_or_extend
+
+        if row := self.row:
+            host = self.app.host(row.host)
+            resume_or_extend(self, host, row.run.name, row.run, row.run.fix, lambda: self.action_open(row))
+
+    def action_stop(self) -> None:
+        from rltui.screens.run_actions import ask_to_stop
+
+        if row := self.row:
+            name = row.run.name
+            ask_to_stop(self, self.app.host(row.host), name, lambda: self.say(f"{name} is stopping."))
+
+    def action_delete(self) -> None:
+        from rltui.screens.run_actions import ask_to_delete, ask_to_forget
+
+        if (row := self.row) and row.is_offline:
+            ask_to_forget(self, row.host, lambda: self.feed.forget(row.host))
+        elif row:
+            ask_to_delete(self, self.app.host(row.host), row.run.name, self.feed.refresh)
+
+    def action_mark(self) -> None:
+        if row := self.row:
+            self.feed.listing.toggle_mark(row)
+            self.runs.action_move(1)
+
+    def action_compare(self) -> None:
+        from rltui.screens.compare import Compare
+
+        runs = self.feed.listing.to_compare(self.row)
+        if len(runs) < 2:
+            self.say("Mark the runs to compare with space, then press c.")
+        else:
+            self.app.push_screen(Compare([(self.app.host(host), name) for host, name in runs]))

@@ -1,0 +1,100 @@
+"""Keeps the home screen's data fresh. Each host has a thread of its own, so none waits for another."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rltui.hosts.base import LOCAL, Host
+from rltui.screens.page import Page
+from rltui.state.catalogue import Fit, planned_fit, rough_fit
+from rltui.state.listing import Listing
+from rltui_engine.findings import Refusal
+from rltui_engine.preflight.presets import Preset, list_presets
+
+if TYPE_CHECKING:
+    from rltui_engine.preflight.hardware import Hardware
+    from rltui_engine.runs.summary import RunSummary
+
+POLL_SECONDS = 2.0
+
+
+class HomeFeed:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self.listing = Listing.remembered()
+        self.presets: list[Preset] = []
+        self.fits: dict[str, Fit] = {}
+        self.hardware: Hardware | None = None
+        self._asking: set[str] = set()
+        self._fitting: object = None  # stands for the newest round of fitting; older ones are dropped
+        self._fitted_to = ""
+
+    def start(self) -> None:
+        self._page.set_interval(POLL_SECONDS, self._poll)
+
+    def refresh(self) -> None:
+        self.presets = list_presets()
+        self._fitting = None
+        if self._fitted_to != self._page.app.target.name:
+            self._fitted_to, self.hardware, self.fits = self._page.app.target.name, None, {}
+        self._poll()
+        self._page.redraw()
+
+    def forget(self, host: str) -> None:
+        self.listing.forget(host)
+        self._page.redraw()
+
+    def may_launch(self, preset: Preset) -> bool:
+        verdict = self.fits.get(preset.name)
+        return preset.purpose == "train" and not (verdict and verdict.severity == "error")
+
+    def _poll(self) -> None:
+        page = self._page
+        if not page.is_active:
+            return
+        for name in {page.app.target.name, *self.listing.by_host} - self._asking:
+            try:
+                host = page.app.host(name)
+            except Refusal as refusal:
+                self.listing.failed(name, refusal)
+                continue
+            self._asking.add(name)
+            page.in_background(host.runs, partial(self._listed, host), partial(self._listed, host))
+
+    def _listed(self, host: Host, result: list[RunSummary] | Refusal) -> None:
+        self._asking.discard(host.name)
+        if isinstance(result, Refusal):
+            self.listing.failed(host.name, result)
+        else:
+            self.listing.take(host.name, result)
+            left_running = self._page.app.left_running
+            for run in result:
+                if (host.name, run.name) in left_running:
+                    left_running[host.name, run.name] = run.status == "running"
+            if host is self._page.app.target and self._fitting is None:
+                self._fitting = turn = object()
+                self._page.in_background(host.hardware, partial(self._fit, turn), self._no_hardware)
+        self._page.redraw()
+
+    def _no_hardware(self, refusal: Refusal) -> None:
+        self._fitting = None
+
+    def _fit(self, turn: object, hardware: Hardware) -> None:
+        if turn is self._fitting:
+            self.hardware = hardware
+            rough = {each.name: rough_fit(each, hardware) for each in self.presets}
+            self.fits |= {name: verdict for name, verdict in rough.items() if verdict}
+            self._plan_next(turn, hardware, [each for each in self.presets if not rough[each.name]])
+
+    def _plan_next(self, turn: object, hardware: Hardware, presets: list[Preset]) -> None:
+        def planned(verdict: Fit) -> None:
+            if turn is self._fitting:
+                self.fits[presets[0].name] = verdict
+                self._plan_next(turn, hardware, presets[1:])
+
+        self._page.redraw()
+        if presets:
+            self._page.in_background(
+                partial(planned_fit, presets[0], hardware, self._fitted_to == LOCAL), planned
+            )

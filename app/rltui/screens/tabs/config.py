@@ -1,0 +1,68 @@
+"""The settings that the run really has, and what it runs on."""
+
+from __future__ import annotations
+
+from textual.app import ComposeResult
+
+from rltui.drawing.lines import Line, wrap
+from rltui.screens.tabs.tab import Tab
+from rltui.state.watching import Details
+from rltui.widgets.panel import Picture
+from rltui.widgets.rows import Pager
+from rltui_engine.config.schema import SETTINGS
+from rltui_engine.config.setting import AUTO
+from rltui_engine.config.writing import format_value
+
+KEY_WIDTH = 32
+
+
+class Settings(Tab):
+    _drawn: object = None
+
+    def compose(self) -> ComposeResult:
+        yield Pager(self._draw, "config")
+
+    def redraw(self) -> None:
+        if self._drawn != (drawn := (id(self.run.details), self.app.theme)):
+            self._drawn = drawn
+            super().redraw()
+
+    def _draw(self, width: int) -> Picture:
+        details = self.run.details
+        return Picture(_about(details, width) + _settings(details, width), [("Config", "bold")])
+
+
+def _entry(name: str, text: str, width: int, ink: str = "") -> list[Line]:
+    return wrap(text, width, ink, lead=(f"  {name:<{KEY_WIDTH}}", "dim"))
+
+
+def _about(details: Details, width: int) -> list[Line]:
+    info = details.info
+    hardware, versions = info.get("hardware"), info.get("versions")
+    facts = {
+        "started from": info.get("source"),
+        "hardware": hardware.get("label") if isinstance(hardware, dict) else None,
+        "libraries": isinstance(versions, dict) and ", ".join(f"{k} {v}" for k, v in versions.items() if v),
+    }
+    lines = [line for name, text in facts.items() if text for line in _entry(name, str(text), width)]
+    return [[("Run", "accent bold")], *lines, []] if lines else []
+
+
+def _settings(details: Details, width: int) -> list[Line]:
+    if details.config is None:
+        return [[("The run's settings can't be read.", "dim")]]
+    asked = details.requested.config if details.requested else details.config
+    parts: dict[str, list[Line]] = {"Chosen": [], "Worked out from auto": [], "Left at their defaults": []}
+    chosen, resolved, defaults = parts.values()
+    for key, value in details.config.flat().items():
+        part = (
+            resolved
+            if asked.get(key) == AUTO != value
+            else defaults
+            if value == SETTINGS[key].default
+            else chosen
+        )
+        part += _entry(key, format_value(value), width)
+    return [
+        line for title, lines in parts.items() if lines for line in ([(title, "accent bold")], *lines, [])
+    ]

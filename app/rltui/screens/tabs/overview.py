@@ -1,0 +1,132 @@
+"""Reward, health, devices, throughput and the newest samples, at a glance."""
+
+from __future__ import annotations
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from rltui.console.text import format_bytes, format_duration, plural
+from rltui.drawing import devices, health
+from rltui.drawing.lines import Line, centred, joined, spread
+from rltui.drawing.samples import group_preview, verdict
+from rltui.screens.tabs.tab import Tab
+from rltui.state.metrics import REWARD, series_of, value_at
+from rltui.widgets.chart import Chart, metric_picture
+from rltui.widgets.panel import FocusPanel, Picture
+from rltui_engine.runs.state import Device
+
+SIDE_WIDTH = 42  # of the health and throughput panels, as in the stylesheet
+_WAITING = "After the first step."
+_STARTING = {
+    "starting": "Starting Ray and the workers, and reading the data…",
+    "loading": "Loading the model; the first time, that includes its download…",
+    "eval": "Evaluating the model before training…",
+}
+
+
+class Overview(Tab):
+    HAS_CHART = True
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="upper"):
+            yield Chart(self._reward, "reward", self.view, lambda: (self.steps_seen(), self._no_reward()))
+            yield FocusPanel(self._health, "health", "box wide-only", self.steps_seen)
+        with Horizontal(id="middle"):
+            yield FocusPanel(self._devices, "devices")
+            yield FocusPanel(self._throughput, "throughput", "box wide-only", self.steps_seen)
+        yield FocusPanel(self._figures, "figures", "box narrow-only", self.steps_seen)
+        yield FocusPanel(self._latest, "latest", "box tall-only", self._latest_inputs)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def redraw(self) -> None:
+        wide, tall = self.screen.has_class("-wide"), self.screen.has_class("-tall")
+        wanted = devices.rows_wanted(self._ranked(), self.size.width - 4 - SIDE_WIDTH * wide)
+        height = 2 + max(5 if wide else 1, min(wanted, 8 if tall else 4))
+        middle = self.query_one("#middle")
+        if middle.styles.height is None or middle.styles.height.value != height:
+            middle.styles.height = height
+        super().redraw()
+
+    def _ranked(self) -> list[Device]:
+        return [device for _, device in sorted(self.run.state.devices.items())]
+
+    def _no_reward(self) -> str:
+        state = self.run.state
+        if not self.run.loaded or state.step:
+            return (
+                ""
+                if self.run.problem
+                else "No reward was recorded."
+                if self.run.loaded
+                else "Reading the run…"
+            )
+        if state.finished:
+            return "The run ended before its first step."
+        return _STARTING.get(state.phase.name if state.phase else "starting", "The first step is under way…")
+
+    def _reward(self, width: int, height: int) -> Picture:
+        return metric_picture(self.run.state, REWARD, self.view, width, height, self._no_reward())
+
+    def _alert_count(self) -> Line:
+        alerts = self.run.state.alerts
+        if alerts:
+            return [(f"▲ {plural(len(alerts), 'alert')}", "warn"), (" · a shows all", "dim")]
+        return [("✓ no alerts", "dim")] if self.run.state.step else []
+
+    def _health(self, width: int, height: int) -> Picture:
+        state = self.run.state
+        rows, alerts = (
+            health.health_rows(state, self.view.cursor, width),
+            health.alert_rows(state.alerts, width),
+        )
+        lines = [*rows[: max(1, height - 3)], [], *alerts] if alerts else rows
+        return Picture(lines or centred(_WAITING, width, height), [("Health", "bold")], self._alert_count())
+
+    def _devices(self, width: int, height: int) -> Picture:
+        ranked, planned = self._ranked(), self.run.details.planned_bytes
+        if not ranked:
+            waiting = "Waiting for the workers…" if self.run.is_live else "No worker reported."
+            return Picture(centred(waiting if self.run.loaded else "", width, height), [("Memory", "bold")])
+        lines = devices.draw_devices(ranked, planned, width, height)
+        if (spare := min(8, height - len(lines) - 1)) >= 1:
+            history = devices.memory_history(ranked, width - 2, spare)
+            scale = [
+                (f"newest reports, 0 to {format_bytes(max(each.peak_bytes for each in ranked))}", "faint")
+            ]
+            lines += [spread([], scale, width), *([("  ", ""), *row] for row in history)]
+        name = ranked[0].name.removeprefix("NVIDIA ")
+        title = joined([[("Memory", "bold"), (" GiB", "dim")], [(f"{len(ranked)} × {name}", "dim")]])
+        plan: Line = [("┃", "warn"), (" planned ", "dim"), (format_bytes(planned), "")] if planned else []
+        return Picture(lines, title, joined([plan, devices.host_figures(ranked)]))
+
+    def _pace(self, title: str) -> Line:
+        seconds = value_at(series_of(self.run.state, "time/step"), self.view.cursor)
+        pace = [] if seconds is None else [(format_duration(seconds), ""), (" a step", "dim")]
+        return joined([[(title, "bold")], pace])
+
+    def _throughput(self, width: int, height: int) -> Picture:
+        state = self.run.state
+        rows = health.throughput_rows(state, self.view.cursor, width) if state.step else []
+        return Picture(rows or centred(_WAITING, width, height), self._pace("Throughput"))
+
+    def _figures(self, width: int, height: int) -> Picture:
+        state = self.run.state
+        rows = health.figure_rows(state, self.view.cursor, width) if state.step else []
+        if state.alerts:
+            rows = rows[: max(2, height - 2)] + health.alert_rows(state.alerts, width)
+        return Picture(
+            rows or centred(_WAITING, width, height), self._pace("Throughput and health"), self._alert_count()
+        )
+
+    def _latest_inputs(self) -> tuple[object, ...]:
+        return self.run.latest, self.run.state.eval_time, len(self.run.state.checkpoints)
+
+    def _latest(self, width: int, height: int) -> Picture:
+        step, group = self.run.latest
+        note = health.milestones(self.run.state)
+        if group is None:
+            return Picture(centred(_WAITING, width, height), [("Latest group", "bold")], note)
+        title = joined([[("Latest group", "bold")], [(f"step {step:,}", "dim")], [(verdict(group), "")]])
+        return Picture(group_preview(group, width, height), title, note)

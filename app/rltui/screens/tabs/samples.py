@@ -1,0 +1,150 @@
+"""Any step's responses, grouped by prompt."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+
+from rltui.console.text import format_number, plural
+from rltui.drawing import samples
+from rltui.drawing.lines import joined
+from rltui.screens.dialogs import Prompt
+from rltui.screens.tabs.tab import Tab
+from rltui.state.metrics import REWARD, series_of
+from rltui.state.samples import Group, Response, neighbour, read_groups
+from rltui.widgets.key_bar import key
+from rltui.widgets.panel import Picture
+from rltui.widgets.rows import Pager, Rows
+from rltui_engine.findings import Refusal
+
+
+class Samples(Tab):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("left", "step(-1)", "step", "Show the step before or after", shown_as="←→"),
+        key("right", "step(1)", "", ""),
+        key("shift+left", "step(-10)", "", "Go ten steps at a time", shown_as="⇧←→"),
+        key("shift+right", "step(10)", "", ""),
+        key("g", "go_to", "go to step", "Go to a step by its number"),
+        key("f", "follow", "follow", "Follow the newest step"),
+        key("enter", "screen.focus_next", "", ""),
+    ]
+
+    _shown: tuple[int, int | None] | None = None  # the step, and the driver that made it
+    _fetching = False
+    _group: Group | None = None
+
+    def compose(self) -> ComposeResult:
+        self.groups: Rows[Group] = Rows(samples.group_row, "groups")
+        self.responses: Rows[Response] = Rows(samples.response_row, "responses")
+        self.groups.empty = "After the first step."
+        with Horizontal(id="sample-lists"):
+            yield self.groups
+            yield self.responses
+        with Horizontal():
+            yield Pager(self._prompt, "sample-prompt")
+            yield Pager(self._response, "response")
+
+    @property
+    def step(self) -> int | None:
+        """The chart's cursor picks the step here too."""
+        steps = self.run.state.samples
+        if self.view.cursor is None or not steps:
+            return next(reversed(steps), None)
+        return self.view.cursor if self.view.cursor in steps else neighbour(steps, self.view.cursor, 0)
+
+    def redraw(self) -> None:
+        step, run = self.step, self.run
+        if step is not None and (step, run.state.pid) != self._shown and not self._fetching:
+            self._fetching, path = True, run.state.samples[step]
+            self.page.in_background(
+                lambda: read_groups(run.host, run.run, path),
+                lambda groups: self._arrived(step, groups),
+                self._failed,
+            )
+        self._show(list(self.groups.items))
+
+    def _arrived(self, step: int, groups: list[Group]) -> None:
+        self._fetching, self._shown = False, (step, self.run.state.pid)
+        self.groups.empty = "This step's samples are no longer on disk."
+        self._show(groups)
+        self.redraw()
+
+    def _failed(self, refusal: Refusal) -> None:
+        self._fetching, self._shown, self.groups.empty = False, None, str(refusal)
+        self._show([])
+
+    def _show(self, groups: list[Group]) -> None:
+        title, note = [[("Groups", "bold")]], []
+        if self._shown:
+            step, held = self._shown[0], self.view.cursor is not None
+            reward = series_of(self.run.state, REWARD).at(step)
+            title = [
+                [(f"Step {step:,}", "warn bold" if held else "bold")],
+                [(f"reward {format_number(reward)}", "")],
+            ]
+            note = [(f"{plural(len(groups), 'group')} · {sum(each.is_tied for each in groups)} tied", "dim")]
+        self.groups.show(groups, joined(title), note)
+        self._show_group()
+
+    def _show_group(self) -> None:
+        group = self.groups.current
+        title = joined([[("Responses", "bold")], [(samples.verdict(group), "")] if group else []])
+        self.responses.show(group.responses if group else [], title, [("reward · advantage · tokens", "dim")])
+        for pager in self.query(Pager):
+            pager.redraw()
+        if group is not self._group:
+            self._group = group
+            self.responses.move_to(0)
+            # What sets a prompt apart comes at its end.
+            self.query_one("#sample-prompt").scroll_end(animate=False)
+
+    def on_rows_moved(self, event: Rows.Moved) -> None:
+        self._show_group()
+        self.query_one("#response").scroll_home(animate=False)
+        if self.groups.index or self.responses.index:
+            self._hold()
+
+    def _hold(self) -> None:
+        """A new step must not take away what is being read."""
+        if self.view.cursor is None and self._shown and self.run.is_live:
+            self.view.place(self._shown[0])
+            self.page.redraw()
+
+    def _prompt(self, width: int) -> Picture:
+        group = self.groups.current
+        lines = samples.prompt_text(group.prompt, group.answer, width) if group else []
+        return Picture(lines, [("Prompt", "bold"), (" as the model saw it", "dim")])
+
+    def _response(self, width: int) -> Picture:
+        response = self.responses.current
+        if response is None:
+            return Picture([], [("Response", "bold")])
+        place = f" {self.responses.index + 1} of {len(self.responses.items)}"
+        title = [("Response", "bold"), (place, "dim")]
+        return Picture(samples.response_text(response, width), title, samples.reward_parts(response))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.view.cursor is not None if action == "follow" else self.step is not None
+
+    def action_step(self, by: int) -> None:
+        self.view.place(neighbour(self.run.state.samples, self.step or 0, by))
+        self.redraw()
+
+    def action_follow(self) -> None:
+        self.view.reset()
+        self.groups.index = self.responses.index = 0
+        self.redraw()
+
+    def action_go_to(self) -> None:
+        def answered(text: str | None) -> None:
+            digits = (text or "").replace(",", "")
+            if digits.isdecimal() and len(digits) < 12:
+                self.view.place(int(digits))
+                self.redraw()
+            elif text:
+                self.page.say(f"{text} is not a step's number.", "warning")
+
+        self.app.push_screen(Prompt("Go to step", f"From 1 to {self.run.state.step:,}."), answered)

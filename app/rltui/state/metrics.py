@@ -1,0 +1,65 @@
+"""The metrics as the screens name, order and explain them."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from rltui.console.text import format_duration, format_number, format_share
+from rltui_engine.runs.series import Series
+from rltui_engine.runs.state import RunState
+
+REWARD = "reward/mean"
+EVAL = "eval/"
+
+MEANINGS = {
+    REWARD: "Mean reward of the step's responses.",
+    "reward/std": "Spread of the step's rewards.",
+    "reward/missing": "Responses that no reward could judge.",
+    "groups/tied": "Groups with one reward for all. They teach nothing.",
+    "response/tokens": "Mean length of a response.",
+    "response/truncated": "Responses cut off at the token limit.",
+    "policy/entropy": "How varied the model's choices are.",
+    "policy/ref_kl": "Distance from the starting model.",
+    "policy/grad_norm": "Size of the gradient, before clipping.",
+    "policy/clipped": "Tokens whose probability ratio was clipped.",
+    "policy/rollout_gap": "Sampler against trainer; 0.02 is fine in bfloat16.",
+    "policy/loss": "Near 0 is normal for group-relative advantages.",
+    "policy/lr": "Learning rate.",
+    "policy/skipped": "Updates left out because they weren't finite.",
+    "critic/loss": "The value model's error.",
+    "throughput/generate": "Tokens sampled in a second.",
+    "throughput/train": "Tokens trained on in a second.",
+    "time/step": "Time for a whole step.",
+}
+_SHARES = ("reward/missing", "groups/tied", "response/truncated", "policy/clipped")
+_SECTIONS = ("reward", "eval", "groups", "response", "policy", "critic", "throughput", "time")
+
+
+def metric_names(states: Iterable[RunState]) -> list[str]:
+    names = {name for state in states for name in (*state.metrics, *(EVAL + each for each in state.evals))}
+    known = list(MEANINGS)
+
+    def place(name: str) -> tuple[int, int, str]:
+        section, bare = name.partition("/")[0], name.removeprefix(EVAL)
+        by_section = _SECTIONS.index(section) if section in _SECTIONS else len(_SECTIONS)
+        return by_section, known.index(bare) if bare in known else len(known), name
+
+    return sorted(names, key=place)
+
+
+def series_of(state: RunState, name: str) -> Series:
+    table = state.evals if name.startswith(EVAL) else state.metrics
+    return table.get(name.removeprefix(EVAL)) or Series()
+
+
+def value_at(series: Series, step: int | None) -> float | None:
+    """The newest value that was known at `step`, or the newest of all."""
+    index = len(series) if step is None else bisect_right(series.steps, step)
+    return series.at(series.steps[index - 1]) if index else None
+
+
+def format_metric(name: str, value: float | None) -> str:
+    if name.removeprefix(EVAL) in _SHARES:
+        return format_share(value)
+    return format_duration(value) if name.startswith("time/") else format_number(value)

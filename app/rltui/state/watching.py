@@ -1,0 +1,137 @@
+"""One run as a screen sees it. `fetch` talks to the host on any thread; `take` applies what it brought."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rltui.hosts.base import Host, LinkLost
+from rltui.state.samples import Group, most_telling, read_groups
+from rltui_engine.findings import Refusal
+from rltui_engine.runs.follow import Follower
+from rltui_engine.runs.source import read_config, read_info, read_requested
+from rltui_engine.runs.state import Event, RunState
+
+if TYPE_CHECKING:
+    from rltui_engine.config.loading import Draft
+    from rltui_engine.config.schema import Config
+    from rltui_engine.runs.lifecycle import Launch
+
+LIVE_SECONDS, ENDED_SECONDS, RETRY_SECONDS = 1.0, 3.0, 2.0
+SHUTDOWN_SECONDS = 30
+PREVIEW_GROUPS = 4
+
+
+@dataclass
+class Details:
+    """What a launch wrote down. A damaged folder may lack any of it."""
+
+    info: dict[str, Any] = field(default_factory=dict)
+    config: Config | None = None
+    requested: Draft | None = None
+
+    @property
+    def planned_bytes(self) -> float | None:
+        memory = self.info.get("memory")
+        peak = memory.get("peak_gib") if isinstance(memory, dict) else None
+        return peak * 2**30 if isinstance(peak, int | float) else None
+
+
+@dataclass
+class Update:
+    events: list[Event] = field(default_factory=list)
+    details: Details | None = None
+    latest: tuple[int, Group | None] | None = None
+    problem: Refusal | None = None
+    awaited: str | None = None  # what the watch was waiting for when this was fetched
+
+
+class Watch:
+    def __init__(self, host: Host, run: str, with_samples: bool = True) -> None:
+        self.host, self.run = host, run
+        self.state = RunState()
+        self.details = Details()
+        self.latest: tuple[int, Group | None] = (-1, None)  # a step, and one of its groups
+        self.problem: Refusal | None = None
+        self.loaded = False
+        self.awaited: str | None = None  # "stopping" or "resuming", until the run shows it
+        self._follower = Follower(host, run)
+        self._with_samples = with_samples
+        self._needs_details = True
+
+    @property
+    def is_reconnecting(self) -> bool:
+        return isinstance(self.problem, LinkLost)
+
+    @property
+    def is_live(self) -> bool:
+        return self.loaded and (not self.state.finished or self.awaited == "resuming")
+
+    @property
+    def pause(self) -> float:
+        """Seconds until the next fetch."""
+        if self.problem:
+            return RETRY_SECONDS
+        if not self._follower.caught_up or self._needs_details or self._unread_step() is not None:
+            return 0
+        return LIVE_SECONDS if self.is_live else ENDED_SECONDS
+
+    def fetch(self) -> Update:
+        update = Update(awaited=self.awaited)
+        try:
+            if self._follower.caught_up and self._needs_details:
+                update.details = self._read_details()
+            if self._follower.caught_up and (step := self._unread_step()) is not None:
+                groups = read_groups(self.host, self.run, self.state.samples[step], PREVIEW_GROUPS)
+                update.latest = (step, most_telling(groups))
+            update.events = self._follower.poll()
+        except Refusal as refusal:
+            update.problem = refusal
+        return update
+
+    def take(self, update: Update) -> None:
+        pid = self.state.pid
+        self.state.apply_all(update.events)
+        self.problem = update.problem
+        self.latest = update.latest or self.latest
+        if update.details:
+            self.details, self._needs_details, self.loaded = update.details, False, True
+        if self.state.pid != pid:
+            self._needs_details, self.latest = True, (-1, self.latest[1])
+        gone = update.awaited and not update.problem and self._follower.ended
+        if gone or self.awaited == ("stopping" if self.state.finished else "resuming"):
+            self.awaited = None
+
+    def load(self) -> None:
+        """All that there is so far, on this thread."""
+        while not self.loaded:
+            self.take(self.fetch())
+            if self.problem:
+                raise self.problem
+
+    def _unread_step(self) -> int | None:
+        newest = next(reversed(self.state.samples), None) if self._with_samples else None
+        return None if newest == self.latest[0] else newest
+
+    def _read_details(self) -> Details:
+        details = Details(read_info(self.host, self.run))
+        try:
+            details.config = read_config(self.host, self.run)
+            details.requested = read_requested(self.host, self.run)
+        except LinkLost:
+            raise
+        except Refusal:
+            pass  # the events are enough to look at
+        return details
+
+
+def resume_when_free(host: Host, run: str, overrides: Sequence[str]) -> Launch:
+    """A driver holds its run for a moment after it has said that it finished."""
+    deadline = time.monotonic() + SHUTDOWN_SECONDS
+    with contextlib.suppress(LinkLost):
+        while host.is_live(run) and time.monotonic() < deadline:
+            time.sleep(0.2)
+    return host.resume(run, overrides)

@@ -1,0 +1,1 @@
+"""Textual widgets. They draw state and decide nothing."""
