@@ -1,0 +1,130 @@
+"""rltui import: another trainer's config as ours, an account of every key, and the check."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rltui.cli.options import add_json
+from rltui.console.report import print_report
+from rltui.console.style import Style
+from rltui.console.text import command_line, one_line, plain, plural
+from rltui_engine.config.importers.conversion import Conversion
+from rltui_engine.config.importers.output import to_text
+from rltui_engine.config.importers.trainers import TRAINERS, import_config
+from rltui_engine.config.loading import load_text
+from rltui_engine.config.schema import Config
+from rltui_engine.findings import Refusal, note, refuse, warning
+from rltui_engine.preflight.check import check
+from rltui_engine.preflight.hardware import Hardware, detect_hardware, parse_hardware
+
+RAW_ARGUMENTS = True
+ASSUMED_CARD = "H100-80G"  # no trainer's config names its card
+GPUS_PER_NODE = 8
+
+_EXAMPLES = """\
+examples:
+  rltui import verl run.sh --output run.yaml        read a script, without running it
+  rltui import verl data.train_batch_size=256 …     in place of python3 -m verl.trainer.main_ppo
+  rltui import trl recipe.yaml --workers 8
+  rltui import chatlearn grpo.yaml
+"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s verl|trl|chatlearn FILE | ARGS… [--workers N] [--output FILE] [--json]"
+    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    parser.add_argument("trainer", type=str.lower, choices=TRAINERS, help="whose config it is")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="the GPUs it ran on; TRL's batch sizes need it"
+    )
+    parser.add_argument("--output", metavar="FILE", help="write the config here, and not to stdout")
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.workers is not None and not 0 < args.workers < 1_000_000:
+        raise refuse("usage", f"--workers is a number of GPUs, from 1; got {args.workers}.")
+    conversion = import_config(args.trainer, [word for word in args.rest if word != "--"], args.workers)
+    path = Path(os.path.abspath(os.path.expanduser(args.output))) if args.output else None
+    text = to_text(conversion, path.parent if path else None)
+    if path:
+        _write(path, text)
+    style = Style(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
+    if not args.json:
+        print(text, end="\n" if path else "", flush=True)
+        print("\n".join(_account(conversion, style)), file=style.stream, flush=True)
+
+    draft = load_text(text, args.output or "the imported config", path.parent if path else None)
+    hardware, spec = _implied_hardware(draft.config)
+    if args.json:
+        report = check(draft, hardware, conversion.purpose)
+        print(json.dumps(conversion.to_json() | {"check": report.to_json()}, default=str))
+        return 0
+    file = args.output or "FILE"
+    command = ["check", file, *(["--hardware", spec] if spec else [])]
+    command += ["--for", "generate"] if conversion.purpose == "generate" else []
+    assumed = " (the card is assumed)" if spec else ""
+    print(f"\n{style.paint(command_line(*command), 'bold')}{assumed}", file=style.stream, flush=True)
+    report = check(draft, hardware, conversion.purpose)
+    print_report(report, command, style.stream)
+    print(f"\n{_next_step(conversion, args.output, report.ok)}", file=style.stream)
+    return 0
+
+
+def _write(path: Path, text: str) -> None:
+    if path.is_file() and path.read_bytes() not in (b"", text.encode()):
+        raise refuse(
+            "output-exists", f"{path} exists and would be changed. Delete it, or name another --output."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+def _implied_hardware(config: Config) -> tuple[Hardware, str | None]:
+    """This machine if it has the GPUs; else a plan for as many, with its --hardware spec."""
+    here = detect_hardware()
+    workers = config.cluster.workers if isinstance(config.cluster.workers, int) else 1
+    if config.cluster.device == "cpu" or here.gpu_count >= workers:
+        return here, None
+    nodes = -(-workers // GPUS_PER_NODE)
+    spec = f"{nodes}x{GPUS_PER_NODE}x{ASSUMED_CARD}" if nodes > 1 else f"{workers}x{ASSUMED_CARD}"
+    try:
+        return parse_hardware(spec), spec
+    except Refusal:  # more nodes than a spec can name
+        return here, None
+
+
+def _account(conversion: Conversion, style: Style) -> Iterator[str]:
+    counts = (len(conversion.mapped), len(conversion.ignored), len(conversion.unsupported))
+    summary = "{} mapped, {} ignored, {} unsupported".format(*counts)
+    yield style.paint(f"{plural(sum(counts), conversion.title + ' key')}: {summary}", "bold")
+    for why, keys in _by_reason(conversion.ignored).items():
+        yield style.paint(style.wrap(f"Ignored: {keys}. {why}", "· "), "dim")
+    for text in conversion.notes:
+        yield style.finding(note("import-assumed", text))
+    for why, keys in _by_reason(conversion.unsupported).items():
+        yield style.finding(warning("import-unsupported", f"Unsupported: {keys}. {why}"))
+
+
+def _by_reason(reasons: Mapping[str, str]) -> dict[str, str]:
+    keys: dict[str, list[str]] = {}
+    for key, why in reasons.items():
+        keys.setdefault(one_line(why), []).append(one_line(key, 120))
+    return {why: ", ".join(names) for why, names in keys.items()}
+
+
+def _next_step(conversion: Conversion, output: str | None, passes: bool) -> str:
+    if not output:
+        return "Add --output FILE to save the config."
+    if not passes:
+        command = command_line("edit", output)
+    elif conversion.purpose == "generate":
+        command = command_line("generate", output, "--output", "responses.parquet")
+    else:
+        command = command_line("run", output)
+    return f"Wrote {plain(output)}. Next: {command}"

@@ -1,0 +1,1 @@
+"""Converts the configs of other trainers, and accounts for every key in them."""

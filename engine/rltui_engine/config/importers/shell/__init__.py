@@ -1,0 +1,1 @@
+"""Works out the commands that a bash script would run. Nothing here can run one."""
