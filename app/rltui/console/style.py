@@ -12,10 +12,9 @@ from rltui_engine.findings import Finding
 
 GLYPHS = {"error": "✗", "warning": "▲", "note": "·"}
 STATUS_GLYPHS = {"running": "●", "completed": "✓", "stopped": "■", "failed": "✗"}
-_CODES = {
-    **{"bold": "1", "dim": "2", "error": "31", "warning": "33", "note": "2"},
-    **{"running": "36", "completed": "32", "stopped": "33", "failed": "31"},
-}
+_RED, _GREEN, _YELLOW, _CYAN = "31", "32", "33", "36"
+_CODES = {"bold": "1", "dim": "2", "error": _RED, "warning": _YELLOW, "note": "2"}
+_CODES |= {"running": _CYAN, "completed": _GREEN, "stopped": _YELLOW, "failed": _RED}
 WIDEST_TEXT = 100
 
 

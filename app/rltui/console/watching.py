@@ -31,7 +31,7 @@ def patiently(call: Callable[[], T], host: Host, say: Callable[[str], None]) -> 
             result = call()
         except LinkLost as problem:
             if not lost:
-                say(f"The link to {host.name} is lost, and the run goes on; reconnecting. {problem}")
+                say(f"{problem} The run goes on; reconnecting.")
             lost = True
             time.sleep(RETRY_SECONDS)
             continue

@@ -21,16 +21,16 @@ def contradictions(saved: Config, wanted: Config, step: int) -> list[Finding]:
         keys = [key for key in keys if key != "model.lora_alpha"]  # it only followed the rank
     if (saved.algorithm.advantage == "gae") != (wanted.algorithm.advantage == "gae"):
         keys.append("algorithm.advantage")
-    return [
-        error(
-            "contradicts-checkpoint",
-            f"{key} can't become {format_value(wanted.get(key))}: the checkpoint at step {step} was trained "
-            f"with {format_value(saved.get(key))}{', and only gae has a critic' * (key == 'algorithm.advantage')}. "
-            "Leave it as it is, or start a new run.",
-            key,
-        )
-        for key in keys
-    ]
+    return [_contradiction(key, saved, wanted, step) for key in keys]
+
+
+def _contradiction(key: str, saved: Config, wanted: Config, step: int) -> Finding:
+    why = ", and only gae has a critic" if key == "algorithm.advantage" else ""
+    message = (
+        f"{key} can't become {format_value(wanted.get(key))}: the checkpoint at step {step} was trained with "
+        f"{format_value(saved.get(key))}{why}. Leave it as it is, or start a new run."
+    )
+    return error("contradicts-checkpoint", message, key)
 
 
 def _adapter_value(config: Config, key: str) -> object:

@@ -151,11 +151,12 @@ class RunState:
         self.name = str(event.get("name") or "")
         self.workers = int(event.get("workers") or 0)
         self.backend = str(event.get("backend") or "")
-        self.pid = int(event["pid"])
+        self.pid = int(event.get("pid") or 0)
 
     def _on_phase(self, event: Event) -> None:
         name, step, last = str(event["name"]), int(event.get("step") or 0), self.phase
-        if self.status != "running":
+        # A driver that was killed left no `finished` before the next one's start.
+        if self.status != "running" or (name == "starting" and last and last.name != name):
             self._relaunch()
         since = last.since if last and last.name == name and last.step == step else self.last_time
         done, total, tokens = event.get("done") or 0, event.get("total") or 0, event.get("tokens") or 0
@@ -197,7 +198,8 @@ class RunState:
 
     def _on_alert(self, event: Event) -> None:
         keys = tuple(map(str, event.get("keys") or ()))
-        finding = Finding(event.get("severity", "warning"), str(event["code"]), keys, str(event["message"]))
+        severity = event["severity"] if event.get("severity") in ("error", "note") else "warning"
+        finding = Finding(severity, str(event["code"]), keys, str(event["message"]))
         step = int(event.get("step") or 0)
         self.alerts.append(Alert(finding, step, _fix(event), self.last_time, event.get("reward")))
 

@@ -90,7 +90,7 @@ class Evidence:
                 record.add(value)
                 record.example = response
             else:
-                tally.missing[name] += 1
+                tally.missing[name] += not _is_number(response.get("reward"))
                 record.unjudged = response
 
     @property

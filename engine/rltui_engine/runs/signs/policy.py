@@ -16,8 +16,6 @@ COLLAPSE_SHARE = 0.1
 CLIMB_NATS = 1.0
 KL_FLOOR, KL_FACTOR = 1.0, 10.0
 SKIPS_TO_STOP = 3
-# A loss scaler finds its scale by overflowing, one halving a skip, from 2**16.
-SCALED_SKIPS_TO_WARN, SCALED_SKIPS_TO_STOP = 10, 25
 
 
 def rollout_gap(evidence: Evidence) -> Iterator[Sign]:
@@ -30,8 +28,9 @@ def rollout_gap(evidence: Evidence) -> Iterator[Sign]:
         since = _since(evidence, metric, lambda gap: gap > limit)
         message = (
             f"The sampler and the trainer disagree since step {since}: their log-probabilities differ by "
-            f"{gaps[-1]:.2g}, where under {limit:.2g} is healthy in {config.model.dtype}. The sampler's weights "
-            "may be stale, or it computes the model differently; look at rollout.vllm_args and model.dtype."
+            f"{gaps[-1]:.2g}, where under {limit:.2g} is healthy in {config.model.dtype}. The sampler's "
+            "weights may be stale, or it computes the model differently: look at rollout.vllm_args and "
+            "model.dtype."
         )
         fix = ["rollout.backend=transformers"] if config.rollout.backend == "vllm" else None
         yield Sign(warning("rollout-gap", message, "rollout.backend", "model.dtype"), fix)
@@ -51,8 +50,8 @@ def entropy(evidence: Evidence) -> Iterator[Sign]:
         since = _since(evidence, metric, lambda value: value < floor)
         message = (
             f"Entropy collapsed {change} and has been low since step {since}, with the task not learnt: the "
-            f"model has stopped exploring. {evidence.last_good_checkpoint(since - 1)} Lower train.lr, or raise "
-            "algorithm.clip_high or algorithm.entropy_coef."
+            f"model has stopped exploring. {evidence.last_good_checkpoint(since - 1)} "
+            "Lower train.lr, or raise algorithm.clip_high or algorithm.entropy_coef."
         )
         yield Sign(
             warning("entropy-collapsed", message, "train.lr", "algorithm.entropy_coef"), _gentler(evidence)
@@ -82,23 +81,22 @@ def kl_jump(evidence: Evidence) -> Iterator[Sign]:
 
 
 def skipped_updates(evidence: Evidence) -> Iterator[Sign]:
-    """Raises RunFailure when they repeat."""
-    latest, step = evidence.state.metrics.latest, evidence.state.step
-    if not latest("policy/skipped"):
+    """Raises RunFailure when they repeat. A float16 overflow that a lower scale cures is never a skip."""
+    step = evidence.state.step
+    if not evidence.state.metrics.latest("policy/skipped"):
         return
     # Skips before a resume don't count: its overrides deserve a fresh chance.
     since = max(_since(evidence, "policy/skipped", bool), evidence.state.resumed_from + 1)
-    streak, scaling = step - since + 1, (latest("policy/loss_scale") or 0) > 1
     half = evidence.config.model.dtype == "float16"
     cause = "float16 overflows in this model" if half else "train.lr is too high, or a reward is huge"
     key, fix = ("model.dtype", ["model.dtype=float32"]) if half else ("train.lr", _gentler(evidence))
     rest = f"{evidence.last_good_checkpoint(since)} Most likely {cause}."
-    if streak >= (SCALED_SKIPS_TO_STOP if scaling else SKIPS_TO_STOP):
+    if step - since + 1 >= SKIPS_TO_STOP:
         message = f"The gradient was not finite in the train phase of every step from {since} to {step}."
         raise RunFailure("non-finite-updates", f"{message} Those updates were skipped. {rest}", fix)
-    if streak >= (SCALED_SKIPS_TO_WARN if scaling else 1):
-        message = f"Updates have been skipped since step {since}, as the gradient was not finite. {rest}"
-        yield Sign(warning("updates-skipped", f"{message} The run stops if this goes on.", key), fix)
+    message = f"An update was skipped in step {since}, as its gradient was not finite. {rest}"
+    ending = f"The run stops after {SKIPS_TO_STOP} such steps in a row."
+    yield Sign(warning("updates-skipped", f"{message} {ending}", key), fix)
 
 
 def _since(evidence: Evidence, metric: str, holds: Callable[[float], bool]) -> int:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from rltui_engine.findings import note, warning
-from rltui_engine.runs.signs.evidence import Evidence, Sign, excerpt, surely_above
+from rltui_engine.runs.signs.evidence import WINDOW_STEPS, Evidence, Sign, excerpt, surely_above
 
 TIED_SHARE = 0.8
 RIGHT_STANDING, WRONG_STANDING = 0.75, 0.25
 MISSING_SHARE = 0.1
+LONGEST_PROBLEM = 200
 CONSTANT_STEPS, CONSTANT_RESPONSES = 3, 24
 _GROUP_RELATIVE = ("grpo", "dr_grpo", "rloo")
 
@@ -68,22 +68,25 @@ def constant_reward(evidence: Evidence) -> Iterator[Sign]:
     for name, record in evidence.rewards.items():
         if record.count >= CONSTANT_RESPONSES and record.low == record.high and record.example:
             message = (
-                f"The reward {name} has been {record.low:g} for every response so far, so it teaches nothing. "
-                f"Check that it can tell responses apart. One that it scored: {excerpt(record.example.get('text'))}"
+                f"The reward {name} has been {record.low:g} for every response so far, so it teaches "
+                "nothing. Check that it can tell responses apart. "
+                f"One that it scored: {excerpt(record.example.get('text'))}"
             )
             yield Sign(warning("reward-constant", message, "reward.functions"), reward=name)
 
 
 def missing_reward(evidence: Evidence) -> Iterator[Sign]:
-    for name, count in sum((tally.missing for tally in evidence.window), Counter[str]()).items():
-        if count >= 2 * MISSING_SHARE * evidence.responses and surely_above(
-            MISSING_SHARE, count, evidence.responses
-        ):
-            response = evidence.rewards[name].unjudged
-            problem = f" ({str(response['problem']).strip()[:200]})" if response.get("problem") else ""
+    """A function that passes on the prompts of another task is at fault only if it never judges any."""
+    total = evidence.responses
+    for name, record in evidence.rewards.items():
+        count = sum(tally.missing[name] for tally in evidence.window)
+        if record.count == 0 and len(evidence.window) == WINDOW_STEPS:
+            count = total
+        if count >= 2 * MISSING_SHARE * total and surely_above(MISSING_SHARE, count, total):
+            problem = str(record.unjudged.get("problem") or "").strip()[:LONGEST_PROBLEM]
             message = (
-                f"The reward {name} gave None for {count / evidence.responses:.0%} of responses "
-                f"{evidence.lately}, so it teaches nothing about those. Have it return a low score for a bad "
-                f"response. One that it did not judge{problem}: {excerpt(response.get('text'))}"
+                f"The reward {name} gave None for {count / total:.0%} of responses {evidence.lately}, so it "
+                "teaches nothing about those. Have it return a low score for a bad response. One that it "
+                f"did not judge{f' ({problem})' if problem else ''}: {excerpt(record.unjudged.get('text'))}"
             )
             yield Sign(warning("reward-missing", message, "reward.functions"), reward=name)

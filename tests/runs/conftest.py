@@ -1,0 +1,37 @@
+from types import SimpleNamespace
+
+import pytest
+
+from rltui_engine.findings import has_errors
+from rltui_engine.preflight.check import Report
+from rltui_engine.runs import driver_process
+from rltui_engine.runs.folder import all_runs
+from rltui_engine.runs.lifecycle import request_stop
+from tests.runs.support import SCRIPTED_DRIVER, wait_until
+
+
+@pytest.fixture(autouse=True)
+def own_home(home):
+    yield
+    for folder in all_runs():
+        if folder.is_live() and folder.driver().get("host") == driver_process.socket.gethostname():
+            request_stop(folder, now=True)
+            wait_until(lambda folder=folder: not folder.is_live())
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Launches skip the model and the data, and start the scripted driver. `checks` are the drafts checked."""
+    seen = SimpleNamespace(checks=[], workers=2)
+
+    def check(draft, hardware, **options):
+        seen.checks.append(draft)
+        automatic = {"cluster.workers": seen.workers} if draft.config.cluster.workers == "auto" else {}
+        return Report(
+            draft.findings, config=None if has_errors(draft.findings) else draft.config.replace(automatic)
+        )
+
+    monkeypatch.setattr("rltui_engine.preflight.check.check", check)
+    monkeypatch.setattr("rltui_engine.preflight.hardware.detect_hardware", lambda gpus=None: None)
+    monkeypatch.setattr(driver_process, "DRIVER_COMMAND", SCRIPTED_DRIVER)
+    return seen
