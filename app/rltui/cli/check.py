@@ -12,7 +12,7 @@ from rltui.console.report import print_report
 from rltui.console.style import Style
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Finding, refuse
-from rltui_engine.preflight.check import Report, check, evaluate
+from rltui_engine.preflight.check import Report, check, check_with
 from rltui_engine.preflight.hardware import detect_hardware, parse_hardware
 
 
@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
 
     if args.host not in (None, "local"):
         with closing(host_of(args)) as host:
-            report = evaluate(draft, host.facts(draft, args.purpose, args.gpus), args.purpose)
+            report = check_with(draft, lambda each: host.facts(each, args.purpose, args.gpus), args.purpose)
     else:
         hardware = detect_hardware(args.gpus) if args.hardware is None else parse_hardware(args.hardware)
         report = check(draft, hardware, args.purpose, before_probes=show_errors)

@@ -10,7 +10,7 @@ from rltui.console.style import Style
 from rltui.console.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.memory import TIGHT, MemoryPlan
+from rltui_engine.preflight.memory import PARTS, TIGHT, MemoryPlan
 
 if TYPE_CHECKING:
     from rltui_engine.preflight.check import Report
@@ -90,7 +90,10 @@ def _plan(report: Report, style: Style) -> Iterator[str]:
     yield style.paint(f"Memory per {'GPU' if on_gpus else 'worker'} in GiB{out_of} (an estimate)", "bold")
     width = max(10, min(style.width - 22, WIDEST_BAR))
     for phase in plan.phases:
-        yield f"  {phase:<9}{_bar(plan, phase, width, style)}{plan.total(phase):>7,.1f} {_mark(plan, phase, style)}"
+        bar, total = _bar(plan, phase, width, style), plan.total(phase)
+        yield f"  {phase:<9}{bar}{total:>7,.1f} {_mark(plan, phase, style)}".rstrip()
+        parts = [f"{PARTS[part]} {size:,.1f}" for part, size in plan.phases[phase].items() if size >= 0.05]
+        yield from (" " * 11 + style.paint(line, "dim") for line in _filled(parts, width + 9))
     yield "  " + "  ".join(f"{style.paint(glyph, role)} {name}" for glyph, role, name, _ in GROUPS)
     host = f" of {plan.host_capacity_gib:,.1f}" if plan.host_capacity_gib else ""
     disk = f", and {plan.checkpoint_gib:,.1f} GiB of disk a checkpoint" if plan.checkpoint_gib else ""

@@ -63,7 +63,13 @@ def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_f
     resolved = case.config.flat()
     automatic = [key for key, value in draft.config.flat().items() if value == "auto" != resolved[key]]
     return Report(
-        findings, fix and fix.overrides, case.config, facts.data, case.plan, facts.hardware, automatic
+        findings,
+        fix.overrides if fix else None,
+        case.config,
+        facts.data,
+        case.plan,
+        facts.hardware,
+        automatic,
     )
 
 
@@ -80,25 +86,32 @@ def check(
     `reclaimable_bytes` is the size of the checkpoints of a run that is being resumed.
     """
 
-    def judged(draft: Draft, facts: Facts, search_fix: bool = True) -> Report:
-        if facts.disk_bytes is not None:
-            facts = replace(facts, disk_bytes=facts.disk_bytes + reclaimable_bytes)
-        return evaluate(draft, facts, purpose, search_fix=search_fix)
+    def gather(draft: Draft, slow: bool = True) -> Facts:
+        facts = gather_facts(draft, hardware, purpose, slow=slow)
+        if facts.disk_bytes is None:
+            return facts
+        return replace(facts, disk_bytes=facts.disk_bytes + reclaimable_bytes)
 
-    facts = gather_facts(draft, hardware, purpose, slow=False)
-    report = judged(draft, facts)
+    facts = gather(draft, slow=False)
+    report = evaluate(draft, facts, purpose)
     if not draft.readable:
         return report
     if not (report.ok or report.fix):
-        return judged(draft, with_quick_probes(facts, draft.config, purpose))
+        return evaluate(draft, with_quick_probes(facts, draft.config, purpose), purpose)
     if before_probes:
         before_probes(report)
-    report = judged(draft, gather_facts(draft, hardware, purpose))
+    return check_with(draft, gather, purpose)
+
+
+def check_with(draft: Draft, gather: Callable[[Draft], Facts], purpose: Purpose = "train") -> Report:
+    """For facts from anywhere. A fix that outdates them has to pass with fresh ones too."""
+    report = evaluate(draft, gather(draft), purpose)
     fixed = draft.with_overrides(report.fix or ())
-    if facts_key(fixed.config) != facts_key(draft.config):
-        after = judged(fixed, gather_facts(fixed, hardware, purpose), search_fix=False)
-        if not after.ok:
-            errors = [each for each in (*report.findings, *after.findings) if each.severity == "error"]
-            rest = [each for each in report.findings if each.severity != "error" and each.code != FIX_ALTERS]
-            return replace(report, findings=[*dict.fromkeys(errors), *rest], fix=None)
-    return report
+    if facts_key(fixed.config) == facts_key(draft.config):
+        return report
+    after = evaluate(fixed, gather(fixed), purpose, search_fix=False)
+    if after.ok:
+        return report
+    errors = [each for each in (*report.findings, *after.findings) if each.severity == "error"]
+    rest = [each for each in report.findings if each.severity != "error" and each.code != FIX_ALTERS]
+    return replace(report, findings=[*dict.fromkeys(errors), *rest], fix=None)

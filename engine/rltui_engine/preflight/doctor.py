@@ -16,6 +16,7 @@ from rltui_engine.findings import Finding, error, has_errors, note, warning
 from rltui_engine.home import cache_folder, rltui_home
 from rltui_engine.preflight import devices, machine
 from rltui_engine.preflight.hardware import Hardware, detect_hardware
+from rltui_engine.preflight.logout import logout_findings
 
 SHOWN = ("rltui", "torch", "transformers", "ray", "vllm", "peft", "textual", "tensorboardX", "wandb")
 # CUDA 13 dropped the cards before Turing, and torch's builds for 12.8 and later did too.
@@ -35,7 +36,7 @@ class Installation:
 
 def examine() -> dict[str, Any]:
     installation = _inspect()
-    findings = advise(installation)
+    findings = [*advise(installation), *logout_findings()]
     return {
         "ok": not has_errors(findings),
         "findings": [finding.to_json() for finding in findings],
@@ -107,10 +108,8 @@ def _torch(installation: Installation) -> Iterator[Finding]:
         cause = "No NVIDIA GPU is visible" if installation.driver else "No NVIDIA driver answers"
         yield note("no-gpu", f"{cause}, so runs use the CPU.{hidden}")
     elif installation.versions["torch"] and not built:
-        yield error(
-            "torch-without-cuda",
-            "torch is built for CPU only. Run: pip install --force-reinstall 'rltui[vllm]'",
-        )
+        command = f"pip install --force-reinstall '{_pin(installation, 'torch')}'"
+        yield error("torch-without-cuda", f"torch is built for CPU only. Run: {command}")
     elif built and runs and _numbers(built)[0] > _numbers(runs)[0]:
         message = (
             f"torch is built for CUDA {built}, but driver {installation.driver} runs at most CUDA {runs}. "
@@ -118,7 +117,7 @@ def _torch(installation: Installation) -> Iterator[Finding]:
         )
         yield error("driver-too-old", message)
     elif built and _numbers(built) >= FIRST_CUDA_WITHOUT_VOLTA and min(capabilities) < (7, 5):
-        message = f"torch's build for CUDA {built} may have no kernels for these cards. Install the one for CUDA 12.6."
+        message = f"torch for CUDA {built} may have no kernels for these cards. Install that for CUDA 12.6."
         yield (error if _numbers(built)[0] >= 13 else warning)("gpu-too-old", message)
     elif built and _numbers(built) < FIRST_CUDA_WITH_BLACKWELL and max(capabilities) >= (10, 0):
         yield error(
@@ -133,8 +132,16 @@ def _vllm(installation: Installation) -> Iterator[Finding]:
             "vllm-unsupported", "vLLM needs compute capability 7.5, so these cards sample with transformers."
         )
     elif hardware.gpus and hardware.vllm_device != "cuda":
-        message = "vLLM for CUDA is not installed, so sampling is slower. Run: pip install 'rltui[vllm]'"
-        yield warning("vllm-missing", message)
+        command = f"pip install '{_pin(installation, 'vllm')}'"
+        yield warning(
+            "vllm-missing", f"vLLM for CUDA is not installed, so sampling is slower. Run: {command}"
+        )
+
+
+def _pin(installation: Installation, name: str) -> str:
+    """The versions that rltui works with."""
+    wanted = map(Requirement, installation.requirements.get("rltui", ()))
+    return name + next((str(each.specifier) for each in wanted if each.name == name), "")
 
 
 def _host(installation: Installation) -> Iterator[Finding]:

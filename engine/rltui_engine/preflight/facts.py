@@ -18,6 +18,7 @@ from rltui_engine.home import rltui_home
 from rltui_engine.models.files import model_folder, read_json
 from rltui_engine.preflight import probes
 from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.logout import logout_findings
 from rltui_engine.preflight.machine import is_installed
 
 DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers")))
@@ -70,7 +71,7 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
     facts = _with_model(facts, config)
     if purpose == "train" and not hardware.planned:
         facts = _with_disk(facts, config)
-        facts = _adding(facts, *_missing_trackers(config))
+        facts = _adding(facts, *_missing_trackers(config), *logout_findings())
     if not slow:
         return facts
     if hardware.planned or facts.model is None:
@@ -126,8 +127,6 @@ def _with_disk(facts: Facts, config: Config) -> Facts:
 
 def _missing_trackers(config: Config) -> Iterator[Finding]:
     for tracker in config.log.trackers:
-        if not is_installed(TRACKER_MODULES[tracker]):
-            message = (
-                f"{tracker} will get no metrics, as it is not installed. Run: pip install 'rltui[{tracker}]'"
-            )
+        if not is_installed(module := TRACKER_MODULES[tracker]):
+            message = f"{tracker} will get no metrics, as it is not installed. Run: pip install {module}"
             yield warning("tracker-missing", message, "log.trackers")

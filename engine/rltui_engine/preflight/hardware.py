@@ -18,7 +18,7 @@ __all__ = ["CARDS", "Gpu", "Hardware", "detect_hardware", "parse_hardware"]
 MOST_GPUS_PER_NODE = 72
 UNLISTED_USABLE_SHARE = 0.94  # the least that a listed card has of the memory in its name
 
-_SPEC = re.compile(r"(?:(\d{1,4})[x×])??(?:(\d{1,4})[x×])?([a-z0-9].*)", re.IGNORECASE)
+_SPEC = re.compile(r"(?:(?:(\d{1,4})[x×])?(\d{1,4})[x×])?([a-z0-9].*)", re.IGNORECASE)
 _SIZE = re.compile(r"(.*?)(?:^|[-_ ])([1-9]\d{0,3})\s?G(?:i?B)?", re.IGNORECASE)
 
 
@@ -63,15 +63,13 @@ class Hardware:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Hardware:
-        gpus = tuple(
-            Gpu(**_known(Gpu, gpu) | {"capability": gpu["capability"] and tuple(gpu["capability"])})
-            for gpu in fields["gpus"]
-        )
-        return cls(**_known(cls, fields) | {"gpus": gpus})
+        gpus = tuple(Gpu(**_known(Gpu, gpu)) for gpu in fields["gpus"])
+        return dataclasses.replace(cls(**_known(cls, fields)), gpus=gpus)
 
 
 def _known(kind: type, fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {each.name: fields[each.name] for each in dataclasses.fields(kind) if each.name in fields}
+    given = {each.name: fields[each.name] for each in dataclasses.fields(kind) if each.name in fields}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
 
 
 def detect_hardware(gpus: str | None = None) -> Hardware:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -93,11 +93,19 @@ class _Search:
 
     def _complete(self, values: dict[str, Any], limit: float) -> Option:
         config = self.config.replace(values)
-        training = _first_of(self._trainers(config, limit))
-        sampling = _first_of(self._samplers(config.replace(training.values), limit))
-        excess = max(training.excess, sampling.excess, self._host_excess(config))
+        training = self._with_margin(self._trainers, config, limit)
+        sampling = self._with_margin(self._samplers, config.replace(training.values), limit)
+        excess = training.excess + sampling.excess + self._host_excess(config)
         time = training.time + sampling.time + pace.offloading_time(config, self.shape, self.purpose)
         return Option(excess, time, values | training.values | sampling.values)
+
+    def _with_margin(
+        self, options: Callable[[Config, float], Iterator[Option]], config: Config, limit: float
+    ) -> Option:
+        """That one phase needs the narrow margin is no reason for another to use it up."""
+        comfortable = memory.COMFORTABLE * self.capacity
+        best = _first_of(options(config, comfortable))
+        return _first_of(options(config, limit)) if best.excess and limit > comfortable else best
 
     def _host_excess(self, config: Config) -> float:
         ram = self.hardware.host_bytes
@@ -107,6 +115,8 @@ class _Search:
 
     def _trainers(self, config: Config, limit: float) -> Iterator[Option]:
         per_node = devices.workers_per_node(config, self.hardware)
+        if config.cluster.device == "cpu":
+            limit -= memory.DRIVER_AND_RAY / per_node
         for checkpointing in self._choices("train.gradient_checkpointing", [False, True]):
             for tokens in self._token_budgets(config):
                 values = {"train.gradient_checkpointing": checkpointing, "train.micro_batch_tokens": tokens}
@@ -131,11 +141,10 @@ class _Search:
             candidate = candidate.replace({"rollout.memory_fraction": fraction})
             cache = sampler.kv_cache_bytes(candidate, self.shape, self.capacity, self.purpose)
             sync = sum(memory.sync_parts(candidate, self.shape, self.hardware, self.purpose).values())
-            beyond_share = (
-                sampler.sampler_weight_bytes(candidate, self.shape) + cache - fraction * self.capacity
-            )
+            held = sampler.sampler_weight_bytes(candidate, self.shape) + cache
+            beyond_share = held - fraction * self.capacity if config.rollout.backend == "vllm" else 0
             yield Option(
-                max(0, rest + cache - limit, sync - limit, beyond_share),
+                max(0, rest + cache - limit, sync - limit) + max(0, beyond_share),
                 pace.sampling_time(candidate, self.shape, cache, self.purpose),
                 {"rollout.tensor_parallel": width, "rollout.memory_fraction": fraction},
             )
@@ -143,17 +152,12 @@ class _Search:
     def _fraction(self, config: Config, room: float) -> float:
         """In hundredths: enough for one sequence, and within the room if that allows."""
         weights = sampler.sampler_weight_bytes(config, self.shape)
-        least, useful = (
-            math.ceil(
-                100
-                * (weights + sampler.cache_bytes_for(config, self.shape, n, self.purpose) + 1)
-                / self.capacity
-            )
-            for n in (1, sampler.sequences_at_once(config, self.purpose))
-        )
+        useful = sampler.sequences_at_once(config, self.purpose)
+        one, step = (sampler.cache_bytes_for(config, self.shape, n, self.purpose) for n in (1, useful))
         if config.cluster.device == "cpu":
             room = min(room, CACHE_SHARE_OF_RAM * self.capacity)
-        return min(max(least, min(useful, math.floor(100 * (weights + room) / self.capacity))), 100) / 100
+        least, enough, most = (100 * (weights + cache) / self.capacity for cache in (one + 1, step + 1, room))
+        return min(max(math.ceil(least), min(math.ceil(enough), math.floor(most))), 100) / 100
 
     def _token_budgets(self, config: Config) -> list[int]:
         budgets = TOKEN_BUDGETS[config.cluster.device]

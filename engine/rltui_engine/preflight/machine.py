@@ -50,6 +50,8 @@ def visible_gpus(chosen: str | None) -> list[FoundGpu]:
             for uuid, gpu in by_uuid.items()
             if word == str(gpu.number) or (word.startswith("GPU-") and uuid.startswith(word))
         ]
+        if word.startswith("MIG-"):
+            matches = _gpu_slice(word, number=len(gpus))
         if len(matches) == 1 and matches[0] not in gpus:
             gpus += matches
         elif chosen is None:
@@ -67,11 +69,26 @@ def _all_gpus() -> dict[str, FoundGpu]:
         for number in range(nvml.nvmlDeviceGetCount() if nvml else 0):
             with contextlib.suppress(nvml.NVMLError):  # a card that is lost, or not ours to use
                 handle = nvml.nvmlDeviceGetHandleByIndex(number)
-                total, used = _gpu_memory(nvml, handle)
-                name = _short_name(nvml.nvmlDeviceGetName(handle))
-                major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
-                found[nvml.nvmlDeviceGetUUID(handle)] = FoundGpu(name, total, (major, minor), used, number)
+                found[nvml.nvmlDeviceGetUUID(handle)] = _describe(nvml, handle, handle, number)
     return found
+
+
+def _gpu_slice(uuid: str, number: int) -> list[FoundGpu]:
+    """A MIG slice has memory of its own, and its card's capability."""
+    with nvidia_driver() as nvml:
+        if nvml:
+            with contextlib.suppress(nvml.NVMLError):
+                handle = nvml.nvmlDeviceGetHandleByUUID(uuid)
+                return [
+                    _describe(nvml, handle, nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle), number)
+                ]
+    return []
+
+
+def _describe(nvml: Any, handle: Any, card: Any, number: int) -> FoundGpu:
+    total, used = _gpu_memory(nvml, handle)
+    major, minor = nvml.nvmlDeviceGetCudaComputeCapability(card)
+    return FoundGpu(_short_name(nvml.nvmlDeviceGetName(handle)), total, (major, minor), used, number)
 
 
 def _gpu_memory(nvml: Any, handle: Any) -> tuple[int, int]:

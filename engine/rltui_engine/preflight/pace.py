@@ -18,6 +18,7 @@ PEER_BYTE = 10  # to a GPU of the same node
 NETWORK_BYTE = 40
 LAYER_LAUNCH = 1e8  # one layer's kernels for one decoded token, however small the layer
 LAYER_EXCHANGE = 1e8  # and its two all-reduces under tensor parallel
+SAMPLED_TOKEN = 3e7  # scheduling and choosing it, which tensor-parallel peers all repeat
 TYPICAL_FILL = 0.5  # sequences are shorter than their limit
 
 
@@ -41,8 +42,8 @@ def sampling_time(config: Config, shape: ModelShape, cache_bytes: int, purpose: 
     per_token = sampler.sampler_weight_bytes(config, shape) + shape.layers * LAYER_LAUNCH
     per_token += shape.layers * LAYER_EXCHANGE * (width > 1)
     tokens = TYPICAL_FILL * sampler.response_tokens(config, purpose)
-    exchanged = sequences / samplers * tokens * shape.layers * 8 * shape.hidden * PEER_BYTE * (width > 1)
-    return rounds * tokens * per_token + exchanged
+    exchange = shape.layers * 8 * shape.hidden * PEER_BYTE * (width > 1)
+    return tokens * (rounds * per_token + sequences / samplers * (SAMPLED_TOKEN + exchange))
 
 
 def offloading_time(config: Config, shape: ModelShape, purpose: Purpose) -> float:

@@ -73,23 +73,22 @@ def _without_own_arguments(finding: Finding, case: Situation) -> Iterator[Change
 def _within_context(finding: Finding, case: Situation) -> Iterator[Change]:
     key, context = finding.keys[0], read_context(case.model) or 0
     prompt, response = case.requested.data.max_prompt_tokens, case.requested.get(key)
-    longest = case.data.longest if case.data else None
+    data = case.data
+    longest = max(data.longest or 0, data.usable_limit or 0) if data else 0  # the second counts data.eval too
     # The prompt limit comes down only where that is known to drop no row, or where no row was measured.
     if longest and longest + response <= context:
         yield {"data.max_prompt_tokens": context - response}
     if prompt < context:
         yield {key: context - prompt}
-    elif (shorter := max(longest or 0, context // 2)) < context:
+    elif (shorter := max(longest, context // 2)) < context:
         yield {"data.max_prompt_tokens": shorter}
 
 
 def _longer_prompts(finding: Finding, case: Situation) -> Iterator[Change]:
-    if case.data and case.data.longest and case.data.usable_limit:
-        is_strict = case.requested.data.overlong == "error"
-        yield {"data.max_prompt_tokens": case.data.longest if is_strict else case.data.usable_limit}
-        if is_strict:
-            limit = max(case.data.usable_limit, case.requested.data.max_prompt_tokens)
-            yield {"data.overlong": "drop", "data.max_prompt_tokens": limit}
+    if case.data and case.data.usable_limit:
+        yield {"data.max_prompt_tokens": case.data.usable_limit}
+    if case.data and case.data.rows and case.requested.data.overlong == "error":
+        yield {"data.overlong": "drop"}
 
 
 def _less_memory(finding: Finding, case: Situation) -> Iterator[Change]:

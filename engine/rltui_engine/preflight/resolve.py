@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.config.setting import AUTO
@@ -43,10 +43,10 @@ def _dtype(config: Config, model: Mapping[str, Any], hardware: Hardware) -> str:
 
 
 def _backend(config: Config, hardware: Hardware) -> str:
+    has_vllm = hardware.vllm_device == config.cluster.device
+    if config.rollout.tensor_parallel not in (AUTO, 1) and devices.is_elsewhere(config, hardware):
+        return "vllm"
     if config.cluster.device == "cpu":
-        asks_for_vllm = (
-            config.rollout.tensor_parallel != AUTO and cast(int, config.rollout.tensor_parallel) > 1
-        )
-        return "vllm" if asks_for_vllm and hardware.vllm_device == "cpu" else "transformers"
+        return "vllm" if has_vllm and config.rollout.tensor_parallel not in (AUTO, 1) else "transformers"
     too_old = devices.oldest_gpu_below(devices.VLLM_CAPABILITY, config, hardware)
-    return "vllm" if hardware.vllm_device == "cuda" and not too_old else "transformers"
+    return "vllm" if has_vllm and not too_old else "transformers"

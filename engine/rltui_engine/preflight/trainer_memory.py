@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from rltui_engine.config.schema import Config
+from rltui_engine.preflight.activations import activations
 from rltui_engine.preflight.model_shape import ModelShape
 from rltui_engine.preflight.units import DTYPE_BYTES, ceil_div
 
 Parts = dict[str, int]
 
 LOGIT_CHUNK_ELEMENTS = {"cuda": 2**26, "cpu": 2**23}
-BYTES_PER_LOGIT = 16
+BYTES_PER_LOGIT = 14
+BYTES_PER_CAPPED_LOGIT = 22
 
 
 class Network(NamedTuple):
@@ -70,43 +73,50 @@ def tokens_per_update(config: Config) -> int:
 
 def training_peak(config: Config, shape: ModelShape) -> Parts:
     """The parts at the fullest moment of an update of several micro-batches."""
-    state = resident_state(config, shape) | {"gradients": gradient_bytes(config, shape)}
-    if config.train.offload == "always":
-        state = dict.fromkeys(state, 0)
-    moment = max(_moments(config, shape), key=lambda parts: sum(parts.values()))
-    return {name: state.get(name, 0) + moment.get(name, 0) for name in state | moment}
+    is_offloaded = config.train.offload == "always"
+    state = {} if is_offloaded else resident_state(config, shape)
+    moments = _moments(config, shape, accumulated=0 if is_offloaded else gradient_bytes(config, shape))
+    moment = max(moments, key=lambda parts: sum(parts.values()))
+    return state | moment | {"weights": state.get("weights", 0) + moment.get("weights", 0)}
 
 
-def _moments(config: Config, shape: ModelShape) -> list[Parts]:
-    compute, full = DTYPE_BYTES[config.model.dtype], not config.model.lora_rank
-    tokens = min(cast(int, config.train.micro_batch_tokens), tokens_per_update(config))
-    saved = tokens * _saved_per_token(config, shape)
-    kept = tokens * shape.hidden * compute if config.train.gradient_checkpointing else saved
-    working = tokens * 3 * shape.intermediate * compute + (
-        saved if config.train.gradient_checkpointing else 0
+def _moments(config: Config, shape: ModelShape, accumulated: int) -> Iterator[Parts]:
+    """What is held beside the resident state, at each moment that can be the fullest."""
+    compute, shards = DTYPE_BYTES[config.model.dtype], cast(int, config.train.shard_size)
+    most = tokens_per_update(config)
+    tokens = min(cast(int, config.train.micro_batch_tokens), most)
+    held = activations(config, shape, tokens, most)
+    root, layer = compute * shape.root_parameters, compute * shape.layer_parameters
+    in_transit = shards > 1  # an all-gather's buffer is as large again as what it gathers
+    per_logit = BYTES_PER_CAPPED_LOGIT if shape.family == "gemma2" else BYTES_PER_LOGIT
+    logits = per_logit * min(LOGIT_CHUNK_ELEMENTS[config.cluster.device], tokens * shape.vocabulary)
+    # Counts of the parameters that get a gradient. Adapters' are too few to matter here.
+    head, whole_root, one_layer = (
+        0 if config.model.lora_rank else count
+        for count in (shape.embedding_parameters, shape.root_parameters, shape.layer_parameters)
     )
-    root, layer, head = shape.root_parameters, shape.layer_parameters, shape.embedding_parameters
-    logits = BYTES_PER_LOGIT * min(LOGIT_CHUNK_ELEMENTS[config.cluster.device], tokens * shape.vocabulary)
-    activations = shape.layers * kept + tokens * shape.hidden * (4 + 4 * compute)
-    return [
-        {
-            "weights": compute * (root + layer),
-            "gradients": (4 + compute) * head * full,
-            "activations": activations,
-            "logits": logits,
-        },
-        {
-            "weights": compute * (root + 2 * layer),
-            "gradients": (compute * head + (4 + compute) * layer) * full,
-            "activations": activations + working,
-        },
-        {"gradients": (4 + compute) * root * full + 4 * root * full // cast(int, config.train.shard_size)},
-    ]
 
-
-def _saved_per_token(config: Config, shape: ModelShape) -> int:
-    """What one layer keeps of one token for its backward pass."""
-    compute, full = DTYPE_BYTES[config.model.dtype], not config.model.lora_rank
-    norms = shape.norms_per_layer * shape.hidden * (4 + compute * (1 + full))
-    norms += shape.has_head_norms * (shape.query_width + shape.kv_width) * (4 + compute * full)
-    return norms + compute * (2 * shape.query_width + 2 * shape.kv_width + 4 * shape.intermediate)
+    # Before the update: a forward pass of each network, whose roots all stay gathered.
+    networks = 1 + has_reference(config) + (config.algorithm.advantage == "gae")
+    yield {
+        "weights": networks * root + layer * (1 + in_transit),
+        "activations": held.working,
+        "logits": logits,
+    }
+    # The forward pass starts.
+    yield {"weights": (root + layer) * (1 + in_transit) + (networks - 1) * root, "gradients": accumulated}
+    # The head's backward pass sums its gradient in float32, a chunk of logits at a time, and then casts it.
+    at_head = {"weights": root + layer * in_transit, "activations": held.kept}
+    yield at_head | {"gradients": accumulated + 4 * head, "logits": logits}
+    yield at_head | {"gradients": accumulated + (4 + compute * (compute < 4)) * head}
+    # A layer's backward pass, while the next is gathered and the last one's gradient is reduced.
+    yield {
+        "weights": root + layer * (1 + in_transit),
+        "gradients": accumulated + compute * (head + one_layer // 3) + 4 * one_layer,
+        "activations": held.kept + held.working,
+    }
+    # The embeddings' gradient arrives; if they are tied, it is added to the head's.
+    yield {"weights": root, "gradients": accumulated + (2 + shape.tied) * compute * head + 4 * one_layer}
+    # The root's gradient is copied to float32, and reduced into a new shard.
+    beside = max(compute * whole_root, compute * head + 4 * whole_root // shards)
+    yield {"gradients": accumulated + 4 * whole_root + beside}

@@ -39,9 +39,9 @@ def sampling(case: Situation) -> Iterator[Finding]:
     for key, cuts in (("rollout.top_p", rollout.top_p < 1), ("rollout.top_k", rollout.top_k > 1)):
         if cuts:
             message = (
-                f"{key} is {format_value(case.requested.get(key))}: the sampler leaves out tokens that the trainer "
-                f"counts, which biases the rollout gap and its correction. {key.replace('rollout', 'eval')} "
-                "affects evals only."
+                f"{key} is {format_value(case.requested.get(key))}: the sampler leaves out tokens that "
+                "the trainer counts, which biases the rollout gap and its correction. "
+                f"{key.replace('rollout', 'eval')} affects evals only."
             )
             yield warning("sampling-truncated", message, key)
 
@@ -89,8 +89,8 @@ def token_budget(case: Situation) -> Iterator[Finding]:
     budget = config.train.micro_batch_tokens
     if isinstance(budget, int) and budget < prompt + response:
         message = (
-            f"train.micro_batch_tokens is {budget:,}, but one sequence can be {prompt + response:,} tokens long "
-            f"({prompt:,} of prompt and {response:,} of response). Raise it, or leave it on auto."
+            f"train.micro_batch_tokens is {budget:,}, but one sequence can be {prompt + response:,} tokens "
+            f"long ({prompt:,} of prompt and {response:,} of response). Raise it, or leave it on auto."
         )
         yield error("budget-too-small", message, "train.micro_batch_tokens")
 

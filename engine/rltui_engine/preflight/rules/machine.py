@@ -23,7 +23,7 @@ def device(case: Situation) -> Iterator[Finding]:
         message = "cluster.device is cuda, but no NVIDIA GPU is visible. `rltui doctor` says more."
         yield error("no-gpu", message, "cluster.device")
     elif hardware.gpus and hardware.torch_device == "cpu" and case.requested.cluster.device != "cpu":
-        message = f"The installed torch is built for CPU only, so it can't use {hardware.label}. See `rltui doctor`."
+        message = f"torch is built for CPU only, so it can't use {hardware.label}. See `rltui doctor`."
         yield (error if case.on_gpus else warning)("torch-without-cuda", message, "cluster.device")
 
 

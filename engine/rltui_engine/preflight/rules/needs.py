@@ -79,7 +79,7 @@ def repeated_eval_samples(case: Situation) -> Iterator[Finding]:
     evaluation = case.requested.eval
     if case.requested.data.eval and evaluation.samples > 1 and evaluation.temperature == 0:
         message = (
-            f"eval.temperature is 0, so all {evaluation.samples:,} of eval.samples would be the same response. "
+            f"eval.temperature is 0, so all {evaluation.samples:,} of eval.samples would be the same. "
             "Raise the temperature, to 0.7 for example."
         )
         yield warning("eval-samples-identical", message, "eval.samples", "eval.temperature")

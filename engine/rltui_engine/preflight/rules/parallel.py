@@ -11,6 +11,10 @@ from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.units import counted
 
 
+def _no_groups(case: Situation) -> str:
+    return f"groups of that size can't be made of {counted(case.workers, 'worker')}"
+
+
 def tensor_parallel(case: Situation) -> Iterator[Finding]:
     width, key = cast(int, case.config.rollout.tensor_parallel), "rollout.tensor_parallel"
     heads = (case.shape.heads, case.shape.kv_heads) if case.shape else read_heads(case.model)
@@ -26,7 +30,7 @@ def tensor_parallel(case: Situation) -> Iterator[Finding]:
         )
         yield error("tensor-parallel-backend", message, key, "rollout.backend")
     elif case.workers % width:
-        message = f"{key} is {width:,}, but {counted(case.workers, 'worker')} can't form groups of that size. {advice}"
+        message = f"{key} is {width:,}, but {_no_groups(case)}. {advice}"
         yield error("tensor-parallel-workers", message, key, "cluster.workers")
     elif heads and not suits_heads(width, *heads):
         uneven = f"{heads[0]} attention heads" if heads[0] % width else f"{heads[1]} key-value heads"
@@ -39,10 +43,7 @@ def tensor_parallel(case: Situation) -> Iterator[Finding]:
 def shard_size(case: Situation) -> Iterator[Finding]:
     size = cast(int, case.config.train.shard_size)
     if case.workers % size:
-        message = (
-            f"train.shard_size is {size:,}, but {counted(case.workers, 'worker')} can't form groups of that size. "
-            "Use a number that divides the workers, or leave it on auto."
-        )
+        message = f"train.shard_size is {size:,}, but {_no_groups(case)}. Use a divisor of that, or auto."
         yield error("shard-size", message, "train.shard_size", "cluster.workers")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from rltui_engine.config.setting import AUTO
+from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding, error, note, warning
 from rltui_engine.preflight import devices, memory
 from rltui_engine.preflight import sampler_memory as sampler
@@ -50,7 +51,7 @@ def _sampler_too_large(case: Situation) -> Iterator[Finding]:
     capacity = devices.device_bytes(case.config, case.hardware) or 0
     if weights > capacity:
         message = (
-            f"The sampler needs the model's weights on the GPU: {gib(weights)} on each in {case.config.model.dtype}, "
+            f"The sampler needs the model's weights on the GPU: {gib(weights)} on each, "
             f"and a GPU has {gib(capacity)}. It takes more GPUs under one vLLM, or a smaller model."
         )
         keys = _chosen(case, ("rollout.tensor_parallel", "model.dtype", "rollout.backend"))
@@ -76,16 +77,21 @@ def _share(case: Situation) -> Iterator[Finding]:
 
 def _phases(case: Situation, plan: memory.MemoryPlan, capacity: float) -> Iterator[Finding]:
     over = [phase for phase in plan.phases if plan.total(phase) > capacity]
-    for phase in over or [plan.peak_phase]:
-        needs = f"{DOING[phase]} needs about {gib(plan.total(phase) * GIB)} on each GPU, out of {gib(capacity * GIB)}"
+    # The sync holds little but what the other two hold, so with them it has no cause of its own.
+    for phase in [phase for phase in over if phase != "sync"] or over:
         levers = _chosen(case, LEVERS[phase])
-        if over:
-            with_lora = ["model.lora_rank"] if case.purpose == "train" else []
-            advice = f"Leave {' and '.join(levers)} on auto." if levers else _ways_to_shrink(case)
-            message = f"{needs}: {_largest(plan.phases[phase])}. {advice}"
-            yield error("out-of-memory", message, *levers, *SIZE_KEYS, *with_lora)
-        elif plan.total(phase) > memory.TIGHT * capacity:
-            yield warning("memory-tight", f"{needs}. That is within the plan's margin of error.", *levers)
+        given = " and ".join(format_override(key, case.requested.get(key)) for key in levers)
+        advice = f"It is held to {given}; auto looks for what fits." if levers else _ways_to_shrink(case)
+        message = f"{_needs(plan, phase, capacity)}: {_largest(plan.phases[phase])}. {advice}"
+        with_lora = ["model.lora_rank"] if case.purpose == "train" else []
+        yield error("out-of-memory", message, *levers, *SIZE_KEYS, *with_lora)
+    if not over and plan.peak_gib > memory.TIGHT * capacity:
+        message = f"{_needs(plan, plan.peak_phase, capacity)}. That is within the plan's margin of error."
+        yield warning("memory-tight", message, *_chosen(case, LEVERS[plan.peak_phase]))
+
+
+def _needs(plan: memory.MemoryPlan, phase: str, capacity: float) -> str:
+    return f"{DOING[phase]} needs about {plan.total(phase):,.1f} GiB on each GPU, out of {capacity:,.1f}"
 
 
 def _ways_to_shrink(case: Situation) -> str:
@@ -119,13 +125,15 @@ def host_memory(case: Situation) -> Iterator[Finding]:
 
 
 def slow_offload(case: Situation) -> Iterator[Finding]:
-    if (
-        case.purpose == "train"
-        and case.config.train.offload == "always"
-        and not _chosen(case, ("train.offload",))
-    ):
-        advice = "More GPUs" if case.config.model.lora_rank else "LoRA or more GPUs"
-        message = f"To fit, the trainer's state stays in host RAM, which makes training slow. {advice} would avoid it."
+    plan, is_chosen = (
+        case.plan,
+        case.requested.train.offload == AUTO and case.config.train.offload == "always",
+    )
+    if is_chosen and case.purpose == "train" and plan and plan.peak_gib <= (plan.capacity_gib or 0):
+        message = (
+            f"To fit, the trainer's state stays in host RAM ({gib(plan.host_gib * GIB)} in all), which makes "
+            f"training slow. {'More' if case.config.model.lora_rank else 'LoRA or more'} GPUs may avoid it."
+        )
         yield note("offload-always", message, "train.offload")
 
 
@@ -140,8 +148,8 @@ def disk(case: Situation) -> Iterator[Finding]:
     size = plan.checkpoint_gib * GIB
     if at_once * size > free:
         message = (
-            f"Checkpoints need {gib(at_once * size)} ({counted(at_once, 'checkpoint')} of {gib(size)} at once), and "
-            f"{checkpoint.dir or 'the disk that holds the runs'} has {gib(free)} free. "
+            f"Checkpoints need {gib(at_once * size)} ({counted(at_once, 'checkpoint')} of {gib(size)} "
+            f"at once), and {checkpoint.dir or 'the disk that holds the runs'} has {gib(free)} free. "
             "Make room, or point checkpoint.dir at a larger disk."
         )
         yield error("disk-too-small", message, "checkpoint.keep", "checkpoint.dir")
