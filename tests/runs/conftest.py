@@ -1,3 +1,4 @@
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -14,18 +15,17 @@ from tests.runs.support import SCRIPTED_DRIVER, wait_until
 def own_home(home):
     yield
     for folder in all_runs():
-        if folder.is_live() and folder.driver().get("host") == driver_process.socket.gethostname():
+        if folder.is_live() and folder.driver().get("host") == socket.gethostname():
             request_stop(folder, now=True)
             wait_until(lambda folder=folder: not folder.is_live())
 
 
 @pytest.fixture
 def scripted(monkeypatch):
-    """Launches skip the model and the data, and start the scripted driver. `checks` are the drafts checked."""
-    seen = SimpleNamespace(checks=[], workers=2)
+    """Launches skip the model and the data, and start the scripted driver. An auto is `workers`."""
+    seen = SimpleNamespace(workers=2)
 
     def check(draft, hardware, **options):
-        seen.checks.append(draft)
         automatic = {"cluster.workers": seen.workers} if draft.config.cluster.workers == "auto" else {}
         return Report(
             draft.findings, config=None if has_errors(draft.findings) else draft.config.replace(automatic)

@@ -16,7 +16,7 @@ from rltui.hosts.base import LinkLost
 from rltui.hosts.local import LocalHost
 from rltui_engine.findings import error
 from rltui_engine.runs.folder import all_runs, find_run
-from tests.runs.support import finished, make_run, phase, started, step
+from tests.runs.support import append, finished, make_run, phase, started, step
 
 FIGURES = {"response_tokens": 1024.0, "policy_entropy": 0.41, "policy_ref_kl": 0.012, "time_step": 185.0}
 
@@ -107,6 +107,15 @@ def test_a_failure_exits_1_and_ends_with_the_command_to_paste(rltui):
     assert shlex.split(out.splitlines()[-1]) == ["rltui", "resume", "r", *fix]
 
 
+def test_a_resume_that_fails_while_starting_does_not_claim_to_have_lost_its_steps(capsys):
+    folder = make_run("r", started(), step(1), finished("stopped", 1))
+    offset = folder.events_size()
+    append(folder, phase("starting", 0), finished("failed", 1))
+    assert watching.watch(LocalHost(), "r", TextView("r"), offset) == 1
+    out = capsys.readouterr().out
+    assert "Failed after step 1" in out and "Start over" not in out
+
+
 def test_json_is_the_events_with_unknown_ones_and_without_a_torn_one(rltui):
     events = [started(), {"type": "novel", "time": 1}, step(1), finished()]
     folder = make_run("r", *events)
@@ -169,7 +178,7 @@ def test_a_run_with_nothing_in_it_can_be_looked_at(rltui, home):
 
 def test_the_list_of_runs_fits_80_columns(rltui):
     make_run("grpo-gsm8k-1.5b-1225-1319-2", started(total=20000), step(1, 0.1), step(19999, 0.9), finished())
-    header, row = rltui("runs")[1].splitlines()
+    _, row = rltui("runs")[1].splitlines()
     assert len(row) <= 80 and row.split()[1:6] == ["✓", "completed", "19999/20000", "0.900", "▁█"]
 
 

@@ -22,8 +22,8 @@ CUDA_OOM = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of"
 )
 RAY_DEATH = (
-    "The actor died unexpectedly before finishing this task. Worker exit type: SYSTEM_ERROR. Some common causes "
-    "include: (1) the process was killed by the OOM killer due to high memory usage"
+    "The actor died unexpectedly before finishing this task. Worker exit type: SYSTEM_ERROR. "
+    "Some common causes include: (1) the process was killed by the OOM killer due to high memory usage"
 )
 
 

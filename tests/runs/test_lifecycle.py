@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -156,6 +157,12 @@ def test_a_completed_run_needs_more_steps():
 
 def test_a_run_cut_off_in_its_last_eval_can_be_finished():
     checkpointed(15, "failed")
+    assert resume("r").name == "r"
+
+
+def test_a_driver_that_has_said_finished_is_waited_for():
+    lock = checkpointed(3).hold_lock()
+    threading.Timer(0.1, lock.close).start()
     assert resume("r").name == "r"
 
 

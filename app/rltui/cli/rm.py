@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     host, name = run_of(args)
     address = one_line(address_of(host, name))
-    if host.is_live(name):
+    if not args.yes and host.is_live(name):  # `remove` refuses too, but only after the question
         raise refuse(
             "run-is-live", f"{address} is running. Stop it first: `{run_command('stop', host, name)}`."
         )

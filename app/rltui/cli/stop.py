@@ -11,8 +11,11 @@ from rltui.console.style import Style
 from rltui.console.text import one_line
 from rltui.console.watching import DONE, FAILED, INTERRUPTED, patiently, poll_seconds
 from rltui.hosts.base import Host
+from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.state import RunState
+
+TAIL_BYTES = 1 << 18  # only the ending matters here, and a long run's events are large
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,7 +42,8 @@ def run(args: Namespace) -> int:
 
 
 def _wait_for_end(host: Host, name: str) -> RunState:
-    follower, state = Follower(host, name), RunState()
+    size = host.files(name, ".").get(EVENTS_FILE, 0)
+    follower, state = Follower(host, name, max(0, size - TAIL_BYTES)), RunState()
     with StatusLine(sys.stderr, "stopping") as line:
         while not follower.ended:
             state.apply_all(

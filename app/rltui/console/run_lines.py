@@ -123,13 +123,13 @@ def ending_lines(state: RunState, style: Style) -> list[str]:
         return [f"{glyph} {style.paint(f'Failed {when}.', 'bold')}", style.wrap(state.failure.message)]
     if state.status == "completed":
         return [f"{glyph} {style.paint(f'Completed step {state.step:,}', 'bold')} after {took}."]
-    return [f"{glyph} {style.paint(f'Stopped at step {state.step:,}', 'bold')} after {took}."]
+    return [f"{glyph} {style.paint(f'Stopped at step {state.step:,}', 'bold')}."]
 
 
 def next_steps(state: RunState, address: str, style: Style) -> list[str]:
     """Commands to paste. That which addresses a failure comes last."""
     saved = state.checkpoints[-1].step if state.checkpoints else state.resumed_from
-    resume = f"Go on from step {saved:,}" if saved else "Start over"
+    resume = f"Go on from step {saved:,}" if saved else "Start over" if state.total_steps else "Go on"
     if state.failure:
         offers = {"The log": ["logs", address], resume: ["resume", address, *(state.failure.fix or ())]}
     elif state.status == "completed":

@@ -29,6 +29,7 @@ from rltui_engine.runs.record import Plan, new_info, write_record
 from rltui_engine.runs.summary import recorded_state
 
 JOB_LIFETIME_SECONDS = 7 * 86400
+EXIT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def resume(
         if earlier:
             return earlier
         folder = find_run(run)
+        _let_finish(folder)
         folder.hold_lock().close()  # refuses a live run before the slow check
         info = folder.info()
         plan = _check_resume(folder, overrides, gpus, launch_id)
@@ -103,10 +105,15 @@ def request_stop(run: str | RunFolder, now: bool = False) -> None:
 def remove(run: str | RunFolder) -> None:
     """Links are removed, never followed, and checkpoints in a checkpoint.dir stay."""
     folder = _folder(run)
+    _let_finish(folder)
+    for interrupted in folder.path.parent.glob(".removed-*"):
+        shutil.rmtree(interrupted, ignore_errors=True)
     with folder.hold_lock():
         doomed = folder.path.rename(folder.path.with_name(f".removed-{secrets.token_hex(4)}"))
     try:
         doomed.unlink() if doomed.is_symlink() else shutil.rmtree(doomed)
+    except FileNotFoundError:
+        shutil.rmtree(doomed, ignore_errors=True)  # another `rm` is sweeping it up too
     except OSError as problem:
         message = f"Part of {folder.name} can't be deleted ({problem.strerror}). What is left is in {doomed}."
         raise refuse("remove-failed", message) from None
@@ -118,6 +125,13 @@ def export(run: str | RunFolder, output: str, step: int | None = None, adapter: 
 
 def _folder(run: str | RunFolder) -> RunFolder:
     return run if isinstance(run, RunFolder) else find_run(run)
+
+
+def _let_finish(folder: RunFolder) -> None:
+    """A driver lives for a moment after its `finished` event, which a script may already have acted on."""
+    deadline = time.monotonic() + EXIT_SECONDS
+    while folder.is_live() and recorded_state(folder).finished and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _check(draft: Draft, gpus: str | None, launch_id: str | None, reclaimable_bytes: int = 0) -> Plan:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rltui_engine.findings import Finding
+from rltui_engine.findings import Finding, Severity
 from rltui_engine.runs.series import Series, SeriesTable
 
 __all__ = ["Alert", "Device", "Failure", "Phase", "RunState", "SavedCheckpoint", "Series", "SeriesTable"]
@@ -198,12 +198,13 @@ class RunState:
 
     def _on_alert(self, event: Event) -> None:
         keys = tuple(map(str, event.get("keys") or ()))
-        severity = event["severity"] if event.get("severity") in ("error", "note") else "warning"
+        severity: Severity = event["severity"] if event.get("severity") in ("error", "note") else "warning"
         finding = Finding(severity, str(event["code"]), keys, str(event["message"]))
         step = int(event.get("step") or 0)
         self.alerts.append(Alert(finding, step, _fix(event), self.last_time, event.get("reward")))
 
     def _on_finished(self, event: Event) -> None:
+        self.step = max(self.step, int(event.get("step") or 0))
         self.status, self.phase = str(event["status"]), None
         if self.status == "failed":
             code, message = event.get("code") or "failed", event.get("message") or "The run failed."

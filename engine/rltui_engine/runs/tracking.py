@@ -10,6 +10,7 @@ import os
 import select
 import signal
 import sys
+from collections.abc import Callable
 from typing import Protocol
 
 from rltui_engine.runs.folder import RunFolder
@@ -80,7 +81,10 @@ class WeightsAndBiases:
         self._run.finish(exit_code=0 if succeeded else 1)
 
 
-TRACKERS = {"tensorboard": (TensorBoard, "tensorboardX"), "wandb": (WeightsAndBiases, "wandb")}
+TRACKERS: dict[str, tuple[Callable[[RunFolder], Tracker], str]] = {
+    "tensorboard": (TensorBoard, "tensorboardX"),
+    "wandb": (WeightsAndBiases, "wandb"),
+}
 
 
 def copy_new_events(follower: Follower, tracker: Tracker) -> None:
@@ -104,7 +108,7 @@ def main(name: str, path: str, offset: str) -> None:
         sys.exit(f"{package} is not installed (pip install 'rltui[{name}]')")
     folder = RunFolder(path)
     follower = Follower(FolderSource(folder), folder.name, int(offset))
-    tracker: Tracker = kind(folder)
+    tracker = kind(folder)
     while not select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
         copy_new_events(follower, tracker)
     signal.alarm(LAST_SECONDS)
