@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import shlex
 import shutil
 
 import pytest
@@ -92,7 +93,13 @@ def test_what_stays_must_be_on_the_host(project, home, tmp_path, monkeypatch):
         "256 MiB that rltui sends" in big and f"box has no {their_folder}/big.csv" in big and "rsync" in big
     )
     assert "Did you mean big.csv?" in absent
-    assert "Model folders are not sent" in model and "rsync" in model
+    assert "Model folders are not sent" in model
+    assert shlex.split(model.split("`")[1]) == [
+        "rsync",
+        "-rLR",
+        f"{folder.parent}/./{folder.name}/model",
+        "box:",
+    ]
     assert placed["checkpoint.dir"] == f"{their_folder}/saved"
 
     shutil.move(tmp_path / "out of sight", their_folder.parent)

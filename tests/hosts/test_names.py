@@ -66,6 +66,7 @@ def test_a_message_survives_any_noise_before_it(noise, content):
             "`rltui run quickstart`, `rltui runs`",
             "`rltui run quickstart --host box`, `rltui runs --host box`",
         ),
+        ("This machine has no GPU.", "box has no GPU."),
         ("`rltui stop node2:a`, `rltui stop`, `rltui stop --now`", None),
     ],
 )

@@ -118,7 +118,9 @@ def test_launch_lose_the_link_reattach_stop_and_resume(sshd, tiny_config, tmp_pa
 def test_a_launch_whose_answer_is_lost_starts_one_run(sshd, connect, tiny_config, monkeypatch):
     monkeypatch.setattr("rltui.hosts.remote.RETRY_PAUSES", (0.0,))
     draft = load_config(str(tiny_config), [ENDLESS])
-    sshd.install_wrapper(""""$RLTUI" "$@" | { sed -u '/"offset"/Q'; kill $$; }""")  # ends before a launch's reply
+    sshd.install_wrapper(
+        """"$RLTUI" "$@" | { sed -u '/"offset"/Q'; kill $$; }"""
+    )  # ends before a launch's reply
     with pytest.raises(LinkLost, match="may have started"):
         connect().launch(draft)
     sshd.install_wrapper('exec "$RLTUI" "$@"')

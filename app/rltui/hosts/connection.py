@@ -136,6 +136,7 @@ def as_typed_here(message: str, host: str) -> str:
     message = re.sub(
         r"(`rltui (?:attach|stop|resume|logs|export|rm) )(?=[^\s`:-][^\s`:]*[ `])", rf"\g<1>{host}:", message
     )
+    message = re.sub(r"\b[Tt]his machine\b", host, message)
     return re.sub(r"(`rltui (?:runs|doctor|run [^\s`]+))`", rf"\1 --host {host}`", message)
 
 

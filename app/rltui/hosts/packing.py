@@ -41,6 +41,8 @@ def _paths(values: Mapping[str, Any]) -> Iterator[Item]:
 
 
 def _with_files(item: Item) -> Item:
+    if item.fate == "model" and not os.path.isdir(item.path):
+        return replace(item, fate="not-here", problem=f"There is no folder {item.path}.")
     if item.fate != "travels":
         return item
     try:

@@ -23,7 +23,7 @@ def unpack(cargo: Cargo, values: Mapping[str, Any], store: FileStore) -> tuple[d
             path = (folder if item.path in item.files else glob.escape(folder)) + item.path
         else:
             path = path_here(item.path, cargo.home, is_output=item.fate == "output")
-            findings += _about(item, path, cargo.host)
+            findings += _about(item, path, cargo)
         if item.index is None:
             placed[item.key] = path + item.tail
         else:
@@ -44,38 +44,36 @@ def _exists(path: str) -> bool:
     return os.path.exists(path) or next(glob.iglob(path, recursive=True), None) is not None
 
 
-def _about(item: Item, path: str, host: str) -> list[Finding]:
+def _about(item: Item, path: str, cargo: Cargo) -> list[Finding]:
+    host = cargo.host
     if item.fate == "output":
         return []
     if not _exists(path):
-        return [error("not-on-host", _why_missing(item, path, host), item.key)]
+        return [error("not-on-host", _why_missing(item, path, cargo), item.key)]
     if item.fate != "too-large":
         return []
     if os.path.isfile(path) and os.path.getsize(path) != item.size:
-        message = f"{path} on {host} differs in size from your {item.path}, which is too large to send. "
-        return [warning("differs-on-host", message + _copying(item, path, host), item.key)]
+        message = f"{path} on {host} differs in size from your {item.path}, which is too large to send."
+        return [warning("differs-on-host", f"{message} {_copying(item, path, cargo)}", item.key)]
     return [note("used-on-host", f"{_too_large(item)}, so the run reads {path} on {host}.", item.key)]
 
 
-def _why_missing(item: Item, path: str, host: str) -> str:
-    if item.fate == "model":
-        problem = f"Model folders are not sent, and {host} has no {path}. Name a hub model, or copy it there"
-        return f"{problem}: {_rsync(item, path, host)}"
-    if item.fate == "too-large":
-        return f"{_too_large(item)}, and {host} has no {path}. {_copying(item, path, host)}"
-    return f"{item.problem} {host} has no {'such path' if path == item.path else path} either."
+def _why_missing(item: Item, path: str, cargo: Cargo) -> str:
+    if item.fate == "not-here":
+        return f"{item.problem} Nor does {cargo.host} have {'it' if path == item.path else path}."
+    why = "Model folders are not sent" if item.fate == "model" else _too_large(item)
+    return f"{why}, and {cargo.host} has no {path}. {_copying(item, path, cargo)}"
 
 
 def _too_large(item: Item) -> str:
     return f"{item.path} is {item.size / 2**20:,.0f} MiB, over the {LIMIT_BYTES >> 20} MiB that rltui sends"
 
 
-def _copying(item: Item, path: str, host: str) -> str:
-    return f"Copy it there: {_rsync(item, path, host)}"
-
-
-def _rsync(item: Item, path: str, host: str) -> str:
-    source = item.path
+def _copying(item: Item, path: str, cargo: Cargo) -> str:
+    """With -R, rsync makes the folders after `/./`, and the remote side needs no quoting."""
+    source, destination = item.path, f"{cargo.host}:/"
     while glob.has_magic(source):
-        source, path = os.path.dirname(source), os.path.dirname(path)
-    return shlex.join(["rsync", "-asL", "--mkpath", source, f"{host}:{os.path.dirname(path)}/"])
+        source = os.path.dirname(source)
+    if path != item.path:
+        source, destination = f"{cargo.home}/./{os.path.relpath(source, cargo.home)}", f"{cargo.host}:"
+    return f"Copy it there: `{shlex.join(['rsync', '-rLR', source, destination])}`."
