@@ -2,11 +2,19 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from tests.support.tiny_models import write_model
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+# No shrinking: on text it can take minutes, and the seed already makes a failure repeat.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("seeded")
 
 VARIED_REWARD = f"{Path(__file__).parent / 'support' / 'rewards.py'}:varied"

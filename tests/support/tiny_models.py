@@ -26,7 +26,7 @@ FAMILIES = {
     "mistral": _SHAPE | {"sliding_window": 6},
     "qwen2": _SHAPE,
     "qwen3": _SHAPE | {"tie_word_embeddings": True},
-    "gemma": _SHAPE,
+    "gemma": _SHAPE | {"initializer_range": 0.02},  # with larger ones it only repeats its last token
     "gemma2": _SHAPE | _SLIDING | {"query_pre_attn_scalar": 32, "attn_logit_softcapping": 0.5},
     "gemma3_text": _SHAPE | _SLIDING | {"query_pre_attn_scalar": 32},
     "phi": _SHAPE,
@@ -54,7 +54,7 @@ def write_model(folder: Path, family: str = "llama", **changes) -> Path:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     ids = {"vocab_size": VOCABULARY, "bos_token_id": START_ID, "eos_token_id": END_ID, "pad_token_id": PAD_ID}
-    config = AutoConfig.for_model(family, **(FAMILIES[family] | ids | {"initializer_range": 0.05} | changes))
+    config = AutoConfig.for_model(family, **({"initializer_range": 0.05} | FAMILIES[family] | ids | changes))
     torch.manual_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     write_tokenizer(folder)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 # A shorter common start saves less than its own attention call costs.
 SHORTEST_SHARED_START = 8
@@ -28,10 +28,7 @@ class Packing:
         self.positions: list[int] = []
         self.segments: list[Segment] = []
         self._known: dict[tuple[int | None, tuple[int, ...]], int] = {}
-        distinct = list(dict.fromkeys(map(tuple, prompts)))
-        shared = os.path.commonprefix(distinct) if len(distinct) > 1 else ()  # type: ignore[type-var]
-        if len(shared) < SHORTEST_SHARED_START:
-            shared = ()
+        shared = _shared_start(prompts)
         root = self.extend(None, shared) if shared else None
         self.prompts = [self.extend(root, prompt[len(shared) :]) for prompt in prompts]
 
@@ -55,3 +52,9 @@ class Packing:
         """Where in the row each token of the sequence that `segment` ends is found."""
         chain = (self.segments[each] for each in (*self.segments[segment].ancestors, segment))
         return [place for link in chain for place in range(link.start, link.start + link.length)]
+
+
+def _shared_start(prompts: Sequence[Sequence[int]]) -> list[int]:
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*set(map(tuple, prompts)), strict=False))
+    shared = [column[0] for column in columns]
+    return shared if len(shared) >= SHORTEST_SHARED_START else []

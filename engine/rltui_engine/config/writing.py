@@ -21,7 +21,9 @@ def format_value(value: Any) -> str:
         return "[" + ",".join(map(format_value, value)) + "]"
     if isinstance(value, float):
         return re.sub(r"e(-?)\+?0*(?=\d)", r"e\1", repr(value)).removesuffix(".0")
-    return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | dict):
+        return _dump(value, default_flow_style=True).strip()
+    return json.dumps(value)
 
 
 def format_override(key: str, value: Any) -> str:
@@ -49,7 +51,11 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_yaml(values: Mapping[str, Any], extends: str | None = None) -> str:
     tree = ({"extends": extends} if extends else {}) | nest(values)
-    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+    return _dump(tree)
+
+
+def _dump(value: Any, **style: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30, **style)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -63,7 +69,9 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
 
 
 def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
-    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=len(str(items)) < 80)
+    return dumper.represent_sequence(
+        "tag:yaml.org,2002:seq", items, flow_style=dumper.default_flow_style or len(str(items)) < 80
+    )
 
 
 _Dumper.add_representer(str, _represent_text)

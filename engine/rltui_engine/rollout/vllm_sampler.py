@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -58,6 +58,10 @@ class VllmSampler:
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         self._wake("weights")
+        if self._setup.device.type == "cpu" and getattr(
+            self._setup.architecture, "tie_word_embeddings", False
+        ):
+            weights = _with_tied_head(weights)
         self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": iter(weights)})
 
     def wake(self) -> None:
@@ -71,7 +75,9 @@ class VllmSampler:
             self._asleep = {"weights", "kv_cache"}
 
     def close(self) -> None:
-        self._llm.llm_engine.engine_core.engine_core.model_executor.shutdown()
+        client = self._llm.llm_engine.engine_core
+        client._finalizer.detach()  # vLLM's own shutdown would destroy the trainer's process group too
+        client.engine_core.model_executor.shutdown()
         destroy_model_parallel()
 
     def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
@@ -127,3 +133,11 @@ class VllmSampler:
             torch.cuda.empty_cache()  # vLLM maps memory by itself, and can't use what torch has cached
             self._llm.wake_up(tags=[part])
             self._asleep.remove(part)
+
+
+def _with_tied_head(weights: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tuple[str, torch.Tensor]]:
+    """On a CPU the head computes from a packed copy, which vLLM renews only when the head is named."""
+    for name, weight in weights:
+        yield name, weight
+        if name.endswith(".embed_tokens.weight"):
+            yield "lm_head.weight", weight

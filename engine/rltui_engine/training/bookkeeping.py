@@ -32,8 +32,9 @@ class Bookkeeper:
             backend=context.config.rollout.backend,
             pid=os.getpid(),
         )
-        for damaged in self._store.damaged:
-            finding = warning("checkpoint-damaged", f"{damaged} The run goes on from step {self.step}.")
+        for path, damage in self._store.damage.items():
+            message = f"The checkpoint {path.name} is damaged: {damage}. Going on from step {self.step}."
+            finding = warning("checkpoint-damaged", message)
             context.events.emit("alert", **finding.to_json(), step=self.step, fix=None)
 
     def load_workers(self) -> None:
@@ -53,7 +54,11 @@ class Bookkeeper:
             return
         self._context.workers.set_phase("checkpoint", self.step)
         staging = self._store.begin(self.step)
-        self._workers.save(staging)
+        try:
+            self._workers.save(staging)
+        except Exception:
+            self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
+            raise
         saved = self._store.publish(staging, self.step, {"position": self.position})
         self._saved_step = self.step
         self._context.events.emit("checkpoint", step=self.step, path=str(saved.path))

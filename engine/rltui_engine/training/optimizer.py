@@ -42,7 +42,7 @@ class Optimizer:
         return {name: each for name, each in self._network.named_parameters() if each.requires_grad}
 
     def update(self, backward: Callable[[float], None], learning_rate: float) -> float:
-        """Steps on the gradient that `backward(loss scale)` leaves, unless its norm, returned, is not finite."""
+        """Steps on the gradient that `backward(loss scale)` leaves, if it is finite. Returns its norm."""
         norm = self._finite_gradient(backward)
         if math.isfinite(norm):
             limit = self._train.max_grad_norm

@@ -21,7 +21,7 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.models.files import model_folder
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.preflight.model_shape import read_shape
-from rltui_engine.preflight.sampler_memory import kv_cache_bytes
+from rltui_engine.preflight.sampler_memory import kv_cache_bytes, tensor_parallel
 from rltui_engine.rollout.base import Sampler, SamplerSetup
 from rltui_engine.rollout.samples import Request, Sample, Sampling
 from rltui_engine.rollout.transformers_sampler import TransformersSampler
@@ -85,10 +85,7 @@ class Worker:
     def generate(self, requests: Sequence[Request], sampling: Sampling, version: int) -> list[Sample]:
         prompts = [request.prompt_ids for request in requests for _ in request.seeds]
         completions = cast(Sampler, self._sampler).generate(requests, sampling)
-        if self._config.rollout.backend == "vllm" and dist.get_rank() % cast(
-            int, self._config.rollout.tensor_parallel
-        ):
-            self._progress.reset()  # the first of the peers reports for them all
+        if not self._speaks_for_peers():
             return []
         return [
             Sample(prompt, each.tokens, each.logprobs, [True] * len(each.tokens), not each.ended, version)
@@ -138,14 +135,19 @@ class Worker:
         shape = read_shape(json.loads((folder / "config.json").read_bytes()))
         cache_bytes = kv_cache_bytes(config, shape, device_bytes, purpose)
         tokenizer = load_tokenizer(config.model)
+        progress = self._progress if self._speaks_for_peers() else Progress()
         setup = SamplerSetup(
-            config, purpose, folder, architecture, tokenizer, self._device, cache_bytes, self._progress
+            config, purpose, folder, architecture, tokenizer, self._device, cache_bytes, progress
         )
         if config.rollout.backend == "transformers":
             return TransformersSampler(setup)
         from rltui_engine.rollout.vllm_sampler import VllmSampler
 
         return VllmSampler(setup)
+
+    def _speaks_for_peers(self) -> bool:
+        """Tensor-parallel peers all make the same responses, so only the first reports them."""
+        return dist.get_rank() % tensor_parallel(self._config) == 0
 
     def _mesh(self, shard_size: int) -> DeviceMesh:
         if shard_size not in self._meshes:

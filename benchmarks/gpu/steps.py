@@ -1,0 +1,75 @@
+"""Three full steps in each precision and offload mode, with planned and measured memory for each phase."""
+
+import random
+import time
+import zlib
+from typing import Any
+
+from benchmarks.gpu.bench import Bench, figure, random_tokens
+from rltui_engine.rollout.samples import Request, Sampling, sample_seeds
+from rltui_engine.training.learning import learn
+
+PHASES = ("sync", "generate", "train")
+LARGEST_GAP = 0.05
+# The plan's parts that torch's allocator doesn't count.
+UNCOUNTED = ("overhead", "other_processes")
+
+
+def measure(bench: Bench) -> list[str]:
+    cases = {
+        f"{dtype}, {offload}": {"model.dtype": dtype, "train.offload": offload}
+        for dtype in bench.dtypes
+        for offload in ("none", "between_phases", "always")
+    }
+    if not bench.on_cpu:
+        cases |= {
+            "no checkpointing": {"train.gradient_checkpointing": False, "train.micro_batch_tokens": 4096},
+            "LoRA and KL": {"model.lora_rank": 32, "algorithm.kl_coef": 0.01},
+            "PPO and KL": {"algorithm.advantage": "gae", "algorithm.kl_coef": 0.01},
+        }
+    print("\nThree steps. Memory is measured / planned, in GiB; seconds are for the last step")
+    print(f"{'':26}" + "".join(f"{phase:>22}" for phase in PHASES) + f"{'rollout gap':>13}")
+    return [problem for name, settings in cases.items() for problem in run_case(bench, name, settings)]
+
+
+def run_case(bench: Bench, name: str, settings: dict[str, Any]) -> list[str]:
+    prompts, prompt_tokens, response_tokens = (2, 16, 4) if bench.on_cpu else (32, 256, 96)
+    sizes = {
+        "train.prompts_per_step": prompts,
+        "data.max_prompt_tokens": prompt_tokens,
+        "rollout.max_response_tokens": response_tokens,
+        "train.micro_batch_tokens": 16384,
+        "train.gradient_checkpointing": True,
+        "train.offload": "none",
+        "train.lr": 1e-5,
+    }
+    report = bench.plan(sizes | settings)
+    config, rng = report.config, random.Random(0)
+    workers, peaks, seconds, problems = bench.load(config), {}, {}, []
+
+    def timed(phase: str, action: Any, *args: Any) -> Any:
+        bench.take_peak()
+        start = time.perf_counter()
+        result = action(*args)
+        peak = bench.take_peak()
+        peaks[phase], seconds[phase] = peak and max(peak, peaks.get(phase, 0)), time.perf_counter() - start
+        return result
+
+    for step in (1, 2, 3):
+        seeds = (sample_seeds(0, str(step), index, config.rollout.group_size) for index in range(prompts))
+        requests = [Request(random_tokens(rng, prompt_tokens), each) for each in seeds]
+        timed("sync", workers.sync, step)
+        samples = timed("generate", workers.generate, requests, Sampling.for_training(config), step)
+        rewards = [
+            [zlib.crc32(str(each.response_ids).encode()) / 2**32 for each in group] for group in samples
+        ]
+        metrics = timed("train", learn, workers, samples, rewards, step, 3).metrics
+        if not (metrics["policy/grad_norm"] > 0 and metrics["policy/rollout_gap"] < LARGEST_GAP):
+            problems.append(f"{name}, step {step}: {metrics}")
+
+    cells = []
+    for phase in PHASES:
+        planned = sum(size for part, size in report.memory.phases[phase].items() if part not in UNCOUNTED)
+        cells.append(f"{figure(peaks[phase])} / {planned:.1f}, {seconds[phase]:.2f} s")
+    print(f"{name:26}" + "".join(f"{cell:>22}" for cell in cells) + f"{metrics['policy/rollout_gap']:13.4f}")
+    return problems

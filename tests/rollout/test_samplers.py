@@ -1,0 +1,134 @@
+"""Both samplers, on real workers, against the trainer."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.rollout.samples import Request, Sampling, sample_seeds
+from rltui_engine.training.batching import Example
+from rltui_engine.training.learning import learn
+from rltui_engine.training.workers import Workers
+from tests.support.engine import engine_config, loaded_workers, run_loop, series
+from tests.support.tiny_models import END_ID, FAMILIES
+
+pytestmark = pytest.mark.slow
+
+BACKENDS = ["transformers", "vllm"]
+COOL = {"rollout.temperature": 0.6}
+REQUESTS = [Request([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "test", n, 4)) for n in (0, 7, 2)]
+
+
+def responses(groups):
+    return [sample.response_ids for group in groups for sample in group]
+
+
+def with_generation_config(model, folder, **values):
+    shutil.copytree(model, folder)
+    (folder / "generation_config.json").write_text(json.dumps(values))
+    return folder
+
+
+def largest_gap(workers, groups):
+    examples = [Example(each, np.array(each.loss_mask)) for group in groups for each in group]
+    workers.annotate(examples, ["old_logprobs"])
+    return max(np.abs(each.old_logprobs - each.sample.logprobs).max() for each in examples)
+
+
+@pytest.mark.parametrize(
+    ("backend", "family"),
+    [("transformers", family) for family in FAMILIES]
+    + [("vllm", family) for family in ("llama", "qwen2", "qwen3", "gemma", "gemma3_text")],
+)
+def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backend, family):
+    settings = COOL | {"rollout.backend": backend, "train.steps": 3}
+    outcome, events = run_loop(engine_config(tiny_model(family), 1, settings), tmp_path)
+    assert (outcome.status, outcome.step) == ("completed", 3)
+    assert min(series(events, "policy/grad_norm")) > 0
+    assert max(series(events, "policy/rollout_gap")) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"train.prompts_per_step": 3},
+        {"train.prompts_per_step": 1, "train.offload": "between_phases", "algorithm.kl_coef": 0.1},
+        {"model.lora_rank": 3, "train.offload": "always", "train.lr": 1e-2},
+        {"rollout.backend": "vllm", "train.prompts_per_step": 1, "model.lora_rank": 3, "train.lr": 1e-2},
+        {"rollout.backend": "vllm", "train.prompts_per_step": 3, "rollout.tensor_parallel": 2},
+    ],
+    ids=str,
+)
+def test_two_workers_keep_the_sampler_in_step(tiny_model, tmp_path, settings):
+    config = engine_config(tiny_model(), 2, COOL | {"train.steps": 3} | settings)
+    outcome, events = run_loop(config, tmp_path)
+    assert (outcome.status, outcome.step) == ("completed", 3)
+    assert min(series(events, "policy/grad_norm")) > 0
+    assert max(series(events, "policy/rollout_gap")) < 1e-3
+
+
+def test_the_rollout_gap_shows_a_withheld_sync(tiny_model, tmp_path, monkeypatch):
+    sync = Workers.sync
+    monkeypatch.setattr(Workers, "sync", lambda workers, step: step == 1 and sync(workers, step))
+    _, events = run_loop(engine_config(tiny_model(), 1, COOL | {"rollout.backend": "vllm"}), tmp_path)
+    first, second = series(events, "policy/rollout_gap")
+    assert first < 1e-3 < second
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_how_responses_end(tiny_model, tmp_path, backend):
+    ends = [END_ID, *range(100, 130)]
+    ignored = {"do_sample": True, "top_k": 1, "repetition_penalty": 5.0, "temperature": 0.1}
+    model = with_generation_config(tiny_model(), tmp_path / "model", eos_token_id=ends, **ignored)
+    config = engine_config(model, 1, {"rollout.backend": backend, "rollout.max_response_tokens": 12})
+    workers = loaded_workers(config)
+
+    groups = workers.generate(REQUESTS, Sampling(12, 1.0), step=1)
+    samples = [sample for group in groups for sample in group]
+    assert {sample.truncated for sample in samples} == {True, False}
+    for sample in samples:
+        assert [token in ends for token in sample.response_ids[:-1]] == [False] * (len(sample.logprobs) - 1)
+        assert sample.truncated == (sample.response_ids[-1] not in ends)
+        assert not sample.truncated or len(sample.response_ids) == 12
+    assert len(set(map(tuple, responses(groups)))) > 9
+    assert largest_gap(workers, groups) < 1e-3
+
+    decode = load_tokenizer(config.model).decode
+    index, end = next(
+        (index, end)
+        for index, ids in enumerate(responses(groups))
+        for end in range(2, len(ids))
+        if max(ids[end - 2 : end]) < 94  # two visible ASCII characters
+    )
+    expected = responses(groups)[index][:end]
+    stopped = workers.generate(REQUESTS, Sampling(12, 1.0, stop=(decode(expected[-2:]),)), step=1)
+    assert responses(stopped)[index] == expected
+    assert not stopped[index // 4][index % 4].truncated
+
+    greedy = responses(workers.generate(REQUESTS, Sampling(6, 0.0), step=1))
+    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_k=1), step=1)) == greedy
+    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_p=1e-4), step=1)) == greedy
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text", "gpt2"])
+def test_responses_depend_on_their_seed_and_not_on_rank_or_batch(tiny_model, tmp_path, family):
+    model = with_generation_config(tiny_model(family), tmp_path / "model", eos_token_id=list(range(100, 130)))
+    cramped = {"rollout.memory_fraction": 1e-9, "train.micro_batch_tokens": 14, "data.max_prompt_tokens": 60}
+    results = [
+        responses(
+            loaded_workers(engine_config(model, workers, settings)).generate(REQUESTS, Sampling(16, 1.0), 1)
+        )
+        for workers, settings in [(1, {}), (2, {}), (1, cramped)]
+    ]
+    assert results[0] == results[1] == results[2]
+    assert len(set(map(len, results[0]))) > 3
+
+
+def test_samples_carry_the_version_of_the_policy_that_made_them(tiny_model):
+    workers = loaded_workers(engine_config(tiny_model()))
+    before = workers.generate(REQUESTS, Sampling(4, 1.0), step=1)
+    learn(workers, before, [[0, 1, 0, 1]] * 3, step=1, steps=2)
+    after = workers.generate(REQUESTS, Sampling(4, 1.0), step=2)
+    assert (before[0][0].policy_version, after[0][0].policy_version) == (0, 1)
