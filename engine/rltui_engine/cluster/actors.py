@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -18,6 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 from rltui_engine.cluster.machine import ProcessState, process_state
 from rltui_engine.cluster.placement import Location, bundles, peers_per_bundle, rank_order
 from rltui_engine.cluster.rank import Rank
+from rltui_engine.cluster.shared_folder import appears
 from rltui_engine.cluster.telemetry import Beat
 from rltui_engine.config.schema import Config
 
@@ -29,6 +31,9 @@ _REMOTE_LOOK_SECONDS = 6
 
 
 class RankActor(Rank):
+    def sees(self, marker: Path) -> bool:
+        return appears(marker)
+
     def locate(self) -> Location:
         node = global_worker.node
         return Location(node.node_id, node.node_ip_address, os.getpid(), node.get_session_dir_path())

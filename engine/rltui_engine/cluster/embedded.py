@@ -5,6 +5,7 @@ processes to wait for and to hold in memory. It has no switches for them, so thi
 from Ray's internals, which is why Ray's minor version is pinned.
 """
 
+import importlib
 import shutil
 import site
 import time
@@ -15,7 +16,6 @@ from subprocess import Popen
 from typing import Any
 
 import psutil
-from ray import _raylet
 from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -37,12 +37,8 @@ _SYSTEM_CONFIG = {
     "health_check_failure_threshold": 1000,  # a machine that swaps or sleeps has not lost its only node
 }
 _AGENT_FLAGS = ("--dashboard_agent_command=", "--runtime_env_agent_command=")
-_AGENT_PORTS = (
-    _raylet.METRICS_AGENT_PORT_NAME,
-    _raylet.METRICS_EXPORT_PORT_NAME,
-    _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
-    _raylet.RUNTIME_ENV_AGENT_PORT_NAME,
-)
+_AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN", "RUNTIME_ENV_AGENT")
+_raylet: Any = importlib.import_module("ray._raylet")  # its type stub lacks what is used here
 _EXIT_SECONDS = 8
 _KEPT_LOGS = ("raylet.out", "raylet.err", "gcs_server.out", "gcs_server.err")
 
@@ -53,7 +49,9 @@ class _LeanNode(Node):
 
     def start_raylet(self, *args: Any, **kwargs: Any) -> None:
         for name in _AGENT_PORTS:  # the raylet waits for its agents to write these; -1 is "not serving"
-            _raylet.persist_port(self.get_session_dir_path(), self.node_id, name, -1)
+            _raylet.persist_port(
+                self.get_session_dir_path(), self.node_id, getattr(_raylet, f"{name}_PORT_NAME"), -1
+            )
         super().start_raylet(*args, **kwargs)
 
 

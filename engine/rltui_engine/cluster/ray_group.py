@@ -20,6 +20,7 @@ from rltui_engine.cluster.machine import out_of_memory_kills
 from rltui_engine.cluster.monitor import Monitor, Patience
 from rltui_engine.cluster.placement import assign_seats, no_room
 from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
+from rltui_engine.cluster.shared_folder import marker_in, not_shared
 from rltui_engine.config.schema import Config
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose
 
@@ -41,11 +42,14 @@ class GroupClosed(BaseException):
 
 @contextmanager
 def start_workers(
-    config: Config, events: EventWriter, logs: Path, scratch: Path | None = None
+    config: Config, events: EventWriter, logs: Path, scratch: Path | None = None, shared: Path | None = None
 ) -> Iterator[RayGroup]:
-    """Returns at once; the first call waits until the workers are up. `scratch` is for an embedded Ray."""
+    """Returns at once; the first call waits until the workers are up.
+
+    `scratch` is for an embedded Ray's sockets. `shared` is a folder that workers on other nodes must see.
+    """
     guard_environment(is_embedded(config.cluster.address))
-    group = RayGroup(config, events, logs)
+    group = RayGroup(config, events, logs, shared=shared)
     keeper = threading.Thread(target=_keep, args=(group, config, logs, scratch), name="ray", daemon=True)
     keeper.start()
     try:
@@ -71,10 +75,12 @@ class RayGroup:
         logs: Path,
         patience: Patience = Patience(),  # noqa: B008 (it is frozen)
         worker_class: str = WORKER_CLASS,
+        shared: Path | None = None,
     ) -> None:
         self.size = int(config.cluster.workers)
         self.failure: RunFailure | None = None
         self._config, self._logs, self._patience, self._worker_class = config, logs, patience, worker_class
+        self._shared = shared
         self._monitor = Monitor(events, self.size, patience)
         self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
         self._ready, self._closed = threading.Event(), threading.Event()
@@ -108,6 +114,7 @@ class RayGroup:
         watcher = threading.Thread(target=self._watch, name="monitor", daemon=True)
         with self.failing():
             self._place()
+            self._check_shared_folder()
             self._start(watcher)
             self._ready.set()
         self._closed.wait()
@@ -138,6 +145,14 @@ class RayGroup:
         self._actors.create(self._worker_class)
         self._actors.arrange(self._on_all("locate", [()] * self.size, self._patience.process_start))
 
+    def _check_shared_folder(self) -> None:
+        if self._shared is None or all(map(self._actors.is_here, range(self.size))):
+            return
+        with marker_in(self._shared) as marker:
+            seen = self._on_all("sees", [(marker,)] * self.size, self._patience.process_start)
+        if blind := [self._actors.locations[rank].address for rank, sees in enumerate(seen) if not sees]:
+            raise not_shared(self._shared, blind)
+
     def _start(self, watcher: threading.Thread) -> None:
         locations = self._actors.locations
         port = None
@@ -148,9 +163,9 @@ class RayGroup:
         # An embedded Ray's workers inherit the driver's variables, but for the private HOME.
         embedded = is_embedded(self._config.cluster.address)
         settings = {"HOME": os.path.expanduser("~")} if embedded else settings_to_pass_on()
-        shared = (self._logs, settings, self._patience.stall / 3)
+        common = (self._logs, settings, self._patience.stall / 3)
         watcher.start()
-        self._on_all("prepare", [(seat, self._actors.publisher(seat.rank), *shared) for seat in seats])
+        self._on_all("prepare", [(seat, self._actors.publisher(seat.rank), *common) for seat in seats])
         self._on_all("join", [()] * self.size, self._patience.probe)
 
     def _on_all(

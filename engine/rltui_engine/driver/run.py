@@ -70,10 +70,12 @@ def _run_job(
     trackers: ExitStack,
 ) -> Outcome | RunFailure:
     folder.logs.mkdir(exist_ok=True)
-    with start_workers(config, events, folder.logs, scratch) as workers:
-        context = JobContext(config, folder, events, requests.stop, workers, folder.info().get("job"))
-        if context.job is None:
-            resumed = CheckpointStore(folder, config).newest_whole(checksums=False)
+    inference = folder.info().get("job")
+    store = CheckpointStore(folder, config) if inference is None else None
+    with start_workers(config, events, folder.logs, scratch, store.root if store else None) as workers:
+        context = JobContext(config, folder, events, requests.stop, workers, inference)
+        if store:
+            resumed = store.newest_whole(checksums=False)
             events.step = resumed.step if resumed else 0
             trackers.enter_context(attach_trackers(config, folder, events))
         job = Job(_work, context, events)

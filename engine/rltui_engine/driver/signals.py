@@ -3,6 +3,7 @@
 import signal
 import threading
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Requests:
     def listen(cls) -> "Requests":
         """The main thread must only poll these events: a handler that interrupts `wait` can deadlock."""
         requests = cls()
-        handlers = {
+        handlers: dict[int, Any] = {
             signal.SIGTERM: lambda *_: requests.stop.set(),
             signal.SIGINT: lambda *_: requests.stop.set(),
             signal.SIGUSR1: lambda *_: requests.stop_now.set(),
