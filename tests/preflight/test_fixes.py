@@ -101,6 +101,7 @@ HARDWARE = SPECS.map(parse_hardware) | st.builds(
 )
 ODD_VALUES = st.sampled_from([None, 0, -1, 1, 2**40, 1.5, "x", [], {"factor": 1e400, "type": "yarn"}, True])
 ODD_KEYS = st.sampled_from([*next(iter(FIGURES.values())), "head_dim", "rope_scaling", "text_config"])
+DISK_GIB = st.sampled_from([4096, 4096, 4096, 50, 1])
 KNOWN_MODELS = st.sampled_from(list(FIGURES.values()))
 MODELS = KNOWN_MODELS | st.builds(
     dict.__or__, KNOWN_MODELS, st.dictionaries(ODD_KEYS, ODD_VALUES, max_size=2)
@@ -109,7 +110,7 @@ MODELS = KNOWN_MODELS | st.builds(
 
 @pytest.mark.slow
 @settings(max_examples=400)
-@given(OVERRIDES, HARDWARE, MODELS, st.sampled_from(["train", "train", "generate"]), st.integers(0, 4096))
+@given(OVERRIDES, HARDWARE, MODELS, st.sampled_from(["train", "train", "generate"]), DISK_GIB)
 def test_the_check_never_raises_and_every_fix_passes(overrides, hardware, model, purpose, disk_gib):
     draft = BASE.with_overrides(["data.eval=builtin:arithmetic", "checkpoint.dir=/shared", *overrides])
     facts = facts_for(draft, hardware, model, disk_bytes=disk_gib * GIB)

@@ -27,7 +27,7 @@ CPU = torch.device("cpu")
 
 
 def traced_peak(config, config_json) -> dict[str, int]:
-    """Bytes by torch's categories, and their "Total", at the peak of an update of two full micro-batches."""
+    """Bytes by torch's categories, and their "Total", at the peak of an update of full micro-batches."""
     architecture = AutoConfig.for_model(**config_json)
     roles = ["policy"]
     roles += ["reference"] if config.algorithm.kl_coef and not config.model.lora_rank else []
@@ -38,19 +38,20 @@ def traced_peak(config, config_json) -> dict[str, int]:
             for network in networks.values():
                 allocate(network, config)
             trainer = Trainer(networks, config, mesh, Progress())
+            # As after an earlier micro-batch of the same update, which need not be traced too.
+            for parameter in trainer.optimizers["policy"].trained().values():
+                parameter.grad = torch.zeros_like(parameter)
             tracker = FSDPMemTracker(networks["policy"])
             tracker.track_inputs(tuple(trainer.tensors_beside_policy()))
             with tracker:
-                for batch in full_micro_batches(config, count=2):
-                    trainer.accumulate_gradient("policy", [batch], loss_scale=1.0)
-                    tracker.reset_mod_stats()
+                trainer.accumulate_gradient("policy", [full_micro_batch(config)], loss_scale=1.0)
                 trainer.optimizers["policy"]._step(learning_rate=1e-6, shrink=1.0)
     return {
         getattr(name, "value", name): size for name, size in tracker.get_tracker_snapshot("peak")[CPU].items()
     }
 
 
-def full_micro_batches(config, count):
+def full_micro_batch(config):
     """The trainer's worst case: short responses, which fill both the token budget and the limit on keys."""
     random, examples = np.random.default_rng(0), []
     budget, group = config.train.micro_batch_tokens, config.rollout.group_size
@@ -66,7 +67,7 @@ def full_micro_batches(config, count):
             examples.append(Example(sample, mask, 1.0, *[zeros] * 6))
     while len(plan_micro_batches(examples, 1, budget)[0]) > 1:
         examples.pop()
-    return [examples] * count
+    return examples
 
 
 @contextmanager

@@ -68,7 +68,7 @@ class MemoryPlan:
             "parameters": self.parameters,
             **{name: getattr(self, name) and round(getattr(self, name), 2) for name in sizes},
             "phases": {
-                phase: {name: round(size, 2) for name, size in parts.items()}
+                phase: {name: round(parts.get(name, 0.0), 2) for name in PARTS}
                 for phase, parts in self.phases.items()
             },
         }
