@@ -54,12 +54,19 @@ def test_host_memory_without_a_limit_is_the_machines(cgroups):
 
 
 @pytest.mark.slow
+def test_a_sleeping_process_is_idle():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        assert machine.process_state(process.pid) == "idle"
+
+
+@pytest.mark.slow
 def test_a_computing_a_stopped_and_a_dead_process_are_told_apart():
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
         try:
             assert machine.process_state(process.pid) == "busy"
             process.send_signal(signal.SIGSTOP)
-            assert machine.process_state(process.pid) == "idle"
+            os.waitpid(process.pid, os.WUNTRACED)
+            assert machine.process_state(process.pid) == "stopped"
         finally:
             process.kill()
     assert machine.process_state(process.pid) == "gone"

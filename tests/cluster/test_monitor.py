@@ -73,6 +73,14 @@ def test_a_silent_worker_that_computes_is_given_long_but_not_for_ever(scene):
     assert scene.monitor.find_fault(lambda _: "busy").kind == "worker-frozen"
 
 
+def test_while_loading_only_a_stopped_process_is_frozen(scene):
+    scene.monitor.set_phase("loading", 0, 0)
+    scene.tick(15, silent=[1])
+    assert scene.monitor.find_fault(lambda _: "idle") is None
+    scene.tick(15, silent=[1])
+    assert scene.monitor.find_fault(lambda _: "stopped").kind == "worker-frozen"
+
+
 def test_slow_progress_on_any_rank_is_no_stall(scene):
     for done in range(3):
         scene.tick(200, done=(0, done))

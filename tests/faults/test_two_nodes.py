@@ -32,10 +32,11 @@ def cluster():
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_AUTH_TOKEN": TOKEN,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_TMPDIR": str(scratch),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}/",
         }
-        command = [sys.executable, "-P", HERE / "two_nodes.py", scratch]
+        command = [sys.executable, "-P", HERE / "two_nodes.py"]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": scratch}
         with subprocess.Popen(command, env=environment, text=True, start_new_session=True, **options) as head:
 

@@ -8,7 +8,7 @@ from ray.cluster_utils import Cluster
 
 cluster = Cluster()
 for _ in range(2):
-    cluster.add_node(num_cpus=2, include_dashboard=False, temp_dir=sys.argv[1], dashboard_agent_listen_port=0)
+    cluster.add_node(num_cpus=2, include_dashboard=False, dashboard_agent_listen_port=0)
 ray.init(cluster.address, log_to_driver=False)
 for _ in sys.stdin:
     nodes = sum(node["Alive"] for node in ray.nodes())

@@ -10,7 +10,7 @@ from typing import Literal
 
 import psutil
 
-ProcessState = Literal["gone", "busy", "idle"]
+ProcessState = Literal["gone", "stopped", "busy", "idle"]
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
@@ -60,6 +60,8 @@ def process_state(pid: int) -> ProcessState:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return "gone"
+        if process.status() == psutil.STATUS_STOPPED:
+            return "stopped"
         working = process.cpu_percent(interval=1) > 10
         waiting = process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
     except psutil.NoSuchProcess:

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_START_PHASES = ("starting", "loading")
 # These report no progress, and take long for a large model on a slow disk or link.
-_UNCOUNTED_PHASES = ("starting", "loading", "checkpoint")
+_UNCOUNTED_PHASES = (*_START_PHASES, "checkpoint")
 _COLLECTIVE_FRAMES = ("distributed_c10d.py", "_functional_collectives.py", "_fsdp_collectives.py")
 
 
@@ -112,7 +113,9 @@ class Monitor:
             state = state_of(rank)
             if state == "gone":
                 return Fault("worker-died", "Its process is gone.", rank=rank)
-            if state == "idle" or watched.silent > self._patience.busy_silence:
+            # At the start, a healthy process may also sleep: on the GPU's driver, or on a remote file.
+            excusable = state == "busy" or (state == "idle" and self.phase in _START_PHASES)
+            if not excusable or watched.silent > self._patience.busy_silence:
                 return Fault("worker-frozen", f"No heartbeat for {watched.silent:.0f} s.", rank=rank)
             watched.excused = watched.silent
         return None
