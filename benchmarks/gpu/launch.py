@@ -37,9 +37,7 @@ def measure(bench: Bench) -> list[str]:
         start = time.monotonic()
         done = subprocess.run([*RLTUI, *command], capture_output=True, text=True)
         if done.returncode:
-            return [
-                f"rltui {command[0]} exited with {done.returncode}: {done.stdout[-2000:]}{done.stderr[-2000:]}"
-            ]
+            return [f"rltui {command[0]} failed: {done.stdout[-2000:]}{done.stderr[-2000:]}"]
         events = list(map(json.loads, done.stdout.splitlines())) if "--json" in command else []
         print(f"{command[0]:8}{time.monotonic() - start:4.0f} s{summary(events) if events else ''}")
     return []
@@ -51,8 +49,9 @@ def summary(events: list[dict]) -> str:
     )
     metrics = steps[-1]["metrics"]
     return (
-        f", {started[0]['backend']}, to step {steps[-1]['step']}, gradient norm {metrics['policy/grad_norm']:.2f}, "
-        f"rollout gap {metrics['policy/rollout_gap']:.4f}, {len(devices)} readings of {devices[-1]['name']}, "
+        f", {started[0]['backend']}, to step {steps[-1]['step']}, "
+        f"gradient norm {metrics['policy/grad_norm']:.2f}, rollout gap {metrics['policy/rollout_gap']:.4f}, "
+        f"{len(devices)} readings of {devices[-1]['name']}, "
         f"peak {max(each['peak_bytes'] or 0 for each in devices) / GIB:.1f} GiB, "
         f"alerts: {[e['code'] for e in events if e['type'] == 'alert']}"
     )

@@ -54,9 +54,8 @@ def measure(bench: Bench) -> list[str]:
                 continue
             tokens = sum(each.length for samples in groups for each in samples)
             use = peak and model_flops(bench, groups, shares) / seconds / peak
-            print(
-                f"{label}{tokens / seconds:10,.0f}{figure(use, '.1%'):>8}{figure(memory):>8}{figure(reserved):>10}"
-            )
+            label += f"{tokens / seconds:10,.0f}{figure(use, '.1%'):>8}"
+            print(f"{label}{figure(memory):>8}{figure(reserved):>10}")
     return []
 
 

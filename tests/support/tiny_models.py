@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 CHAT_TEMPLATE = (
-    "{% for message in messages %}<|start|>{{ message['role'][0] }}{{ message['content'] }}<|end|>{% endfor %}"
+    "{% for turn in messages %}<|start|>{{ turn['role'][0] }}{{ turn['content'] }}<|end|>{% endfor %}"
     "{% if add_generation_prompt %}<|start|>a{% endif %}"
 )
 START_ID, END_ID, PAD_ID = 256, 257, 258

@@ -18,19 +18,23 @@ from rltui_engine.rollout.samples import Request, Sampling
 
 def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
     config, is_cuda = setup.config, setup.device.type == "cuda"
-    adjustable = {
+    adjustable: dict[str, Any] = {
         "enforce_eager": not is_cuda,
         "enable_prefix_caching": True,  # a group's prompt is computed once
         "max_num_seqs": sequences_at_once(config, setup.purpose),
         "disable_log_stats": True,
     }
+    longest = sequence_tokens(config, setup.purpose)
+    if longest > getattr(setup.architecture, "max_position_embeddings", longest):
+        # The check has allowed for the model's RoPE scaling, which vLLM leaves out for YaRN.
+        adjustable["hf_overrides"] = {"max_position_embeddings": longest}
     fixed = {
         "model": str(setup.folder),
         "trust_remote_code": config.model.trust_remote_code,
         "dtype": config.model.dtype,
         "load_format": "dummy",  # the trainer sends the weights
         "skip_tokenizer_init": True,
-        "max_model_len": sequence_tokens(config, setup.purpose),
+        "max_model_len": longest,
         "distributed_executor_backend": "external_launcher",
         "tensor_parallel_size": config.rollout.tensor_parallel,
         "disable_custom_all_reduce": True,  # it needs to see its peers' GPUs, and each actor sees one

@@ -16,7 +16,7 @@ from rltui_engine.training.workers import Workers
 
 
 def train(context: JobContext) -> Outcome:
-    config, events = context.config, context.events
+    config, events, stop = context.config, context.events, context.stop
     workers = Workers(context.workers, config)
     with RewardPool(config) as rewards:
         # Ray and the workers' imports are starting meanwhile.
@@ -31,14 +31,21 @@ def train(context: JobContext) -> Outcome:
 
         stepper, alerts = Stepper(context, workers, tokenizer, rewards, steps), Alerts(config, events)
 
-        def run_eval() -> None:
-            if held_out is not None and not context.stop.is_set():
-                metrics = evaluate(config, workers, held_out, tokenizer, rewards, books.step)
-                events.emit("eval", step=books.step, metrics=metrics)
+        def run_eval() -> bool:
+            """False if a stop cut it short."""
+            if held_out is None:
+                return True
+            if not stop.is_set():
+                metrics = evaluate(
+                    config, workers, held_out, tokenizer, rewards, books.step, lambda _: not stop.is_set()
+                )
+                if not stop.is_set():
+                    events.emit("eval", step=books.step, metrics=metrics)
+            return not stop.is_set()
 
         if books.step == 0 and config.eval.before_training:
             run_eval()
-        while books.step < steps and not context.stop.is_set():
+        while books.step < steps and not stop.is_set():
             step = books.step + 1
             result = stepper.run(step, order.take(books.position, config.train.prompts_per_step))
             if result is None:
@@ -51,10 +58,7 @@ def train(context: JobContext) -> Outcome:
                 run_eval()
 
         books.checkpoint()
-        if books.step < steps or context.stop.is_set():
-            return Outcome("stopped", books.step)
-        run_eval()
-        return Outcome("completed", books.step)
+        return Outcome("completed" if books.step >= steps and run_eval() else "stopped", books.step)
 
 
 def _is_due(step: int, every: int) -> bool:

@@ -84,7 +84,15 @@ class Stepper:
             for sample in group
         ]
         self.workers.group.set_phase("reward", step, len(responses))
-        return responses, self.rewards.score(responses)
+        reported = time.monotonic()
+
+        def report(done: int) -> None:
+            nonlocal reported
+            if time.monotonic() - reported > 1:
+                reported = time.monotonic()
+                self.context.events.phase("reward", step, done, len(responses))
+
+        return responses, self.rewards.score(responses, report, step=step)
 
 
 class _Times:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import psutil
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 from rltui_engine.cluster.base import Progress
+from rltui_engine.cluster.machine import host_memory
 from rltui_engine.compute.skeleton import compute_dtype, is_packable, read_architecture
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.models.files import model_folder
@@ -131,7 +131,7 @@ class Worker:
         if self._device.type == "cuda":
             device_bytes = torch.cuda.get_device_properties(self._device).total_memory
         else:
-            device_bytes = psutil.virtual_memory().total // dist.get_world_size()
+            device_bytes = host_memory()[1] // dist.get_world_size()
         shape = read_shape(json.loads((folder / "config.json").read_bytes()))
         cache_bytes = kv_cache_bytes(config, shape, device_bytes, purpose)
         tokenizer = load_tokenizer(config.model)
