@@ -25,7 +25,8 @@ CERTAIN = [
     'X="a  b"; show $X "$X" x${X}y $EMPTY "$EMPTY"',
     'show ${NONE:-a b} "${NONE:-a  b}" ${SET:-no} ${EMPTY:-d} ${EMPTY-d} ${NONE:-"${ALSO:-$HOME}/x y"}',
     'show ${SET:+yes} ${NONE:+yes} "${NONE:+yes}" ${NEW:=5} $NEW ${SET:?must be set} "${NONE:-}"',
-    'A=(x "y z"  # why\n w\n); A+=(v); show "${A[@]}" ${A[@]} "${A[*]}" ${A[1]} $A ${#A[@]} "p${A[@]}s"',
+    'A=(x "y z"  # why\n w\n); A+=(v); show "${A[@]}" ${A[@]} "${A[*]}" ${A[1]} $A ${#A[@]}',
+    'A=(x "y z"); show "p${A[@]}s"',
     'A=(); show a "${A[@]}" "${NONE[@]}" ${A[@]+"${A[@]}"} "${A[@]:-}"',
     'A=(a b c); i=1; show ${A[i]} ${A[$i+1]} ${A[-1]} "${A[@]:1}"; IFS=,; show "${A[*]}"',
     'show $@ "$@" "$*" $1 "${2}" $# ${4:-none} "${@:2}"; shift 2; show "$@"; set -- x; show $1',
@@ -33,7 +34,8 @@ CERTAIN = [
     "M=/a/Qwen2.5-7B.bin; show ${M##*/} ${M#*/} ${M%.*} ${M%%.*} ${M//./_} ${M/./} ${M,,} ${M:3:4} ${#M}",
     "export A=1 B=~/x; readonly C=$A; declare -x D=4; A+=2; show $A $B $C $D ~ ~/y a~",
     "X=1; X=2 true; (X=3); X=4 | true; show $X; { X=5; }; show $X",
-    'f() { local X=$1; Y=$2; show $X "$@"; }\nX=0; f a b; show $X $Y; function g { show g; return; show no; }; g',
+    'f() { local X=$1; Y=$2; show $X "$@"; }\nX=0; f a b; show $X $Y',
+    "function g { show g; return; show no; }; g",
     "cat >/dev/null <<'END'\nshow no; it's text\nEND\nshow yes 2>&1 </dev/null",
     "show a `# a comment` \\\n b",
     "show a; exit 0\nshow b",
@@ -249,8 +251,14 @@ NOISE = [
     ],
 ]
 STARTS = {
-    "verl": "python3 -m verl.trainer.main_ppo data.seed=1 actor_rollout_ref.model.path=m trainer.nnodes=1 data.train_files=[a,b] ",
-    "trl": "trl grpo --num_generations 4 --max_steps 10 --reward_funcs a.b --warmup_steps 0.1 --dataset_name a/b ",
+    "verl": (
+        "python3 -m verl.trainer.main_ppo data.seed=1 actor_rollout_ref.model.path=m trainer.nnodes=1 "
+        "data.train_files=[a,b] "
+    ),
+    "trl": (
+        "trl grpo --num_generations 4 --max_steps 10 --reward_funcs a.b --warmup_steps 0.1 "
+        "--dataset_name a/b "
+    ),
     "chatlearn": "python entrypoint.py grpo runtime_args.data_path=a,b runtime_args.data_ratio=[1,2] ",
 }
 

@@ -16,8 +16,8 @@ from rltui.console.text import command_line, one_line, plain, plural
 from rltui_engine.config.importers.conversion import Conversion
 from rltui_engine.config.importers.output import to_text
 from rltui_engine.config.importers.trainers import TRAINERS, import_config
-from rltui_engine.config.loading import load_text
-from rltui_engine.config.schema import Config
+from rltui_engine.config.loading import Draft, load_text
+from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.findings import Refusal, note, refuse, warning
 from rltui_engine.preflight.check import check
 from rltui_engine.preflight.hardware import Hardware, detect_hardware, parse_hardware
@@ -25,6 +25,7 @@ from rltui_engine.preflight.hardware import Hardware, detect_hardware, parse_har
 RAW_ARGUMENTS = True
 ASSUMED_CARD = "H100-80G"  # no trainer's config names its card
 GPUS_PER_NODE = 8
+MOST_NAMES = 12  # of ignored keys with one reason; a whole verl config has hundreds
 
 _EXAMPLES = """\
 examples:
@@ -47,33 +48,43 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    """Exits with 0 whatever the check finds: the import itself has worked."""
     if args.workers is not None and not 0 < args.workers < 1_000_000:
         raise refuse("usage", f"--workers is a number of GPUs, from 1; got {args.workers}.")
     conversion = import_config(args.trainer, [word for word in args.rest if word != "--"], args.workers)
     path = Path(os.path.abspath(os.path.expanduser(args.output))) if args.output else None
-    text = to_text(conversion, path.parent if path else None)
+    folder = path.parent if path else None
+    text = to_text(conversion, folder)
     if path:
         _write(path, text)
-    style = Style(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
-    if not args.json:
-        print(text, end="\n" if path else "", flush=True)
-        print("\n".join(_account(conversion, style)), file=style.stream, flush=True)
-
-    draft = load_text(text, args.output or "the imported config", path.parent if path else None)
-    hardware, spec = _implied_hardware(draft.config)
+    draft = load_text(text, args.output or "the imported config", folder)
     if args.json:
-        report = check(draft, hardware, conversion.purpose)
+        report = check(draft, _implied_hardware(draft.config)[0], conversion.purpose)
         print(json.dumps(conversion.to_json() | {"check": report.to_json()}, default=str))
         return 0
-    file = args.output or "FILE"
+
+    print(text, end="", flush=True)
+    style = Style(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
+    advice = TRAINERS[args.trainer].reader.advice
+    print("", *_account(conversion, advice, style), sep="\n", file=style.stream)
+    passes = _print_check(draft, conversion.purpose, args.output or "FILE", style)
+    if any(advice in why for why in conversion.unsupported.values()):
+        ending = style.finding(warning("import-undecided", f"Only the shell knows some values. {advice}"))
+    else:
+        ending = _next_step(conversion, args.output, passes)
+    print(f"\n{ending}", file=style.stream)
+    return 0
+
+
+def _print_check(draft: Draft, purpose: Purpose, file: str, style: Style) -> bool:
+    hardware, spec = _implied_hardware(draft.config)
     command = ["check", file, *(["--hardware", spec] if spec else [])]
-    command += ["--for", "generate"] if conversion.purpose == "generate" else []
+    command += ["--for", purpose] if purpose != "train" else []
     assumed = " (the card is assumed)" if spec else ""
     print(f"\n{style.paint(command_line(*command), 'bold')}{assumed}", file=style.stream, flush=True)
-    report = check(draft, hardware, conversion.purpose)
+    report = check(draft, hardware, purpose)
     print_report(report, command, style.stream)
-    print(f"\n{_next_step(conversion, args.output, report.ok)}", file=style.stream)
-    return 0
+    return report.ok
 
 
 def _write(path: Path, text: str) -> None:
@@ -99,23 +110,30 @@ def _implied_hardware(config: Config) -> tuple[Hardware, str | None]:
         return here, None
 
 
-def _account(conversion: Conversion, style: Style) -> Iterator[str]:
+def _account(conversion: Conversion, advice: str, style: Style) -> Iterator[str]:
     counts = (len(conversion.mapped), len(conversion.ignored), len(conversion.unsupported))
     summary = "{} mapped, {} ignored, {} unsupported".format(*counts)
     yield style.paint(f"{plural(sum(counts), conversion.title + ' key')}: {summary}", "bold")
-    for why, keys in _by_reason(conversion.ignored).items():
+    width = min(max(map(len, conversion.mapped), default=0), max(0, style.width - 34))
+    for key, settings in conversion.mapped.items():
+        yield f"  {one_line(key):<{width}} → {', '.join(settings)}"
+    for why, keys in _by_reason(conversion.ignored, MOST_NAMES).items():
         yield style.paint(style.wrap(f"Ignored: {keys}. {why}", "· "), "dim")
     for text in conversion.notes:
         yield style.finding(note("import-assumed", text))
-    for why, keys in _by_reason(conversion.unsupported).items():
-        yield style.finding(warning("import-unsupported", f"Unsupported: {keys}. {why}"))
+    for why, keys in _by_reason(conversion.unsupported, len(conversion.unsupported)).items():
+        brief = why.replace(f" {advice}", "")  # said once, at the end
+        yield style.finding(warning("import-unsupported", f"Unsupported: {keys}. {brief}"))
 
 
-def _by_reason(reasons: Mapping[str, str]) -> dict[str, str]:
+def _by_reason(reasons: Mapping[str, str], most: int) -> dict[str, str]:
     keys: dict[str, list[str]] = {}
     for key, why in reasons.items():
         keys.setdefault(one_line(why), []).append(one_line(key, 120))
-    return {why: ", ".join(names) for why, names in keys.items()}
+    return {
+        why: ", ".join(names[:most]) + (f" and {len(names) - most} more (see --json)" if names[most:] else "")
+        for why, names in keys.items()
+    }
 
 
 def _next_step(conversion: Conversion, output: str | None, passes: bool) -> str:

@@ -14,15 +14,12 @@ def explain_unknown(key: str) -> str:
     from rltui_engine.config.importers import hints  # the tables are large, and most configs never need them
 
     nearest = nearest_key(key)
-    is_misplaced = (
-        nearest is not None and nearest.endswith("." + key.rpartition(".")[2]) and key.count(".") < 2
-    )
-    if not is_misplaced and (theirs := hints.counterpart(key)):
-        return theirs
-    # The tables' wildcards would also catch slips such as train.seed or critic.lrr.
-    looks_like_ours = nearest is not None and key.count(".") < 2 and (is_misplaced or _is_slip(key, nearest))
-    if not looks_like_ours and (theirs := hints.without_counterpart(key)):
-        return theirs
+    is_short = nearest is not None and key.count(".") < 2
+    if not (is_short and str(nearest).split(".")[-1] == key.split(".")[-1]):  # ours, in the wrong section
+        # The tables' wildcards would also catch slips such as rollout.temprature.
+        is_slip = is_short and difflib.SequenceMatcher(None, key[:200], str(nearest)).ratio() > 0.8
+        if theirs := hints.counterpart(key) or (not is_slip and hints.without_counterpart(key)):
+            return theirs
     advice = f"Did you mean {nearest}?" if nearest else "`rltui edit` lists them all."
     return f"{key} is not a setting. {advice}"
 
@@ -33,7 +30,3 @@ def nearest_key(key: str) -> str | None:
     same_name = [known for known in SETTINGS if known.rpartition(".")[2] == name]
     matches = difflib.get_close_matches(key, same_name or SETTINGS, n=1, cutoff=0 if same_name else 0.7)
     return matches[0] if matches else None
-
-
-def _is_slip(key: str, nearest: str) -> bool:
-    return key.rpartition(".")[2] == nearest or difflib.SequenceMatcher(None, key, nearest).ratio() > 0.8

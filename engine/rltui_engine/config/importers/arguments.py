@@ -29,6 +29,7 @@ _HYDRA_FLAGS = {
 _TOKEN = re.compile(
     r"""\s*+('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[][{},]|(?:\$\{[^}]*+\}|[^][{},])++)""", re.DOTALL
 )
+_VERL_OWN_CONFIG = re.compile(r"(ppo_(?:megatron_)?trainer|generation)(?:\.yaml)?")
 _FLAG = re.compile(r"(?:--(?=\w)|(?=\w+=))([\w.-]+)(=?)(.*)", re.DOTALL)
 _KEY = re.compile(r"""\s*+["']?([\w.-]++)["']?\s*+:""")
 
@@ -42,7 +43,7 @@ def parse_value(text: str) -> Any:
             return value if end == len(text) else text
         except ValueError:
             return text
-    return None if text.lower() in ("null", "none", "") else plain_scalar(text)
+    return None if text in ("null", "Null", "NULL", "None", "") else plain_scalar(text)
 
 
 def _parse_from(text: str, position: int, depth: int) -> tuple[Any, int]:
@@ -78,8 +79,13 @@ def add_overrides(source: Source, words: Sequence[str], doubt: Doubt) -> None:
         elif word:
             overrides.append(word)
     if name := flags.get("file") or flags.get("name"):
-        file = name if name.endswith((".yaml", ".yml")) else name + ".yaml"
-        _add_named_file(source, os.path.join(flags.get("folder", ""), file), doubt)
+        file = os.path.join(
+            flags.get("folder", ""), name if name.endswith((".yaml", ".yml")) else name + ".yaml"
+        )
+        if stock := _VERL_OWN_CONFIG.fullmatch(name):
+            source.add("--config-name", stock[1])
+        else:
+            _add_named_file(source, file, doubt)
     for word in overrides:
         if match := OVERRIDE.fullmatch(word + "=" if re.fullmatch(r"~[\w.]+", word) else word):
             source.add(match[2], doubt(word) or (None if match[1] == "~" else parse_value(match[3])))
@@ -113,7 +119,8 @@ def _add_named_file(source: Source, name: str, doubt: Doubt) -> None:
     if path and os.path.isfile(path):
         source.add("", read_yaml(path))
     else:
-        source.add("--config", doubt(name) or name)
+        why = undecided.why if (undecided := doubt(name)) else f"There is no file {path or name}."
+        source.strays["--config"] = f"The settings in the file that it names are missing. {why}"
 
 
 def _add_stray(source: Source, word: str, doubt: Doubt, why: str) -> None:

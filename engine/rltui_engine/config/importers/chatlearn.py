@@ -171,11 +171,7 @@ RULES = (
 )
 
 FEATURES = (
-    Feature(
-        "a config file that can't be found here",
-        {"--config *.model_config_file": ()},
-        instead="Its settings are missing.",
-    ),
+    Feature("settings in further files", {"*.model_config_file": ()}, instead="Move them into this one."),
     Feature(
         "Megatron",
         {f"{RUNTIME}.train_backend": ("fsdp",)},

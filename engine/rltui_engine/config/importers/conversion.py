@@ -135,13 +135,13 @@ class _Converter:
     def _fail(self, rule: Rule, problem: Unconvertible) -> None:
         default = format_value(SETTINGS[rule.setting].default)
         outcome = f"{rule.setting} " + (
-            "is unset." if default in ("null", "[]", "{}") else f"stays {default}."
+            "is unset." if default in ("null", "[]", "{}") else f"is left at {default}."
         )
         culprits = [key for key in problem.keys if key in self.source.values]
         for key in culprits:
-            self.objections.setdefault(key, f"{problem.why} Here {outcome}")
+            self.objections.setdefault(key, f"{problem.why} For now, {outcome}")
         cause = f"It can't be converted without {' and '.join(problem.keys)}, so {outcome}"
-        self.blocked |= dict.fromkeys(rule.keys, cause if culprits else f"{problem.why} Here {outcome}")
+        self.blocked |= dict.fromkeys(rule.keys, cause if culprits else f"{problem.why} For now, {outcome}")
 
     def _judge(self, key: str) -> tuple[bool, str]:
         """Whether leaving out a key that no rule used is harmless, and why or why not."""

@@ -80,12 +80,16 @@ def import_config(trainer: str, words: Sequence[str], workers: int | None = None
     """`words` is a file and further arguments, or the trainer's arguments alone. Raises Refusal."""
     source = TRAINERS[trainer].reader.read(words)
     conversion = convert(TRAINERS[trainer].dialect(source), source, workers)
-    if not conversion.mapped and not conversion.ignored and not _is_known(conversion):
-        others = " or ".join(name for name in TRAINERS if name != trainer)
-        message = f"Found no {conversion.title} key to import. Is this a config of {others}?"
-        raise refuse("import-empty", message)
+    if not (conversion.mapped or conversion.ignored or conversion.unsupported.keys() - conversion.unknown):
+        raise refuse(
+            "import-empty", f"Found no {conversion.title} key to import. {_why_empty(trainer, source)}"
+        )
     return conversion
 
 
-def _is_known(conversion: Conversion) -> bool:
-    return bool(conversion.unsupported.keys() - conversion.unknown)
+def _why_empty(trainer: str, source: Source) -> str:
+    if source.strays:
+        return "{}: {}".format(*next(iter(source.strays.items())))
+    if source.program.endswith(".py") and not source.values:
+        return "Python files are not read: give the settings as arguments, or in a YAML file."
+    return f"Is this a config of {' or '.join(name for name in TRAINERS if name != trainer)}?"

@@ -15,7 +15,6 @@ DORMANT = (
 )
 
 FEATURES = (
-    Feature("a config file that can't be found here", {"--config": ()}, instead="Its settings are missing."),
     Feature(
         "a reward model",
         {"reward_model_name_or_path": ()},
@@ -72,7 +71,6 @@ FEATURES = (
             "vllm_importance_sampling_clip_min": (),
         },
     ),
-    Feature("weighting the KL term by the probability ratio", {"use_bias_correction_kl": _OFF}),
     Feature(
         "other losses, or further terms in the loss",
         {"router_aux_loss_coef label_smoothing_factor neftune_noise_alpha": (0,), "loss_type": ()},

@@ -141,6 +141,17 @@ def _correction(is_on: Value, mode: Value, uses_vllm: Value) -> str | None:
     return level
 
 
+def _kl_estimator(corrects_bias: Value, coefficient: Value) -> str | None:
+    if not coefficient.positive():
+        return None
+    if not corrects_bias.given:
+        corrects_bias.note(
+            "KL is estimated with k3. If your TRL has use_bias_correction_kl on by default, as 1.20 has, "
+            "algorithm.kl_estimator=k2 gives its gradient."
+        )
+    return "k2" if corrects_bias.flag() else "k3"
+
+
 def _dtype(half: Value, brain: Value, name: Value) -> Any:
     if half.flag() or brain.flag():
         return "float16" if half.flag() else "bfloat16"
@@ -211,7 +222,7 @@ RULES = (
     Rule(
         "algorithm.advantage",
         "scale_rewards",
-        lambda scale: scale.choose(_SCALES) or "dr_grpo",
+        lambda scale: scale.choose(_SCALES),
         "`group` is `grpo`, `none` is `dr_grpo`.",
     ),
     Rule("algorithm.loss", "loss_type importance_sampling_level", _loss, "`sequence` is `gspo`."),
@@ -241,7 +252,14 @@ RULES = (
         "TRL has none by default, which is written as 1e9.",
         f"loss_type importance_sampling_level {_PACE}",
     ),
-    Rule("algorithm.kl_coef", "beta", note="`k3`, in the loss."),
+    Rule("algorithm.kl_coef", "beta", note="In the loss."),
+    Rule(
+        "algorithm.kl_estimator",
+        "use_bias_correction_kl",
+        _kl_estimator,
+        "`k2` has the gradient of the corrected `k3`.",
+        "beta",
+    ),
     Rule("algorithm.entropy_coef", "entropy_coef"),
     Rule(
         "algorithm.rollout_correction",

@@ -20,11 +20,7 @@ DORMANT = (
 )
 
 FEATURES = (
-    Feature(
-        "other trainers' config files that can't be found here",
-        {"--config": ("ppo_trainer.yaml", "generation.yaml")},
-        instead="Its settings are missing. If it is Megatron's: rltui trains with FSDP.",
-    ),
+    Feature("Megatron", {"--config-name": ("ppo_trainer", "generation")}, instead="It trains with FSDP2."),
     Feature(
         "Hydra's lists of defaults",
         {"defaults": (["ppo_trainer", "_self_"], ["ppo_trainer"])},

@@ -36,6 +36,8 @@ DEFAULTS = {
     f"{ACTOR}.optim.weight_decay": 0.01,
     f"{ROLLOUT}.n": 1,
     f"{ROLLOUT}.temperature": 1.0,
+    f"{ROLLOUT}.top_p": 1.0,
+    f"{ROLLOUT}.top_k": -1,
     f"{ROLLOUT}.do_sample": True,
     f"{ROLLOUT}.val_kwargs.top_p": 1.0,
     f"{ROLLOUT}.val_kwargs.top_k": -1,
@@ -47,6 +49,7 @@ DEFAULTS = {
     "trainer.nnodes": 1,
     "trainer.n_gpus_per_node": 8,
     "trainer.save_freq": -1,
+    "trainer.test_freq": -1,
     "trainer.experiment_name": "gsm8k",
 }
 
