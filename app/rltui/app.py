@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 
 class Rltui(App[None]):
     CSS_PATH = "app.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", show=False)]
+    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (110, "-wide")]
+    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (32, "-tall")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", show=False, priority=True)]
 
     def __init__(
         self, first_page: Callable[[], Page], host: Host, clock: Callable[[], float] = time.time
@@ -106,6 +109,7 @@ def _starting_theme() -> str:
 
 
 def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = ()) -> int:
+    gc.set_threshold(20_000)  # reading a long run makes millions of objects, none of them in a cycle
     app = Rltui(first_page, host)
     app.hosts |= {each.name: each for each in others}
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 from rich.style import Style
@@ -16,6 +17,7 @@ _COLOURS = {
     "dim": ("#8a92a6", "#626a78"),
     "faint": ("#444c61", "#b9bec8"),
     "shadow": ("#3b4d78", "#b4c6ea"),
+    "spark": ("#53709f", "#7f9dd6"),
     "accent": ("#7aa7ff", "#2559c7"),
     "good": ("#7fd1a0", "#17784a"),
     "warn": ("#edc072", "#946000"),
@@ -58,7 +60,7 @@ THEMES = {
     "dark": _theme("dark", True),
     "light": _theme("light", False),
     # For NO_COLOR: the terminal's own foreground and background.
-    "plain": Theme(**vars(BUILTIN_THEMES["ansi-dark"]) | {"name": "plain"}),
+    "plain": replace(BUILTIN_THEMES["ansi-dark"], name="plain"),
 }
 
 

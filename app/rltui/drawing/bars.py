@@ -22,9 +22,9 @@ def sparkline(values: Sequence[float], width: int) -> str:
     low, high = min(means.values(), default=0), max(means.values(), default=0)
     if math.isclose(low, high):
         return "".join(LEVELS[3 if high else 0] if x in means else "·" for x in range(width))
-    # The full block would touch the line above.
+    # The tallest blocks would run into the line above.
     return "".join(
-        LEVELS[round((means[x] - low) / (high - low) * 6)] if x in means else "·" for x in range(width)
+        LEVELS[round((means[x] - low) / (high - low) * 5)] if x in means else "·" for x in range(width)
     )
 
 

@@ -72,18 +72,18 @@ class _Plot:
         if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-200):
             margin = abs(high) / 2 if abs(high) > 1e-200 else 0.5
             low, high = (0, 1) if low == high == 0 else (low - margin, high + margin)
-        self.tick = _round_up((high - low) / max(2, min(6, rows // 2)))
-        self.low = math.floor(low / self.tick + 1e-9) * self.tick
-        self.high = math.ceil(high / self.tick - 1e-9) * self.tick
+        self.tick, self.rows_per_tick = _scale(low, high, max(1, rows - 1))
+        self.unit = self.tick / self.rows_per_tick  # of one row
+        self.bottom = math.floor(low / self.unit + 1e-9)  # in units
         self.columns, self.rows = columns, rows
         self.cursor: int | None = None
         self.dots: dict[tuple[int, int], tuple[int, str]] = {}
         self.marks: dict[tuple[int, int], Span] = {}
 
     def y_of(self, value: float) -> int:
-        share = (self.high - value) / (self.high - self.low)
-        # From the middle of the top row to the middle of the bottom one, where the labels are.
-        return 1 + round(max(0.0, min(1.0, share)) * (self.rows * 4 - 3))
+        """A label's value lies in the middle of its row."""
+        rows_up = value / self.unit - self.bottom
+        return max(0, min(self.rows * 4 - 1, round((self.rows - 1 - rows_up) * 4 + 1.51)))
 
     def dot(self, x: int, y: int, ink: str) -> None:
         cell = (x // 2, y // 4)
@@ -116,10 +116,10 @@ class _Plot:
                 self.marks[x // 2, self.y_of(value) // 4] = (curve.label, f"{curve.ink} bold")
 
     def lines(self) -> list[Line]:
-        count = round((self.high - self.low) / self.tick)
-        ticks = [self.low + index * self.tick for index in range(count + 1)]
-        write = _tick_format(ticks, self.tick)
-        labels = {self.y_of(value) // 4: write(value) for value in (*ticks, ticks[0], ticks[-1])}
+        levels = {self.rows - 1 - up: self.bottom + up for up in range(self.rows)}
+        ticks = {y: level * self.unit for y, level in levels.items() if level % self.rows_per_tick == 0}
+        write = _tick_format(list(ticks.values()), self.tick)
+        labels = {y: write(value) for y, value in ticks.items()}
         return [
             [
                 (labels.get(y, "").rjust(AXIS_WIDTH - 1), "dim"),
@@ -138,6 +138,17 @@ class _Plot:
         return (chr(0x2800 + bits), ink) if bits else (" ", "")
 
 
+def _scale(low: float, high: float, rows: int) -> tuple[float, int]:
+    """A round tick and its whole number of rows, so that labels are evenly spaced and little room is lost."""
+    choices = []
+    for spacing in range(2, min(max(5, rows // 4), rows // 2) + 1) or [1]:
+        tick = _round_up((high - low) / rows * spacing)
+        if math.floor(low * spacing / tick + 1e-9) + rows < high * spacing / tick - 1e-9:
+            tick = _round_up(tick * 1.5)
+        choices.append((tick / spacing, tick, spacing))
+    return min(choices)[1:]
+
+
 def _round_up(size: float) -> float:
     power = 10.0 ** math.floor(math.log10(size))
     return next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power >= size * (1 - 1e-9))
@@ -145,7 +156,7 @@ def _round_up(size: float) -> float:
 
 def _tick_format(ticks: Sequence[float], tick: float) -> Callable[[float], str]:
     decimals = max(0, -math.floor(math.log10(tick) + 1e-9))
-    largest = max(abs(ticks[0]), abs(ticks[-1]))
+    largest = max(map(abs, ticks), default=0)
     if largest < 1e4 and all(len(f"{value:.{decimals}f}") < AXIS_WIDTH for value in ticks):
         return lambda value: f"{value:z.{decimals}f}"
     return lambda value: "0" if abs(value) < tick / 2 else _short(value)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from rltui.console.text import format_count, format_duration, format_number
-from rltui.drawing.bars import sparkline, stacked_bar
+from rltui.console.text import format_count, format_duration, format_number, format_share
+from rltui.drawing.bars import cells_of, sparkline
 from rltui.drawing.lines import SEVERITY, Line, fit, flow, joined, wrap
 from rltui.state.metrics import REWARD, format_metric, series_of, value_at
 from rltui_engine.runs.series import Series
@@ -23,18 +23,14 @@ HEALTH = {
     "policy/rollout_gap": "rollout gap",
     "critic/loss": "critic loss",
 }
-_TIMES = (
-    ("generate", "█", "accent"),
-    ("train", "▓", "violet"),
-    ("reward", "▒", "good"),
-    ("sync", "░", "orange"),
-)
+_SPEEDS = ("generate", "train")
+_TIMES = {"sync": "orange", "generate": "accent", "reward": "good", "train": "violet"}
 _SPARK_POINTS = 2000  # a sparkline shows means, which this many points give as well as all
 
 
-def spark(series: Series, width: int, ink: str = "accent") -> Line:
+def spark(series: Series, width: int) -> Line:
     values = series.values[:: len(series) // _SPARK_POINTS + 1]
-    return fit([(sparkline(values, width), ink)], width)
+    return fit([(sparkline(values, width), "spark")], width)
 
 
 def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
@@ -50,22 +46,32 @@ def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
 
 
 def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]:
+    """Tokens a second, then a step as a timeline with a row for each phase."""
     rows: list[Line] = []
-    for phase, _, ink in _TIMES[:2]:
+    for phase in _SPEEDS:
         series = series_of(state, f"throughput/{phase}")
-        rate = format_count(value_at(series, step))
-        rows.append(
-            [(f"{phase:<9}", "dim"), *spark(series, width - 21, ink), (f"{rate:>6}", ""), (" tok/s", "dim")]
+        rate = f"{format_count(value_at(series, step)):>6}"
+        rows.append([(f"{phase:<9}", "dim"), *spark(series, width - 21), (rate, ""), (" tok/s", "dim")])
+    times = {phase: value_at(series_of(state, f"time/{phase}"), step) or 0 for phase in _TIMES}
+    total = max(value_at(series_of(state, "time/step"), step) or 0, sum(times.values()))
+    room, reached = width - 21, 0.0
+    for phase, seconds in times.items():
+        start = min(room - 1, cells_of(reached, total, room))
+        reached += seconds
+        length = max(0, cells_of(reached, total, room) - start)
+        bar = fit(
+            [
+                ("·" * start, "faint"),
+                ("━" * length or "╸", _TIMES[phase]),
+                ("·" * (room - start - max(1, length)), "faint"),
+            ],
+            room,
         )
-    times = [
-        (value_at(series_of(state, f"time/{phase}"), step) or 0, glyph, ink) for phase, glyph, ink in _TIMES
-    ]
-    legend = [
-        fit([(glyph, ink), (f" {phase:<9}", "dim"), (format_duration(seconds), "")], (width - 1) // 2)
-        for (phase, _, _), (seconds, glyph, ink) in zip(_TIMES, times, strict=True)
-    ]
-    total = max(value_at(series_of(state, "time/step"), step) or 0, sum(each[0] for each in times))
-    return [*rows, stacked_bar(times, total, width), *flow(legend, width, " ")]
+        share = format_share(round(seconds / total, 2) if total else None)
+        rows.append(
+            [(f"{phase:<9}", "dim"), *bar, (f"{format_duration(seconds):>7}", ""), (f"{share:>5}", "dim")]
+        )
+    return rows
 
 
 def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
@@ -78,11 +84,11 @@ def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
         [
             (f"{phase} ", "dim"),
             (format_duration(value(f"time/{phase}")) + " ", ""),
-            *spark(series_of(state, f"throughput/{phase}"), max(0, min(10, (width - 58) // 2)), ink),
+            *spark(series_of(state, f"throughput/{phase}"), max(0, min(10, (width - 58) // 2))),
             (f" {format_count(value(f'throughput/{phase}'))}", ""),
             (" tok/s", "dim"),
         ]
-        for phase, _, ink in _TIMES[:2]
+        for phase in _SPEEDS
     ]
     health = [
         [(f"{label} ", "dim"), (format_metric(name, value(name)), "")]

@@ -57,7 +57,7 @@ def run_row(row: Listed, marked: bool, host_width: int, now: float, width: int) 
             [(f"{run.step}", ""), (f"/{run.total_steps}" if run.total_steps else "", "dim")], 11, right=True
         ),
         ("  ", ""),
-        *fit([(sparkline(run.rewards, spark), "dim" if row.is_offline else "accent")], spark),
+        *fit([(sparkline(run.rewards, spark), "faint" if row.is_offline else "spark")], spark),
         (f"{format_number(run.reward):>7}", ""),
         *age,
     ]

@@ -38,11 +38,13 @@ def phase_bar(plan: MemoryPlan, phase: str, width: int, label_width: int = 9) ->
     return [(f"{phase:<{label_width}}", "dim"), *bar, (f"{total:>6.{int(total < 999)}f} ", ""), mark]
 
 
-def memory_rows(plan: MemoryPlan, width: int) -> list[Line]:
+def memory_rows(plan: MemoryPlan, width: int, height: int) -> list[Line]:
     legend = [
         [(group[0], ink), (f" {name}", "dim")] for group, ink, name in zip(GROUPS, _INKS, _NAMES, strict=True)
     ]
-    return [*(phase_bar(plan, phase, width) for phase in plan.phases), [], joined(legend, "  ")]
+    gap: list[Line] = [[]] if height > 2 * len(plan.phases) else []
+    bars = [row for phase in plan.phases for row in (phase_bar(plan, phase, width), *gap)]
+    return [*bars, joined(legend, "  ")]
 
 
 def memory_title(report: Report) -> Line:

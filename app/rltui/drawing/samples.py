@@ -52,7 +52,10 @@ def response_row(response: Response, width: int, times: int = 1) -> Line:
         (f"{response.tokens:>7,}  ", "dim"),
     ]
     text: Line = [(response.text, "")] if response.text else [("(empty)", "dim")]
-    marks = [[(f"×{times}", "dim")] * (times > 1), [("▲ cut off", "warn")] * response.truncated]
+    marks = [
+        [(f"×{times}", "dim")] * (times > 1),
+        [("▲ cut off" if width > 56 else "▲", "warn")] * response.truncated,
+    ]
     return figures + spread(text, joined(marks, " "), width - 23)
 
 

@@ -23,7 +23,7 @@ def heading_row(section: str, form: Form, width: int) -> Line:
     return [(section, "accent bold"), (more, "faint")]
 
 
-def setting_row(key: str, editing: Editing, check: LiveCheck, width: int) -> Line:
+def setting_row(key: str, editing: Editing, check: LiveCheck, width: int, typing: bool) -> Line:
     setting, text, report = SETTINGS[key], editing.text(key), check.report
     changed = editing.draft.config.get(key) != editing.original.get(key)
     findings = check.findings_at(key)
@@ -41,7 +41,7 @@ def setting_row(key: str, editing: Editing, check: LiveCheck, width: int) -> Lin
     if setting.path and width_of(value) > room:  # a path's end says the most
         value = [("…" + text[len(text) - room + 1 :], value_ink)]
     name = fit([(f"{glyph} ", ink), (key.rpartition(".")[2], "")], VALUE_COLUMN)
-    return name + spread(value, was, room)
+    return name if typing else name + spread(value, was, room)
 
 
 def setting_help(key: str, check: LiveCheck, width: int) -> list[Line]:

@@ -43,7 +43,7 @@ class Compare(ChartedPage):
     def __init__(self, runs: Sequence[tuple[Host, str]]) -> None:
         super().__init__([Watch(host, run, with_samples=False) for host, run in runs])
         self.view.smoothing = "medium"  # raw curves hide one another
-        self.names: Rows[str] = Rows(self._name, "names")
+        self.names: Rows[str] = Rows(self._metric_row, "names")
         self.table = Pager(self._table, "table")
 
     def header(self, width: int) -> Line:
@@ -72,7 +72,7 @@ class Compare(ChartedPage):
             (each.state.step, each.state.eval_time, each.loaded) for each in self.watches
         )
 
-    def _name(self, name: str, width: int) -> Line:
+    def _metric_row(self, name: str, width: int) -> Line:
         section, slash, rest = name.rpartition("/")
         return [(section + slash, "dim"), (rest, "")]
 

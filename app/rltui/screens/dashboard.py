@@ -68,7 +68,7 @@ class Dashboard(ChartedPage):
         self.run = Watch(host, run)
         super().__init__([self.run])
         self.tab: Tab = Overview(self, self.run, self.view)
-        self._tabs = {0: self.tab}  # the others are built when first shown
+        self._tabs: dict[int, Tab] = {0: self.tab}  # the others are built when first shown
         self._diagnosis = Pager(self._draw_diagnosis, "diagnosis", "box -hidden")
 
     def header(self, width: int) -> Line:
@@ -95,9 +95,7 @@ class Dashboard(ChartedPage):
 
     def _labels(self) -> list[Line]:
         return [
-            [(f"[{n} {name}]", "accent bold")]
-            if type(self.tab) is kind
-            else [(f" {n} ", "faint"), (f"{name} ", "dim")]
+            [(f"[{n} {name}]", "accent bold")] if type(self.tab) is kind else [(f" {n} {name} ", "dim")]
             for n, (name, kind) in enumerate(TABS.items(), 1)
         ]
 

@@ -57,8 +57,6 @@ class Editor(Page):
         key("ctrl+k", "preview", "prompts", "Read the first prompts as the model sees them"),
         key("ctrl+l", "command", "", "Show and copy the command line"),
         key("f5", "recheck", "", "Check again, after a file has changed or to log in"),
-        key("up", "move(-1)", "", ""),
-        key("down", "move(1)", "", ""),
         key("ctrl+q", "leave(True)", "", "Quit", priority=True),
         HELP,
         key("escape", "back", "back", "Go back"),
@@ -129,7 +127,7 @@ class Editor(Page):
 
     def _row(self, row: str, width: int) -> Line:
         if row in SETTINGS:
-            return settings.setting_row(row, self.editing, self.check, width)
+            return settings.setting_row(row, self.editing, self.check, width, row == self.view.typing)
         return settings.heading_row(row, self.form, width)
 
     def _help(self, width: int, height: int) -> Picture:
@@ -196,12 +194,9 @@ class Editor(Page):
             self.action_choose(1)
         elif self.editing.text(row).isprintable():
             self.view.open_field(row, self.editing.text(row))
+            self.redraw()
         else:
             self.say("This value has several lines. Edit it with ^o, or type over it.")
-
-    def action_move(self, by: int) -> None:
-        self._end_typing()
-        self.view.rows.action_move(by)
 
     def action_choose(self, by: int) -> None:
         if self.row in SETTINGS:
@@ -232,10 +227,10 @@ class Editor(Page):
             self._edit(lambda: self.editing.reset(self.row))
 
     def action_undo(self) -> None:
-        self._edit(lambda: self.editing.undo() or self.say("There is nothing to undo."))
+        self._edit(self.editing.undo)
 
     def action_redo(self) -> None:
-        self._edit(lambda: self.editing.redo() or self.say("There is nothing to redo."))
+        self._edit(self.editing.redo)
 
     def action_toggle_all(self) -> None:
         self._edit(self.form.toggle_all)

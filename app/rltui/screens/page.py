@@ -35,8 +35,6 @@ _TYPING_KEYS = [key("enter", "enter", "done", ""), key("escape", "back", "cancel
 
 
 class Page(Screen[None]):
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (110, "-wide")]
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (32, "-tall")]
     LEGEND: ClassVar[list[Line]] = []  # shown under the keys in the help
 
     app: Rltui
@@ -94,6 +92,9 @@ class Page(Screen[None]):
         box = self.focused if isinstance(self.focused, Input) else None
         if box and event.key == "enter":
             self.action_enter()
+        elif box and event.key in ("up", "down"):
+            self.action_enter()
+            return await self.take_key(event) if self.focused is not box else True
         elif box and event.is_printable:
             box.replace(event.character or "", *box.selection)
         else:

@@ -51,6 +51,8 @@ class Group:
     def question(self) -> str:
         """The last turn that says something, without the chat template around it."""
         turns = [_ROLE.sub("", part.strip()).strip() for part in _TURN_MARK.split(self.prompt)]
+        if len(turns) > 1 and " " not in turns[-1]:
+            turns.pop()  # it only opens the model's turn
         return next(filter(None, reversed(turns)), self.prompt)
 
 

@@ -96,7 +96,9 @@ class CheckPanels:
             why = "Reading the model…" if self.check.needs_facts else "No plan: the model's size isn't known."
             return Picture(centred(why, width, height), [("Memory", "bold")])
         return Picture(
-            plan.memory_rows(report.memory, width), plan.memory_title(report), plan.memory_note(report.memory)
+            plan.memory_rows(report.memory, width, height),
+            plan.memory_title(report),
+            plan.memory_note(report.memory),
         )
 
     def _findings(self, width: int) -> Picture:

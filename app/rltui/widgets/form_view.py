@@ -62,4 +62,4 @@ class FormView(Vertical):
     def _place_field(self) -> None:
         left = VALUE_COLUMN + 3  # the border and the pointer
         self.field.styles.offset = (left, 1 + self.rows.index - self.rows.scroll_offset.y)
-        self.field.styles.width = max(4, self.size.width - left - 3)
+        self.field.styles.width = max(4, self.rows.scrollable_content_region.width + 1 - left)

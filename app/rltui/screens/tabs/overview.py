@@ -43,10 +43,11 @@ class Overview(Tab):
     def redraw(self) -> None:
         wide, tall = self.screen.has_class("-wide"), self.screen.has_class("-tall")
         wanted = devices.rows_wanted(self._ranked(), self.size.width - 4 - SIDE_WIDTH * wide)
-        height = 2 + max(5 if wide else 1, min(wanted, 8 if tall else 4))
+        height = 2 + max(6 if wide else 1, min(wanted, 8 if tall else 4))
         middle = self.query_one("#middle")
         if middle.styles.height is None or middle.styles.height.value != height:
             middle.styles.height = height
+        self.query_one("#figures").set_class(bool(self.run.state.alerts), "-alerts")
         super().redraw()
 
     def _ranked(self) -> list[Device]:
@@ -127,6 +128,7 @@ class Overview(Tab):
         step, group = self.run.latest
         note = health.milestones(self.run.state)
         if group is None:
-            return Picture(centred(_WAITING, width, height), [("Latest group", "bold")], note)
+            why = _WAITING if step < 0 else "This step's samples are no longer on disk."
+            return Picture(centred(why, width, height), [("Latest group", "bold")], note)
         title = joined([[("Latest group", "bold")], [(f"step {step:,}", "dim")], [(verdict(group), "")]])
         return Picture(group_preview(group, width, height), title, note)
