@@ -57,6 +57,21 @@ def test_without_workers_one_device_is_assumed_aloud(imported):
     assert any("1 device was assumed" in note for note in conversion.notes)
 
 
+@pytest.mark.parametrize(
+    ("launcher", "workers"),
+    [
+        ("conda create -n grpo python; trl grpo", 1),
+        ("accelerate launch --num_processes 2 --multi_gpu train_grpo.py", 2),
+        ("torchrun --nnodes 1 --nproc-per-node=4 -m trl.scripts.grpo", 4),
+        ("torchrun --nnodes 2 --nproc-per-node=4 grpo.py", 1),
+    ],
+)
+def test_ways_to_start_trl(imported, launcher, workers):
+    conversion = imported("trl run.sh", run_sh=f"{launcher} --run_name grpo --seed 3")
+    assert (conversion.values["seed"], conversion.values["cluster.workers"]) == (3, workers)
+    assert any("assumed" in note for note in conversion.notes) == (workers == 1)
+
+
 def test_a_script_gives_the_launchers_devices_the_file_and_the_flags(imported):
     script = (
         "accelerate launch --config_file ds.yaml --num_processes=4 \\\n src/grpo.py --config "

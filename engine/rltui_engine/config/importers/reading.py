@@ -32,6 +32,7 @@ _BYSTANDERS = (
     "[",
     "test",
 )
+_SEVERAL_NODES = re.compile(r"--nnodes[= ](?!1\b)")  # then torchrun's count is not the whole
 _LAUNCHER_WORKERS = re.compile(r"--(?:num[_-]processes|nproc[_-]per[_-]node)[= ](\S+)")
 
 
@@ -71,9 +72,14 @@ class Reader:
 
     def _start(self, words: Sequence[str]) -> int | None:
         """Where the program is in a command, after any launcher and its flags."""
+        if words and (words[0].startswith("-") or OVERRIDE.match(words[0])):
+            return None
         for index, word in enumerate(words):
-            is_value = index > 0 and re.fullmatch(r"--(?!module|no-sync|frozen)[\w-]+", words[index - 1])
-            if not is_value and re.fullmatch(self.program, word):
+            # A plain word such as grpo is a program only after `trl`.
+            is_named = (
+                index == 0 or re.search("[._]", word) or os.path.basename(words[index - 1]) == self.name
+            )
+            if is_named and re.fullmatch(self.program, word[-300:]):
                 return index
         return None
 
@@ -81,7 +87,8 @@ class Reader:
         start = self._start(words)
         if start is not None:
             source.program = words[start]
-            if workers := _LAUNCHER_WORKERS.search(" ".join(words[:start])):
+            launcher = " ".join(words[:start])
+            if (workers := _LAUNCHER_WORKERS.search(launcher)) and not _SEVERAL_NODES.search(launcher):
                 self.add_arguments(source, [f"num_processes={workers[1]}"], doubt)
         self.add_arguments(source, words[0 if start is None else start + 1 :], doubt)
 

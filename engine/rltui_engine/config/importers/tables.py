@@ -12,6 +12,7 @@ from rltui_engine.config.importers.value import Value
 from rltui_engine.config.schema import Purpose
 
 WORKERS = "--workers"  # rltui import's own flag, which rules read like any key
+MAX_KEY_LENGTH = 300  # beyond any real key; matching a huge one would be slow
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Dialect:
 
 def matches(key: str, patterns: str) -> bool:
     """`*` is any text, and `section.*` also stands for the section itself."""
-    return bool(patterns) and _compiled(patterns).fullmatch(key) is not None
+    return bool(patterns) and len(key) <= MAX_KEY_LENGTH and _compiled(patterns).fullmatch(key) is not None
 
 
 @cache

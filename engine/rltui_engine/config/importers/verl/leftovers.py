@@ -20,7 +20,11 @@ DORMANT = (
 )
 
 FEATURES = (
-    Feature("Megatron", {"--config-name": ("ppo_trainer", "generation")}, instead="It trains with FSDP2."),
+    Feature(
+        "Megatron, or any engine but FSDP",
+        {"--config-name": ("ppo_trainer", "generation")},
+        instead="It trains with FSDP2.",
+    ),
     Feature(
         "Hydra's lists of defaults",
         {"defaults": (["ppo_trainer", "_self_"], ["ppo_trainer"])},
@@ -81,7 +85,7 @@ FEATURES = (
         },
         f"{ROLLOUT}.multi_turn.* {ROLLOUT}.agent.*",
     ),
-    Feature("vision inputs", details="data.image_key", instead="Rows without images are fine."),
+    Feature("vision or audio inputs", details="data.image_key", instead="Rows without images are fine."),
     Feature(
         "vision or audio inputs",
         {

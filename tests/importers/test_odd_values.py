@@ -1,0 +1,74 @@
+"""Any value for any key that a rule reads gives a loadable config and an account of every key."""
+
+import json
+import random
+
+import pytest
+
+from rltui_engine.config.importers import chatlearn
+from rltui_engine.config.importers.arguments import parse_value
+from rltui_engine.config.importers.conversion import convert
+from rltui_engine.config.importers.output import to_text
+from rltui_engine.config.importers.source import Source
+from rltui_engine.config.importers.trl.rules import GRPO
+from rltui_engine.config.importers.value import Undecided
+from rltui_engine.config.importers.verl.generation import GENERATION
+from rltui_engine.config.importers.verl.rules import PPO
+from rltui_engine.config.loading import load_text
+
+NUMBERS = [0, 1, 2, 64, -1, 0.5, 1e-300, 1e300, 10**30, "1.", "nan", "inf", True, False, None]
+TEXTS = [
+    "",
+    " ",
+    "no",
+    "auto",
+    "gae",
+    "cispo",
+    "steps",
+    "a,b",
+    "~",
+    "a\0",
+    "\udc80",
+    "\x1b\n",
+    "???",
+    "${",
+    "${seed}",
+]
+SHAPES = [[], [1, 2], [None], [[1]], ["a", ""], {}, {"a": 1}, {"": {"b.c": "${x}"}}, Undecided("Who knows.")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", [PPO, GENERATION, GRPO, chatlearn.GRPO], ids=lambda each: each.title)
+def test_odd_values(dialect, tmp_path, rounds=100):
+    keys = sorted({key.replace("*", "x") for rule in dialect.rules for key in rule.keys})
+    for seed in range(rounds):
+        rng, source = random.Random(seed), Source(tmp_path)
+        for key in rng.sample(keys, rng.randint(1, len(keys))):
+            source.add(key, rng.choice(rng.choice([NUMBERS, TEXTS, SHAPES])))
+
+        conversion = convert(dialect, source)
+
+        places = [*conversion.mapped, *conversion.ignored, *conversion.unsupported]
+        assert sorted(places) == sorted(source.values)
+        assert load_text(to_text(conversion).encode().decode(), "imported").findings == [], source
+        json.dumps(conversion.to_json(), allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1e-6", 1e-6),
+        ("007", "007"),
+        ("none", "none"),
+        ("null", None),
+        ("'True'", "True"),
+        ("[a/b.parquet, 'c,d' ,2,]", ["a/b.parquet", "c,d", 2]),
+        ("[${a.b}/c]", ["${a.b}/c"]),
+        ('{a:1, "b": [true], c:{}}', {"a": 1, "b": [True], "c": {}}),
+        ("{{ jinja }}", "{{ jinja }}"),
+        ("[" * 5000, "[" * 5000),
+    ],
+    ids=lambda each: str(each)[:20],
+)
+def test_hydras_values(text, value):
+    assert parse_value(text) == value
