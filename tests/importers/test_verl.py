@@ -124,6 +124,7 @@ def test_verls_own_defaults_apply(imported):
             {"enable_thinking": False},
         ),
         ("trainer.project_name=007", "log.project", "007"),
+        ("trainer.project_name=a trainer.logger=console", "log.project", None),
         (f"{ROLLOUT}.n=2 {ROLLOUT}.n=3", "rollout.group_size", 3),
         (
             "'data.max_response_length=${data.max_prompt_length}' data.max_prompt_length=9",

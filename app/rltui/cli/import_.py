@@ -29,8 +29,8 @@ MOST_NAMES = 12  # of ignored keys with one reason; a whole verl config has hund
 
 _EXAMPLES = """\
 examples:
-  rltui import verl run.sh --output run.yaml        read a script, without running it
-  rltui import verl data.train_batch_size=256 …     in place of python3 -m verl.trainer.main_ppo
+  rltui import verl run.sh --output run.yaml    (reads it, and runs none of it)
+  rltui import verl KEY=VALUE…                  (in place of verl, in a script)
   rltui import trl recipe.yaml --workers 8
   rltui import chatlearn grpo.yaml
 """

@@ -167,7 +167,13 @@ RULES = (
         idle="--workers takes its place.",
     ),
     Rule("log.trackers", under(f"{RUNTIME}.log_args_dict", "enable_tensorboard enable_wandb"), _trackers),
-    Rule("log.project", f"{RUNTIME}.log_args_dict.wandb_project", Value.text),
+    Rule(
+        "log.project",
+        f"{RUNTIME}.log_args_dict.wandb_project",
+        shared.if_on,
+        context=f"{RUNTIME}.log_args_dict.enable_wandb",
+        idle="W&B is off.",
+    ),
 )
 
 FEATURES = (

@@ -172,7 +172,7 @@ class _Converter:
         }
         on = [name for name, harmless in switches.items() if self._is_on(name, harmless)]
         if feature.switches and not on:
-            return True, f"With these values it doesn't ask for {feature.name}."
+            return True, "It is switched off, or set to what rltui does anyway."
         value = self.references.resolve(key) if is_switch else None
         doubt = value.why if isinstance(value, Undecided) else ""
         return False, " ".join(

@@ -26,6 +26,10 @@ def interval(steps: Value) -> float | None:
     return None if steps.get() is None else max(steps.number(), 0)
 
 
+def if_on(value: Value, switch: Value) -> Any:
+    return value.get() if switch.flag() else None
+
+
 def if_positive(value: Value, switch: Value) -> Any:
     return value.get() if switch.positive() else None
 

@@ -163,10 +163,6 @@ def _prompt_limit(limit: Value) -> int | None:
     return limit.count() if limit.given else None
 
 
-def _if_on(value: Value, switch: Value) -> Any:
-    return value.get() if switch.flag() else None
-
-
 def _lora_targets(targets: Value, uses_lora: Value) -> list[str] | None:
     if uses_lora.flag() and not targets.given:
         targets.note("LoRA adapts every linear layer here. PEFT's usual choice is q_proj and v_proj alone.")
@@ -186,8 +182,8 @@ RULES = (
     Rule("model.chat_template", "chat_template", Value.text),
     Rule("model.chat_template_args", "chat_template_kwargs.*"),
     Rule("model.trust_remote_code", "trust_remote_code|model_init_kwargs.trust_remote_code"),
-    Rule("model.lora_rank", "lora_r use_peft", _if_on, idle="LoRA is off."),
-    Rule("model.lora_alpha", "lora_alpha", _if_on, context="use_peft"),
+    Rule("model.lora_rank", "lora_r use_peft", shared.if_on, idle="LoRA is off."),
+    Rule("model.lora_alpha", "lora_alpha", shared.if_on, context="use_peft"),
     Rule("model.lora_targets", "lora_target_modules", _lora_targets, context="use_peft"),
     Rule(
         "data.train",
@@ -275,7 +271,7 @@ RULES = (
     Rule("rollout.temperature", "temperature"),
     Rule("rollout.top_p", "top_p"),
     Rule("rollout.top_k", "top_k"),
-    Rule("rollout.tensor_parallel", "vllm_tensor_parallel_size", _if_on, context="use_vllm"),
+    Rule("rollout.tensor_parallel", "vllm_tensor_parallel_size", shared.if_on, context="use_vllm"),
     Rule(
         "train.steps",
         "max_steps",

@@ -112,10 +112,6 @@ def reward_args(own: Value, buffer: Value, longest: Value, penalises_length: Val
     return (own.get() or {}) | {"free_tokens": (longest if longest.given else limit).count() - buffer.count()}
 
 
-def if_sampled(value: Value, samples: Value) -> Any:
-    return value.get() if samples.flag() else None
-
-
 def with_critic(value: Value, estimator: Value) -> Any:
     return value.get() if estimator.text() == "gae" else None
 
@@ -155,6 +151,10 @@ def backend(name: Value) -> Any:
 
 def device(name: Value) -> Any:
     return name.choose({"cuda": "auto", "cpu": "cpu"})
+
+
+def project(name: Value, loggers: Value) -> str | None:
+    return name.text() if not loggers.given or "wandb" in loggers.items() else None
 
 
 def loss(mode: Value) -> Any:

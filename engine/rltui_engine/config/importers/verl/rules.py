@@ -270,13 +270,13 @@ RULES = (
     Rule(
         "eval.top_p",
         f"{ROLLOUT}.val_kwargs.top_p",
-        derive.if_sampled,
+        shared.if_on,
         context=f"{ROLLOUT}.val_kwargs.do_sample",
     ),
     Rule(
         "eval.top_k",
         f"{ROLLOUT}.val_kwargs.top_k",
-        derive.if_sampled,
+        shared.if_on,
         context=f"{ROLLOUT}.val_kwargs.do_sample",
     ),
     Rule("checkpoint.every", "trainer.save_freq", shared.interval, "-1 is 0, which still saves at the end."),
@@ -285,7 +285,13 @@ RULES = (
     Rule("cluster.device", "trainer.device", derive.device),
     Rule("cluster.workers", _WORKERS, derive.workers, "Their product.", idle="--workers takes its place."),
     Rule("log.trackers", "trainer.logger", shared.trackers),
-    Rule("log.project", "trainer.project_name", Value.text),
+    Rule(
+        "log.project",
+        "trainer.project_name",
+        derive.project,
+        context="trainer.logger",
+        idle="Only W&B uses it.",
+    ),
 )
 
 PPO = Dialect("verl", RULES, DEFAULTS, FEATURES, IGNORED, DORMANT)
