@@ -47,11 +47,10 @@ def main() -> int:
     for response, mark in differing:
         reference = response.prompt.answer.rpartition("#### ")[2]
         print(f"marked {'right' if mark else 'wrong'}, reference {reference}: …{response.text[-70:]!r}")
-    agreement = 1 - len(differing) / len(solutions)
+    agreeing = len(solutions) - len(differing)
+    agreement = agreeing / len(solutions)
     print("solutions  agree  agreement  target  seconds")
-    print(
-        f"{len(solutions):9}  {len(solutions) - len(differing):5}  {agreement:9.2%}  {TARGET:6.1%}  {seconds:7.1f}"
-    )
+    print(f"{len(solutions):9}  {agreeing:5}  {agreement:9.2%}  {TARGET:6.1%}  {seconds:7.1f}")
     return 0 if agreement >= TARGET else 1
 
 

@@ -59,8 +59,11 @@ class Layout:
             reply = messages.pop()["content"]  # a finished dialogue: its last turn is what to learn
             answer = answer if self.answer else as_answer(reply)
         turn = next((message for message in reversed(messages) if message["role"] == "user"), None)
-        if turn is None or (self.prompt and not turn["content"].strip()):
-            raise BadData("the prompt has no user turn with text. Add one, or delete the row.")
+        if turn is None:
+            roles = excerpt([message["role"] for message in messages])
+            raise BadData(f"the prompt has no message with the role 'user'; its roles are {roles}.")
+        if self.prompt and not turn["content"].strip():
+            raise BadData("the prompt's user turn is empty. Fill it in, or delete the row.")
         if self.template != "{prompt}":
             turn["content"] = self._fill(turn["content"], row)
         if self.system_prompt and messages[0]["role"] != "system":

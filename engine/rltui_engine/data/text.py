@@ -43,7 +43,7 @@ def read_pieces(path: str, findings: list[Finding]) -> Iterator[str]:
             while piece := text.readline(MAX_ROW_SIZE + 1):
                 if "\0" in piece:
                     raise BadData(
-                        f"this is not text, or is UTF-16 with no byte-order mark. {_SAVE_AS_UTF8}", line
+                        "there is a NUL here. Remove it or, if the file is UTF-16, save it as UTF-8.", line
                     )
                 yield piece if piece.isascii() else legacy.repair(piece, line)
                 line += piece.endswith("\n")

@@ -81,7 +81,7 @@ class Journal:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            message = f"Another `rltui generate` is still writing {self.path}. Wait for it, or use another --output."
+            message = f"Another `rltui generate` is writing {self.path}. Wait, or use another --output."
             raise refuse("output-busy", message) from None
 
     def _recover(self) -> None:
@@ -108,10 +108,10 @@ class Journal:
 
     def _mismatch(self, theirs: dict[str, str] | None) -> str:
         if theirs is None:
-            return f"{self.path} is in the way, and this rltui did not write it. Move it, or use another --output."
+            return f"{self.path} is in the way, and not from this rltui. Move it, or use another --output."
         changed = " and ".join(name for name, own in self._basis.items() if own != theirs.get(name))
         return (
-            f"{self.path} holds {self.rows:,} rows of an interrupted generation that differs in its {changed}. "
+            f"{self.path} holds {self.rows:,} rows of a stopped generation that differs in its {changed}. "
             "Repeat that command to finish it, or delete the file to start again."
         )
 

@@ -1,0 +1,201 @@
+"""A file as people save it gives the rows of a clean one, or an error with file, line and cause."""
+
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rltui_engine.data import json_rows
+from rltui_engine.data.probe import probe_data
+from rltui_engine.data.table import MAX_ROW_SIZE
+from rltui_engine.findings import Refusal
+from tests.support.data import config_with, prompts_of, write_jsonl
+
+ROWS = [("A café; 3, or 4?", "007"), ('Say "no"\ntwice', "NA"), ("Version?", "1.10")]
+OBJECTS = [{"question": question, "answer": answer} for question, answer in ROWS]
+JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in OBJECTS)
+
+
+def table(separator=",", header=("question", "answer"), rows=ROWS, end="\n"):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue().replace("\n", end)
+
+
+def read(folder, name, content, **settings):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [(prompt.question, prompt.answer) for prompt in prompts_of(folder / name, **settings)]
+
+
+VARIANTS = {
+    "clean.csv": table(),
+    "semicolons.csv": table(";"),
+    "tabs.csv": table("\t"),
+    "bars.CSV": table("|"),
+    "tabs.tsv": table("\t"),
+    "windows.csv": table(end="\r\n").encode("cp1252"),
+    "old-mac.csv": table(end="\r"),
+    "mark.csv": table().encode("utf-8-sig"),
+    "unicode-text.txt": table("\t", end="\r\n").encode("utf-16"),
+    "title.csv": 'Quiz 3, "draft\nQuestions\n,\n' + table(),
+    "sep-line.csv": "sep=;\n" + table(";"),
+    "case-and-spaces.csv": table(header=(" QUESTION ", "Final Answer")),
+    "empty-rows.csv": table(rows=[(), ROWS[0], ("", ""), (" ",), *ROWS[1:], ()]),
+    "empty-columns.csv": table(header=("", "question", "answer", ""), rows=[("", *row, "") for row in ROWS]),
+    "joined.csv": table(rows=ROWS[:1]).encode("utf-8-sig") + table(rows=ROWS[1:]).encode("utf-8-sig"),
+    "zipped.csv.gz": gzip.compress(table().encode()),
+    "clean.jsonl": JSONL,
+    "windows.jsonl": ("\n" + JSONL.replace("\n", "\r\n\r\n")).encode("utf-8-sig"),
+    "powershell.jsonl": JSONL.encode("utf-16"),
+    "number.jsonl": JSONL.replace('"1.10"', "1.10").strip(),
+    "case.jsonl": JSONL.replace('"answer"', '"Answer"', 1),
+    "pretty.jsonl": "\n".join(json.dumps(row, indent=2) for row in OBJECTS),
+    "zipped.jsonl.gz": gzip.compress(JSONL.encode()),
+    "lines.json": JSONL,
+    "list.json": json.dumps(OBJECTS),
+    "pretty-list.json": json.dumps(OBJECTS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": OBJECTS}),
+    "pandas.json": json.dumps({k: {str(n): row[k] for n, row in enumerate(OBJECTS)} for k in OBJECTS[0]}),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_give_the_same_rows(tmp_path, name):
+    assert read(tmp_path, name, VARIANTS[name]) == ROWS
+
+
+FAULTS = {
+    "comma.csv": ("prompt,answer\na,1\n\nAdd 1, 2,3\n", "line 4: this row has 3 cells"),
+    "cut.csv": ('prompt,answer\n"a\nb",1\nHalf of', "line 4: this row ends before the column 'answer'"),
+    "open.csv": ('Title\nprompt,answer\n"a,1\nb,2\n', "line 3: a quote that opens a cell is never closed"),
+    "twice.csv": ("prompt,answer,answer\na,1,2\n", "line 1: the header has 2 columns named 'answer'"),
+    "no-prompt.csv": ("prompt,answer\na,1\n,2\n", "line 3: this row has no prompt"),
+    "cyrillic.csv": ("prompt\nпривет\n".encode("cp1251"), "line 2: the text is neither UTF-8 nor"),
+    "mixed.csv": ("prompt\ncafé\n".encode() + b"caf\xe9\n", "line 3: this line is not UTF-8, though line 2"),
+    "no-mark.csv": ("prompt\na\n".encode("utf-16-le"), "line 1: there is a NUL"),
+    "workbook.csv": (b"PK\x03\x04...", "Save the sheet as CSV"),
+    "pointer.parquet": ("version https://git-lfs", "git lfs pull"),
+    "header.csv": ("prompt,answer\n", "has no rows"),
+    "empty.jsonl": ("", "has no rows"),
+    "notes.docx": ("prompt\na\n", "data files end in"),
+    "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-12], "can't read it"),
+    "cut.jsonl": ('{"prompt": "a"}\n\n{"prompt": "cut\n{"prompt": "b"}\n', "line 3: .* ends inside a string"),
+    "open.jsonl": ('{"prompt": "a"}\n{"prompt": "b"\n{"prompt": "c"}\n', "line 2: .* before its closing"),
+    "python.jsonl": ("{\"prompt\": \"a\"}\n{'prompt': 'b'}\n", "line 2: this is not valid JSON"),
+    "text.jsonl": ('{"prompt": "a"}\n"b"\n', "line 2: a row should be an object"),
+    "twice.jsonl": ('{"prompt": "a", "prompt": "b"}\n', "line 1: the key 'prompt' is given twice"),
+    "half.jsonl": ('{"prompt": "a \\ud83d"}\n', "line 1: the prompt has half of a character"),
+    "digits.jsonl": ('{"prompt": "a", "n": ' + "9" * 5000 + "}", "line 1: a number has more digits"),
+    "deep.jsonl": ('{"prompt": "a", "n": ' + "[" * 70 + "]" * 70 + "}", "line 1: .* limit of 64 levels"),
+    "abyss.json": ("[" * 100_000, "line 1: .* limit of 64 levels"),
+    "cut.json": ('[\n {"prompt": "a"},\n {"prompt": "b"}', "line 3: .* followed by"),
+    "splits.json": (
+        json.dumps({"train": OBJECTS, "test": OBJECTS}),
+        r"several lists of rows \(train, test\)",
+    ),
+    "image.jsonl": ('{"prompt": [{"role": "user", "content": [{"type": "image"}]}]}', "line 1: .* Images"),
+    "role.jsonl": ('{"prompt": [{"role": "usr", "content": "a"}]}', r"line 1: .* roles are \['usr'\]"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_faults_name_file_line_and_cause(tmp_path, name):
+    content, says = FAULTS[name]
+    with pytest.raises(Refusal, match=says) as refusal:
+        read(tmp_path, name, content)
+    assert name in str(refusal.value)
+    assert refusal.value.findings[0].keys == ("data.train",)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.csv", "prompt\n"), ("a.jsonl", '{"prompt": "a"}\n{"prompt": "')]
+)
+def test_an_endless_row_is_refused_at_the_limit(tmp_path, name, start):
+    bomb = gzip.compress(start.encode()) + gzip.compress(b"x" * MAX_ROW_SIZE, 1) * 200
+    with pytest.raises(Refusal, match=r"line 2: .* limit of 16 MiB"):
+        read(tmp_path, f"{name}.gz", bomb)
+
+
+def test_guesses_are_reported(tmp_path):
+    (tmp_path / "quiz.csv").write_bytes("Week 3\nprompt,answer\nA café?,\n".encode("cp1252"))
+    facts = probe_data(config_with(data__train=[tmp_path / "quiz.csv"]), "train", tokenize=False)
+    messages = {finding.code: finding.message for finding in facts.findings}
+    assert "café" in messages["data-encoding"]
+    assert "Week 3" in messages["data-title"]
+    assert "line 3" in messages["answer-empty"]
+
+
+@pytest.mark.slow
+def test_parquet_gives_plain_values(tmp_path):
+    import pyarrow
+    import pyarrow.parquet
+
+    turns = [{"role": "system", "content": "Hi", "name": "x"}, {"role": "user", "content": "2+3?"}]
+    row = {
+        "prompt": turns,
+        "question": "unused",
+        "reward_model": {"ground_truth": 5},
+        "extra_info": {"n": [1]},
+    }
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "verl.parquet")
+    (prompt,) = prompts_of(tmp_path / "verl.parquet")
+    assert (prompt.messages, prompt.answer, prompt.row["extra_info"]) == (turns, "5", {"n": [1]})
+    with pytest.raises(Refusal, match="not a readable Parquet file"):
+        read(tmp_path, "cut.parquet", (tmp_path / "verl.parquet").read_bytes()[:-9])
+
+
+def test_a_glob_is_read_in_natural_order_and_a_bracket_may_be_a_name(tmp_path):
+    for part in (10, 2):
+        write_jsonl(tmp_path / f"part[{part}].jsonl", [{"prompt" if part == 2 else "problem": str(part)}])
+    assert [prompt.question for prompt in prompts_of(tmp_path / "part*.jsonl")] == ["2", "10"]
+    assert [prompt.question for prompt in prompts_of(tmp_path / "part[2].jsonl")] == ["2"]
+    with pytest.raises(Refusal, match=r"Did you mean part\[2\]\.jsonl"):
+        prompts_of(tmp_path / "part[2].json")
+    with pytest.raises(Refusal, match="is a folder"):
+        prompts_of(tmp_path)
+
+
+def test_an_edited_file_is_read_again(tmp_path):
+    assert read(tmp_path, "a.csv", "prompt\none\n") == [("one", None)]
+    assert read(tmp_path, "a.csv", "prompt\nthree\n") == [("three", None)]
+
+
+cells = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff"), min_size=1).map(
+    lambda t: f"a{t}z"
+)
+any_rows = st.lists(st.tuples(cells, cells), min_size=1, max_size=5)
+
+
+@given(rows=any_rows, separator=st.sampled_from(",;\t|"))
+def test_any_table_survives(tmp_path_factory, rows, separator):
+    assert read(tmp_path_factory.mktemp("t"), "a.csv", table(separator, rows=rows)) == rows
+
+
+@given(rows=any_rows, indent=st.sampled_from([None, 1]), as_list=st.booleans())
+def test_any_json_survives_being_read_in_small_pieces(tmp_path_factory, rows, indent, as_list):
+    objects = [{"prompt": prompt, "answer": answer, "n": [1.5, None]} for prompt, answer in rows]
+    text = "\n".join(json.dumps(value, indent=indent) for value in ([objects] if as_list else objects))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_rows, "_READ_AHEAD", 1)
+        assert read(tmp_path_factory.mktemp("t"), "a.json", text) == rows
+
+
+@given(
+    name=st.sampled_from(
+        ["clean.csv", "clean.jsonl", "pretty-list.json", "zipped.csv.gz", "powershell.jsonl"]
+    ),
+    at=st.integers(0, 200),
+    cut=st.integers(0, 9),
+    junk=st.binary(max_size=4),
+)
+def test_damage_never_raises(tmp_path_factory, name, at, cut, junk):
+    content = VARIANTS[name].encode() if isinstance(VARIANTS[name], str) else VARIANTS[name]
+    path = tmp_path_factory.mktemp("t") / name
+    path.write_bytes(content[:at] + junk + content[at + cut :])
+    facts = probe_data(config_with(data__train=[path]), "train", tokenize=False)
+    assert facts.rows or facts.findings[0].severity == "error"

@@ -1,0 +1,192 @@
+import subprocess
+import sys
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rltui_engine.rewards.builtin import countdown, exact, format_, length, math
+
+GSM8K = "She sold 48/2 = <<48/2=24>>24 clips.\nThat is 48+24 = <<48+24=72>>72 in all.\n#### 72"
+
+
+@pytest.mark.parametrize(
+    ("response", "answer"),
+    [
+        ("#### 72", GSM8K),
+        (GSM8K, GSM8K),
+        ("So \\boxed{72}. That took 3 steps.", GSM8K),
+        ("First \\boxed{70}, no: $\\boxed{\\text{72 clips}}$", "72"),
+        ("<think>\\boxed{5}</think> She sold 72 clips.", "72"),
+        ("<answer> 72.0 </answer>", "72"),
+        ("#### Step 2: add\n48 + 24 = 72", "72"),
+        ("#### 72\nQuestion 2 is next", "72"),
+        ("The answer is **72** clips in 2 months.", "72"),
+        ("**Final Answer:**\n\n72 clips in 2 months", "72"),
+        ("The answer is 48 + 24 = 72.", "72"),
+        ("48+24=72", "72"),
+        ("48 + 24 = 70 + 2 = 72", "72"),
+        ("It costs $1,200.00.", "1200"),
+        ("It costs $5 for one and $1,200 for all.", "#### 1,200"),
+        ("\\boxed{\\$1{,}200}", "1200"),
+        ("\\boxed{1\\,200}", 1200),
+        ("It falls to −3°C", "-3"),
+        ("He is down to -$3.", "-3"),
+        ("Pages 2-3", "3"),
+        ("x = 5", "5"),
+        ("So $x = 5$, the value of $x$.", "5"),
+        ("It is 3/4 of the cake.", "0.75"),
+        ("\\boxed{\\dfrac34}", "3/4"),
+        ("\\boxed{-\\frac{1}{2}}", "-0.5"),
+        ("\\boxed{2\\frac{1}{2}}", "2.5"),
+        ("0.333333", "1/3"),
+        ("The answer is 25%.", "25"),
+        ("25\\%", "0.25"),
+        ("About 1.5 million", "1500000"),
+        ("1e3", "1000"),
+        ("7", "007"),
+        ("\\boxed{90^\\circ}", "90"),
+        ("The answer is (B).", "B"),
+        ("\\boxed{\\text{Paris}}", "paris"),
+        ("4", ["3", "4"]),
+    ],
+)
+def test_math_accepts(response, answer):
+    assert math(response, answer) == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "answer"),
+    [
+        ("", "72"),
+        ("She sold 24 clips.", GSM8K),
+        ("72 is wrong, so it is 73", "72"),
+        ("\\boxed{73} and not 72", "72"),
+        ("It is 172.", "72"),
+        ("It is 7.2", "72"),
+        ("-72", "72"),
+        ("0.33", "1/3"),
+        ("0.0000001", "0.0000002"),
+        ("12345678901234567891", "12345678901234567890"),
+        ("0.5%", "50%"),
+        ("I don't know", "0"),
+        ("<think>72</think>No idea", "72"),
+    ],
+)
+def test_math_rejects(response, answer):
+    assert math(response, answer) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("response", "answer", "score"),
+    [
+        ("\\boxed{\\frac{1}{\\sqrt{2}}}", "\\frac{\\sqrt{2}}{2}", 1),
+        ("So we get $(x+1)^2$.", "x^2 + 2x + 1", 1),
+        ("The answer is $2\\sqrt{2}$, for 3 reasons.", "The root is $\\boxed{\\sqrt{8}}$.", 1),
+        ("\\boxed{2^{10}}", "1024", 1),
+        ("\\boxed{\\{2, 1\\}}", "\\{1,2\\}", 1),
+        ("\\boxed{(2, 1)}", "(1,2)", 0),
+        ("\\boxed{2\\pi}", "2", 0),
+        ("The answer is 2\\pi", "2", 0),
+        ("\\boxed{2x}", "2", 0),
+        ("\\boxed{71, 72}", "72", 0),
+        ("The answer is 72 or 73.", "72", 0),
+        ("The answer is 71 or 72.", "72", 0),
+        ("#### 71 72 73", "72", 0),
+        ("\\boxed{1/0}", "0", 0),
+    ],
+)
+def test_math_compares_formulas(response, answer, score):
+    assert math(response, answer) == score
+
+
+@pytest.mark.parametrize("answer", [None, "", "An essay on why the sky looks blue by day", {"a": 1}])
+def test_math_cannot_judge_without_a_reference(answer):
+    assert math("5", answer) is None
+
+
+@given(
+    value=st.fractions(-(10**9), 10**9, max_denominator=50),
+    style=st.sampled_from(
+        ["{}", "#### {}", "\\boxed{{{}}}", "Of 3 ways, the answer is {}.", "She has {} left."]
+    ),
+)
+def test_any_number_equals_itself_and_not_its_neighbour(value, style):
+    text = style.format(f"{value.numerator:,}" if value.denominator == 1 else value)
+    assert (math(text, str(value)), math(text, str(value + Fraction(1)))) == (1, 0)
+
+
+@pytest.mark.slow
+@given(
+    st.lists(
+        st.sampled_from([*"{}$.,-/= \n019e%x", "\\boxed{", "####", "answer is", "\\frac", "<answer>", "٣"])
+    )
+)
+def test_no_response_makes_a_built_in_raise(pieces):
+    response = "".join(pieces)
+    assert {math(response, "1"), format_(response), countdown(response, nums=[1, 9], target=10)} <= {0, 1}
+
+
+@pytest.mark.parametrize(
+    "piece", ["9", "\\boxed{", "<answer>", "#### x\n", "answer is ", "$", " ", "1,", "\\("]
+)
+def test_a_response_that_repeats_itself_is_scored(piece):
+    assert math("Hmm so " + piece * 20_000 + " no idea", "72") == 0
+
+
+@pytest.mark.slow
+def test_model_output_is_never_executed(tmp_path):
+    code = f"open('{tmp_path}/ran', 'w')"
+    for text in (
+        code,
+        f"1+{code}",
+        f"\\boxed{{{code}}}",
+        f"\\boxed{{\\{{\\text{{{code}}}, 1\\}}}}",
+        f"$2*{code}$",
+    ):
+        assert math(text, "\\sqrt{2}") == countdown(text, numbers=[1, 2], target=3) == 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_plain_numbers_load_no_heavy_library():
+    program = (
+        "import sys; from rltui_engine.rewards import worker, builtin;"
+        "assert builtin.math('It is 3/4.', '#### 0.75') and not builtin.math('No.', '1');"
+        "print(*{'sympy', 'numpy', 'torch', 'yaml'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("response", "score"),
+    [
+        ("<answer>(8 - 2) / 3 * 3</answer>", 1),
+        ("So: \\boxed{8 \\div 3 \\times 3 - 2 = 6}", 1),
+        ("Thinking.\n8 - 2 + 3 - 3", 1),
+        ("<answer>8 - 2</answer>", 0),
+        ("<answer>8 - 2 + 3 - 3 + 0</answer>", 0),
+        ("<answer>8 + 2 + 3 + 3 = 6</answer>", 0),
+        ("<answer>8 / (3 - 3) - 2</answer>", 0),
+        ("<answer>8 ** 3 ** 3 ** 2</answer>", 0),
+    ],
+)
+def test_countdown(response, score):
+    assert countdown(response, numbers="[2, 3, 3, 8]", target="6") == score
+    assert countdown(response, answer={"numbers": [8, 3, 3, 2], "target": 6}) == score
+
+
+def test_exact_format_and_length():
+    assert [exact(text, "007") for text in (" 007\n", "7", "007.")] == [1, 0, 0]
+    assert (exact("b", ["a", "b"]), exact("", None)) == (1, None)
+    assert [format_(text) for text in ("\\boxed{1}", "#### 1", "<answer>1</answer>", "\\boxed{}", "1")] == [
+        1,
+        1,
+        1,
+        0,
+        0,
+    ]
+    assert [format_(text, r"^<think>.*</think>") for text in ("<think>\n</think>1", "1")] == [1, 0]
+    assert [length(tokens, 100, 80) for tokens in (80, 90, 100, 500)] == [0, -0.5, -1, -1]
+    assert length(25, 100) == -0.25
