@@ -15,10 +15,6 @@ def always(response):
     return 1.0
 
 
-def half(response):
-    return 0.5
-
-
 def picky(response):
     return _hash(response) if _hash(response) > 0.5 else None
 

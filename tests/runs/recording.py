@@ -1,4 +1,4 @@
-"""Recordings of real runs, for the tests of alerts. Nothing in them is edited by hand.
+"""Recordings of real runs, for the tests of alerts.
 
 python -m tests.runs.recording [SCENARIO ...]      trains a tiny model in each scenario
 python -m tests.runs.recording NAME=RUN_FOLDER     keeps a run that is already there
@@ -20,7 +20,8 @@ from rltui_engine.runs.folder import RunFolder
 
 RECORDINGS = Path(__file__).parent / "recordings"
 # A random model rarely ends a response, so a letter does it.
-BASE = {"rollout.stop": list(string.ascii_letters), "rollout.max_response_tokens": 32, "train.steps": 6}
+BASE = {"rollout.stop": list(string.ascii_letters), "rollout.max_response_tokens": 32}
+BASE |= {"train.steps": 6, "train.epochs": None}
 
 
 def _odd(name):
@@ -32,11 +33,16 @@ SCENARIOS = {
     "short-responses": {"rollout.stop": [], "rollout.max_response_tokens": 4, "train.steps": 3},
     "all-wrong": {"reward.functions": [_odd("never")], "train.steps": 4},
     "all-right": {"reward.functions": [_odd("always")], "train.steps": 4},
-    "all-middling": {"reward.functions": [_odd("half")], "train.steps": 2},
     "often-none": {"reward.functions": [_odd("picky")], "train.steps": 3},
     "huge-lr": {"train.lr": 0.3, "train.warmup_steps": 4, "train.steps": 9, "checkpoint.every": 1},
-    "kl-jump": {"train.lr": 0.03, "algorithm.kl_coef": 0.001, "train.steps": 3},
-    "entropy-bonus": {"train.lr": 0.1, "algorithm.entropy_coef": 5.0, "train.steps": 9},
+    "one-response": {"train.lr": 1.0, "train.warmup_steps": 4, "train.steps": 9, "checkpoint.every": 1},
+    "kl-jump": {"train.lr": 0.2, "algorithm.kl_coef": 0.001, "train.steps": 3},
+    "entropy-bonus": {
+        "train.lr": 0.1,
+        "algorithm.entropy_coef": 5.0,
+        "train.weight_decay": 2.0,
+        "train.steps": 9,
+    },
     "overflow": {"reward.functions": [_odd("enormous")], "algorithm.advantage": "dr_grpo"},
     "sync-withheld": {"rollout.backend": "vllm", "train.steps": 4},
 }

@@ -36,6 +36,7 @@ class Tally:
     groups: int = 0
     responses: int = 0
     truncated: int = 0
+    one_text: bool = False  # several prompts, and the same response to all
     ties: list[float] = field(default_factory=list)  # the reward of each tied group
     missing: Counter[str] = field(default_factory=Counter)
 
@@ -69,7 +70,8 @@ class Evidence:
 
     def add_step(self, step: int, metrics: Mapping[str, Any], groups: Sequence[Group]) -> None:
         self.state.apply({"type": "step", "step": step, "metrics": metrics})
-        tally = Tally(groups=len(groups))
+        texts = {response.get("text") for group in groups for response in group["responses"]}
+        tally = Tally(groups=len(groups), one_text=len(groups) > 1 and len(texts) == 1)
         for group in groups:
             totals = [each["reward"] for each in group["responses"] if _is_number(each.get("reward"))]
             if len(totals) > 1 and min(totals) == max(totals):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 
 from rltui_engine.config.writing import format_override
@@ -16,6 +17,7 @@ COLLAPSE_SHARE = 0.1
 CLIMB_NATS = 1.0
 KL_FLOOR, KL_FACTOR = 1.0, 10.0
 SKIPS_TO_STOP = 3
+HUGE_REWARD = 1e6
 
 
 def rollout_gap(evidence: Evidence) -> Iterator[Sign]:
@@ -46,11 +48,15 @@ def entropy(evidence: Evidence) -> Iterator[Sign]:
     change = f"from {start:.2g} to {lately[-1][1]:.2g}"
     # A model that has learnt the task is right to be sure of itself.
     learnt = evidence.standing(mean(evidence.recent("reward/mean", ENTROPY_STEPS))) >= RIGHT_STANDING
-    if all(value < floor for _, value in lately) and not learnt:
+    parrots = all(tally.one_text for tally in list(evidence.window)[-ENTROPY_STEPS:])
+    if all(value < floor for _, value in lately) and (parrots or not learnt):
+        effect = (
+            "gives one response to every prompt" if parrots else "has stopped exploring, with more to learn"
+        )
         since = _since(evidence, metric, lambda value: value < floor)
         message = (
-            f"Entropy collapsed {change} and has been low since step {since}, with the task not learnt: the "
-            f"model has stopped exploring. {evidence.last_good_checkpoint(since - 1)} "
+            f"Entropy collapsed {change} and has been low since step {since}: the model {effect}. "
+            f"{evidence.last_good_checkpoint(since - 1)} "
             "Lower train.lr, or raise algorithm.clip_high or algorithm.entropy_coef."
         )
         yield Sign(
@@ -87,16 +93,32 @@ def skipped_updates(evidence: Evidence) -> Iterator[Sign]:
         return
     # Skips before a resume don't count: its overrides deserve a fresh chance.
     since = max(_since(evidence, "policy/skipped", bool), evidence.state.resumed_from + 1)
-    half = evidence.config.model.dtype == "float16"
-    cause = "float16 overflows in this model" if half else "train.lr is too high, or a reward is huge"
-    key, fix = ("model.dtype", ["model.dtype=float32"]) if half else ("train.lr", _gentler(evidence))
-    rest = f"{evidence.last_good_checkpoint(since)} Most likely {cause}."
+    cause, key, fix = _cause_of_overflow(evidence, since)
+    rest = f"{evidence.last_good_checkpoint(since)} {cause}"
     if step - since + 1 >= SKIPS_TO_STOP:
         message = f"The gradient was not finite in the train phase of every step from {since} to {step}."
         raise RunFailure("non-finite-updates", f"{message} Those updates were skipped. {rest}", fix)
     message = f"An update was skipped in step {since}, as its gradient was not finite. {rest}"
     ending = f"The run stops after {SKIPS_TO_STOP} such steps in a row."
     yield Sign(warning("updates-skipped", f"{message} {ending}", key), fix)
+
+
+def _cause_of_overflow(evidence: Evidence, since: int) -> tuple[str, str, list[str] | None]:
+    config, largest = evidence.config, max(-evidence.total.low, evidence.total.high)
+    if largest > HUGE_REWARD:
+        scale = 10.0 ** -math.ceil(math.log10(largest))
+        weights = config.reward.weights or [1.0] * len(config.reward.functions)
+        fix = [format_override("reward.weights", [float(f"{weight * scale:.6g}") for weight in weights])]
+        return f"Rewards as large as {largest:.2g} overflow: scale them down.", "reward.weights", fix
+    if config.model.dtype == "float16" or (since == 1 and config.model.dtype != "float32"):
+        return (
+            f"Most likely this model overflows in {config.model.dtype}.",
+            "model.dtype",
+            ["model.dtype=float32"],
+        )
+    if since == 1:
+        return "No update has been made yet, so look at the model's own weights.", "model.name", None
+    return "Most likely train.lr is too high.", "train.lr", _gentler(evidence)
 
 
 def _since(evidence: Evidence, metric: str, holds: Callable[[float], bool]) -> int:

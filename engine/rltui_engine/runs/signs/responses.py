@@ -68,8 +68,8 @@ def constant_reward(evidence: Evidence) -> Iterator[Sign]:
     for name, record in evidence.rewards.items():
         if record.count >= CONSTANT_RESPONSES and record.low == record.high and record.example:
             message = (
-                f"The reward {name} has been {record.low:g} for every response so far, so it teaches "
-                "nothing. Check that it can tell responses apart. "
+                f"The reward function {name!r} has given {record.low:g} to every response so far, so it "
+                "teaches nothing. Check that it can tell responses apart. "
                 f"One that it scored: {excerpt(record.example.get('text'))}"
             )
             yield Sign(warning("reward-constant", message, "reward.functions"), reward=name)
@@ -85,8 +85,9 @@ def missing_reward(evidence: Evidence) -> Iterator[Sign]:
         if count >= 2 * MISSING_SHARE * total and surely_above(MISSING_SHARE, count, total):
             problem = str(record.unjudged.get("problem") or "").strip()[:LONGEST_PROBLEM]
             message = (
-                f"The reward {name} gave None for {count / total:.0%} of responses {evidence.lately}, so it "
-                "teaches nothing about those. Have it return a low score for a bad response. One that it "
-                f"did not judge{f' ({problem})' if problem else ''}: {excerpt(record.unjudged.get('text'))}"
+                f"The reward function {name!r} gave None for {count / total:.0%} of responses "
+                f"{evidence.lately}, so those teach nothing. Have it return a low score for a bad response. "
+                f"One that it did not judge{f' ({problem})' if problem else ''}: "
+                f"{excerpt(record.unjudged.get('text'))}"
             )
             yield Sign(warning("reward-missing", message, "reward.functions"), reward=name)
