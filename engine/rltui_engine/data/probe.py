@@ -58,7 +58,8 @@ class DataFacts:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> DataFacts:
         known = {f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields}
-        return cls(**known | {"findings": tuple(map(Finding.from_json, fields.get("findings", ())))})
+        known["findings"] = tuple(map(Finding.from_json, fields.get("findings", ())))
+        return cls(**known)
 
 
 def splits_for(purpose: Purpose) -> tuple[Split, ...]:

@@ -57,7 +57,7 @@ class Repository:
                 info = HfApi().repo_info(
                     self.name, repo_type=self.kind, revision=self.revision, timeout=ANSWER_SECONDS
                 )
-                answer.set_result([file.rfilename for file in info.siblings or []])
+                answer.set_result([file.rfilename for file in getattr(info, "siblings", None) or []])
             except Exception as problem:
                 answer.set_exception(problem)
 

@@ -14,6 +14,8 @@ _PHRASE = re.compile(
     r"(?: (?:is|would be|will be)\b\**:?|\**[ \t]?[:=])|^A:)[*\s]*(?=([^\n]+))",
     re.IGNORECASE | re.MULTILINE,
 )
+# "Answer: First we add 3 and 4" opens the working, and "Answer: \\[" a formula on later lines.
+_NO_ANSWER_YET = re.compile(r"not\b|(?:[A-Za-z']+,? ){3}.*\d|\W*$")
 _MATH_SPAN = re.compile(
     r"\$\$([^$]{1,300})\$\$|\$(?! )([^$\n]{1,300})(?<! )\$(?!\d)|\\[(\[](.{1,300}?)\\[)\]]", re.S
 )
@@ -53,7 +55,7 @@ def marked_answer(text: str) -> str | None:
 def stated_answer(text: str) -> str | None:
     """The rest of the line after the last "The answer is" or "Answer:"."""
     stated = _PHRASE.findall(text[-4 * _LONGEST_ANSWER :])
-    return stated[-1].strip() if stated else None
+    return stated[-1].strip() if stated and not _NO_ANSWER_YET.match(stated[-1].strip()) else None
 
 
 def _last_box(text: str) -> str | None:
@@ -72,6 +74,7 @@ def tidy(text: str) -> str:
     """Takes the LaTeX and Markdown off numbers, and leaves their value alone."""
     text = _WRAPPER.sub(r" \1", text).replace("−", "-").replace("{,}", ",").replace(",\\!", ",")
     text = re.sub(r"(?<=\d)(?:\\,|[\u202f\u2009\u00a0])(?=\d{3}\b)", ",", text)
+    text = re.sub(r"\b(cm|mm|km|ft|in|units?) ?\^\{?[23]\}?", r"\1", text)
     text = re.sub(r"\^\s*\{?\\circ\}?", "°", text)
     text = re.sub(r"\\([$%])", r"\1", re.sub(r"\\[,;! ]|~|\*\*(?!\d)|(?<!\d)\*\*", " ", text))
     return " ".join(text.split())

@@ -81,6 +81,7 @@ class Binder:
         constants = self._constants(step)
         getters = {name: get for name, get in self._getters(responses).items() if name not in constants}
         values = {name: [get(response) for response in responses] for name, get in getters.items()}
+        arguments: dict[str, Any]
         if self.signature.is_batched:
             arguments = {
                 name: [None if v is ABSENT else v for v in column] for name, column in values.items()

@@ -20,6 +20,7 @@ from rltui_engine.rewards.answers import (
 
 _LONGEST_FORMULA = 400
 _SYMPY_SECONDS = 3
+_SUM = re.compile(r"(?:[\d\s.,$()+*/×÷−-]|\\(?:times|cdot|div|left|right))+")
 _PROSE = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,} [A-Za-z]{2,}|\n")
 
 
@@ -60,8 +61,11 @@ def _is_prose(text: str) -> bool:
 def _equal(reference: str, given: str) -> bool:
     wanted = read_number(reference)
     values = read_number(given)
-    if wanted and not values and "=" in given:  # "48 + 24 = 72"
-        values = read_number(given.rpartition("=")[2]) if given.count("=") == 1 else values
+    if wanted and not values and not re.search(r"[,;] |\b(or|and)\b", given):
+        given = given.rpartition("=")[2]  # "48 + 24 = 72"
+        values = read_number(given)
+        if not values and _SUM.fullmatch(given):  # or repeating the question would earn the reward
+            return False
     if wanted and values:
         if len(wanted) == len(values) == 2:  # 50% is not 0.5%
             return wanted == values
@@ -77,7 +81,7 @@ def _equal(reference: str, given: str) -> bool:
 def _close(left: Fraction, right: Fraction) -> bool:
     """Equal, or one is the other written to six significant places: 0.333333 and 1/3."""
     both_fractional = left.denominator > 1 and right.denominator > 1
-    return left == right or (both_fractional and abs(left - right) * 10**6 <= min(abs(left) * 5, 1))
+    return left == right or (both_fractional and abs(left - right) * 10**6 <= min(abs(left) * 5, Fraction(1)))
 
 
 def _plain(text: str) -> str:
