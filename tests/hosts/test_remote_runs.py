@@ -142,7 +142,26 @@ def test_rltui_on_the_host_leaves_its_run_going_when_the_connection_is_lost(sshd
         assert client.poll() is None and "\x1b" not in output.read_text()
     with Terminal(*ssh, "-t", "box", shlex.join([str(sshd.program), "attach", "near"])) as terminal:
         terminal.expect("Overview")
+        assert sshd.commands()
     wait_for(lambda: not sshd.commands())
     step = last_step(run.events)
     wait_for(lambda: last_step(run.events) > step + 1)
     assert run.is_live()
+
+
+def test_ctrl_c_while_the_host_is_checking_starts_nothing(sshd, tiny_config, tmp_path):
+    trying, go_on = tmp_path / "trying", tmp_path / "go on"
+    (tmp_path / "slow.py").write_text(
+        f"import os, time\ndef score(response):\n    open({str(trying)!r}, 'w').close()\n"
+        f"    while not os.path.exists({str(go_on)!r}):\n        time.sleep(0.05)\n    return len(response)\n"
+    )
+    with Terminal(
+        RLTUI, "run", tiny_config, f"reward.functions={tmp_path}/slow.py:score", "--host=box"
+    ) as terminal:
+        terminal.expect("checking the config on box")
+        wait_for(trying.exists)
+        terminal.type("\x03")
+        assert terminal.process.wait(30) == 130
+    go_on.touch()
+    wait_for(lambda: not sshd.commands())
+    assert not list(sshd.runs.glob("[!.]*"))

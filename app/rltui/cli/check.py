@@ -9,6 +9,7 @@ from contextlib import closing
 
 from rltui.cli.options import add_config, add_host, add_json, host_of
 from rltui.console.report import print_report
+from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Finding, refuse
@@ -50,7 +51,8 @@ def run(args: Namespace) -> int:
             print()
 
     if args.host not in (None, "local"):
-        with closing(host_of(args)) as host:
+        with closing(host_of(args)) as host, StatusLine(sys.stderr) as line:
+            host.on_progress(line.show)
             report = check_with(draft, lambda each: host.facts(each, args.purpose, args.gpus), args.purpose)
     else:
         hardware = detect_hardware(args.gpus) if args.hardware is None else parse_hardware(args.hardware)

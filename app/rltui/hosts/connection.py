@@ -65,6 +65,12 @@ class Connection:
             self._forget(link)
             raise link.loss()
 
+    def abandon(self) -> None:
+        """Tells the host to drop what it is doing. A link that merely closes lets a launch finish."""
+        if link := self._link:
+            with contextlib.suppress(Refusal):
+                link.call("abandon", {})
+
     def log_in(self) -> None:
         with self._lock:
             if not (self._link and self._link.alive):

@@ -124,6 +124,9 @@ class RemoteHost:
             time.sleep(pause)
             try:
                 return self._call(call, **arguments)
+            except KeyboardInterrupt:
+                self._connection.abandon()
+                raise
             except LinkLost as loss:
                 if isinstance(loss, LoginNeeded) or self._connection.closings != closings:
                     break

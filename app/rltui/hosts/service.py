@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +67,10 @@ class Service:
         overrides = [*overrides, *(format_override(key, value) for key, value in (values | placed).items())]
         launch = self._host.resume(run, overrides, gpus, launch_id)
         return self._answer(launch, findings)
+
+    def abandon(self) -> None:
+        """Ends a launch that is still checking, as Ctrl-C would if it were typed here."""
+        os._exit(0)
 
     def runs(self) -> list[Json]:
         return self.store.with_own_paths([summary.to_json() for summary in self._host.runs()])
