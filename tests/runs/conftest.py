@@ -1,3 +1,4 @@
+import functools
 import socket
 from types import SimpleNamespace
 
@@ -5,14 +6,17 @@ import pytest
 
 from rltui_engine.findings import has_errors
 from rltui_engine.preflight.check import Report
-from rltui_engine.runs import driver_process
+from rltui_engine.runs import driver_process, record
 from rltui_engine.runs.folder import all_runs
 from rltui_engine.runs.lifecycle import request_stop
 from tests.runs.support import SCRIPTED_DRIVER, wait_until
 
+VERSIONS_READ_ONCE = functools.cache(record.library_versions)
+
 
 @pytest.fixture(autouse=True)
-def own_home(home):
+def own_home(home, monkeypatch):
+    monkeypatch.setattr(record, "library_versions", VERSIONS_READ_ONCE)
     yield
     for folder in all_runs():
         if folder.is_live() and folder.driver().get("host") == socket.gethostname():

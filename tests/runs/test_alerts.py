@@ -115,5 +115,15 @@ def test_repeated_non_finite_updates_warn_once_and_then_end_the_run():
     assert codes(raised(find_run("overflow"))) == ["updates-skipped"]
 
 
+def test_a_reward_that_leaps_is_not_met_by_scaling_all_rewards_down():
+    (config, ordinary), (_, overflowing) = load("healthy"), load("overflow")
+    folder = make_run("r")
+    alerts = Alerts(config, EventWriter(folder))
+    for event in (ordinary[0], overflowing[1]):
+        alerts.after_step(event["step"], event["metrics"], event["groups"])
+    [alert] = raised(folder)
+    assert "leapt" in alert["message"] and alert["fix"] is None
+
+
 def test_skips_before_a_resume_do_not_count_against_it():
     assert codes(replay("overflow", resume_after=2)) == ["updates-skipped"]

@@ -13,7 +13,7 @@ from rltui_engine.runs.lifecycle import Launch, launch, remove, request_stop, re
 from rltui_engine.runs.summary import list_runs
 from tests.runs.support import finished, make_run, save_checkpoint, started, wait_until
 
-pytestmark = pytest.mark.usefixtures("scripted")
+pytestmark = [pytest.mark.usefixtures("scripted"), pytest.mark.slow]  # most start a process
 
 
 def quickstart(*overrides):

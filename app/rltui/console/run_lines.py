@@ -38,10 +38,16 @@ class Column:
     format: Callable[[float | None], str]
 
 
+def _format_length(tokens: float | None) -> str:
+    if tokens is None or tokens >= 9999.5:
+        return format_count(tokens)
+    return f"{tokens:.1f}" if tokens < 99.95 else f"{tokens:.0f}"
+
+
 # The most telling first: a narrow terminal loses those at the end.
 COLUMNS = (
     Column("reward/mean", "reward", 5, format_number),
-    Column("response/tokens", "length", 4, format_count),
+    Column("response/tokens", "length", 4, _format_length),
     Column("policy/entropy", "entropy", 5, format_number),
     Column("policy/ref_kl", "kl", 6, format_number),
     Column("groups/tied", "tied", 4, format_share),

@@ -105,6 +105,9 @@ def skipped_updates(evidence: Evidence) -> Iterator[Sign]:
 
 def _cause_of_overflow(evidence: Evidence, since: int) -> tuple[str, str, list[str] | None]:
     config, largest = evidence.config, max(-evidence.total.low, evidence.total.high)
+    if largest > HUGE_REWARD and abs(mean(evidence.earliest("reward/mean", 1))) < HUGE_REWARD:
+        # Scaling down to suit an outlier would drown the ordinary rewards.
+        return f"A reward leapt to {largest:.2g}: bound what its function returns.", "reward.functions", None
     if largest > HUGE_REWARD:
         scale = 10.0 ** -math.ceil(math.log10(largest))
         weights = config.reward.weights or [1.0] * len(config.reward.functions)
