@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.faults.steered_reward import WEIGHT
+
 HERE = Path(__file__).parent
 RLTUI = Path(sys.executable).with_name("rltui")
 PATIENCE = 180
@@ -47,7 +49,7 @@ class LiveRun:
         self.viewer = None
         self._command = [*prefix, RLTUI]
         self._first = ["run", config, "--name", name, "train.steps=100000", "checkpoint.every=2"]
-        self._first += [f"reward.functions={HERE / 'steered_reward.py'}:reward"]
+        self._first += [f"reward.functions={HERE / 'steered_reward.py'}:reward", f"reward.weights={WEIGHT}"]
         self._first += [f"reward.args={{controls: '{folder}'}}", "reward.timeout_seconds=600", *overrides]
         self._offset = 0
         self._seen = set()

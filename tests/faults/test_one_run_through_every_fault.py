@@ -210,7 +210,8 @@ def test_a_second_ctrl_c_does_not_wait_for_a_reward_that_hangs(training):
     with training.held_in_reward():
         saved = training.saved_steps()
         training.viewer.send_signal(signal.SIGINT)
-        training.wait_for("device", after=time.time() + 1.5)
+        # Longer than the three seconds after which Ray's own signal handler would abort the driver.
+        training.wait_for("device", after=time.time() + 5)
         assert training.listed()["status"] == "running"
         training.viewer.send_signal(signal.SIGINT)
         finished = training.ending(time.time())

@@ -16,6 +16,8 @@ def guard_environment(embedded: bool) -> None:
     # Despite its name, this decides on Linux too whether Ray takes loopback for its own address, or looks
     # for a route to a public one. A driver that joins a cluster is told its address by the node it is on.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # Ray's crash handler takes SIGTERM too, and aborts the process seconds later, in the middle of a stop.
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"
     if embedded:
         # A token for this run alone, in place of the one in ~/.ray that all of a user's clusters share.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
