@@ -1,10 +1,10 @@
 """Trains the quickstart's task with each method, and prints held-out accuracy before and after.
 
-python benchmarks/learning.py [METHOD ...]
+python benchmarks/learning.py [METHOD ...] [--home DIR]
 """
 
+import argparse
 import os
-import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
@@ -24,12 +24,16 @@ METHODS = {
 
 
 def main() -> None:
-    if unknown := set(sys.argv[1:]) - set(METHODS):
-        sys.exit(f"{unknown.pop()} is not one of {', '.join(METHODS)}")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("methods", nargs="*", metavar="METHOD")
+    parser.add_argument("--home", help="keep the runs in this RLTUI_HOME, to compare them afterwards")
+    args = parser.parse_args()
+    if unknown := set(args.methods) - set(METHODS):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(METHODS)}")
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["RLTUI_HOME"] = scratch
+        os.environ["RLTUI_HOME"] = args.home or scratch
         print(f"{'':8}{'before':>8}{'after':>7}{'last 5 steps':>14}  settings")
-        for name in sys.argv[1:] or METHODS:
+        for name in args.methods or METHODS:
             result = run_rltui(name, METHODS[name].split(), Path(scratch))
             before, after = result.evals
             print(f"{name:8}{before:8.2f}{after:7.2f}{fmean(result.rewards[-5:]):14.2f}  {METHODS[name]}")

@@ -86,7 +86,7 @@ def _text_of(setting: Setting, node: yaml.Node) -> str:
         return str(node.value)
     if setting.kind == "text" and isinstance(node, yaml.MappingNode) and node.flow_style:
         # YAML reads an unquoted {prompt} as a mapping; the source text is what was meant.
-        return str(node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer])
+        return str(node.start_mark.buffer)[node.start_mark.pointer : node.end_mark.pointer]
     shape = "a list" if isinstance(node, yaml.SequenceNode) else "a mapping"
     hint = " (put it in quotes if it is text)" if setting.kind == "text" else ""
     raise BadValue(f"must be {describe_type(setting)}; got {shape}{hint}")

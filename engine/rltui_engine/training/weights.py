@@ -42,7 +42,7 @@ def allocate(network: Network, config: Config) -> None:
 def load_pretrained(network: Network, folder: Path, config: Config) -> None:
     """Each rank reads only its own rows, so no rank ever holds the whole model."""
     allocate(network, config)
-    stored = {}
+    stored: dict[str, Tensor] = {}
     for name, parameter in network.named_parameters():
         if lora.is_adapter_weight(name):
             _keep_own_rows(parameter, lora.initial_adapter_weight(name, parameter.shape, config.seed))
@@ -111,7 +111,7 @@ def _open_slices(folder: Path, base_prefix: str, files: ExitStack) -> dict[str, 
     names = (
         set(json.loads(index.read_text())["weight_map"].values()) if index.exists() else {"model.safetensors"}
     )
-    slices = {}
+    slices: dict[str, Any] = {}
     for path in (folder / name for name in sorted(names) if (folder / name).exists()):
         file = files.enter_context(safe_open(path, framework="pt"))
         slices |= {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118

@@ -52,7 +52,7 @@ class Worker:
         # The sampler comes first: vLLM wants its share free when it starts, and then sleeps.
         self._sampler = self._build_sampler(purpose, folder, architecture)
         mesh = self._mesh(cast(int, config.train.shard_size))
-        networks = {}
+        networks: dict[str, Any] = {}
         for role in _roles(config, purpose):
             networks[role] = build_network(config, architecture, mesh, role, self._device)
             load_pretrained(networks[role], folder, config)
