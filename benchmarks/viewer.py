@@ -29,7 +29,7 @@ from rltui.state.metrics import MEANINGS
 from rltui_engine.config.loading import load_config
 from rltui_engine.config.writing import to_yaml
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.runs.thinning import Thinner
+from rltui_engine.runs.thinning import LONGEST_DEVICE_GAP
 
 METRICS = [*MEANINGS, "time/generate", "time/reward", "time/train", "time/sync"]
 PHASES = ("sync", "generate", "reward", "train")
@@ -67,19 +67,17 @@ def append(folder: RunFolder, events: Iterator[dict]) -> None:
 def write_run(
     home: Path, name: str, steps: int, seconds: int = 1, ranks: int = 8, live: bool = False
 ) -> RunFolder:
-    """`seconds` of device reports, thinned as a driver thins them."""
+    """`seconds` of device reports, as far apart as the driver keeps them in a long run."""
     folder = RunFolder(home / "runs" / name)
     folder.path.mkdir(parents=True)
     for file in ("config.yaml", "requested.yaml"):
         (folder.path / file).write_text(to_yaml(load_config("quickstart").values))
-    start, thinner = time.time() - seconds, Thinner()
+    start = time.time() - seconds
     started = {"type": "started", "time": start, "step": 0, "total_steps": steps + 1000 * live, "pid": 1}
     append(folder, iter([started]))
     append(folder, (each for step in range(1, steps + 1) for each in step_events(step, start)))
-    append(
-        folder,
-        filter(thinner.keeps, (each for s in range(seconds) for each in device_events(ranks, start + s))),
-    )
+    reports = range(0, seconds, int(LONGEST_DEVICE_GAP))
+    append(folder, (each for second in reports for each in device_events(ranks, start + second)))
     if not live:
         append(
             folder, iter([{"type": "finished", "time": time.time(), "status": "completed", "step": steps}])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise
 
 from rltui.drawing.bars import merged
@@ -72,7 +73,7 @@ class _Plot:
         if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-200):
             margin = abs(high) / 2 if abs(high) > 1e-200 else 0.5
             low, high = (0, 1) if low == high == 0 else (low - margin, high + margin)
-        self.tick, self.rows_per_tick = _scale(low, high, max(1, rows - 1))
+        self.tick, self.rows_per_tick = _scale(low, high, max(2, rows - 1))
         self.unit = self.tick / self.rows_per_tick  # of one row
         self.bottom = math.floor(low / self.unit + 1e-9)  # in units
         self.columns, self.rows = columns, rows
@@ -143,19 +144,19 @@ def _scale(low: float, high: float, rows: int) -> tuple[float, int]:
     choices = []
     for spacing in range(2, min(max(5, rows // 4), rows // 2) + 1) or [1]:
         tick = _round_up((high - low) / rows * spacing)
-        if math.floor(low * spacing / tick + 1e-9) + rows < high * spacing / tick - 1e-9:
-            tick = _round_up(tick * 1.5)
+        while math.floor(low * spacing / tick + 1e-9) + rows < high * spacing / tick - 1e-9:
+            tick = _round_up(tick * 1.2)
         choices.append((tick / spacing, tick, spacing))
     return min(choices)[1:]
 
 
-def _round_up(size: float) -> float:
+def _round_up(size: float, factors: Sequence[float] = (1, 2, 2.5, 5, 10, 20)) -> float:
     power = 10.0 ** math.floor(math.log10(size))
-    return next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power >= size * (1 - 1e-9))
+    return next(factor * power for factor in factors if factor * power >= size * (1 - 1e-9))
 
 
 def _tick_format(ticks: Sequence[float], tick: float) -> Callable[[float], str]:
-    decimals = max(0, -math.floor(math.log10(tick) + 1e-9))
+    decimals = max(0, -int(Decimal(f"{tick:.2g}").normalize().as_tuple().exponent))
     largest = max(map(abs, ticks), default=0)
     if largest < 1e4 and all(len(f"{value:.{decimals}f}") < AXIS_WIDTH for value in ticks):
         return lambda value: f"{value:z.{decimals}f}"
@@ -176,7 +177,7 @@ def _short(value: float) -> str:
 
 def _step_axis(window: tuple[int, int], columns: int) -> Line:
     first, last = window
-    every = max(1, int(_round_up(max(1, last - first) / max(1, columns // 11))))
+    every = max(1, int(_round_up(max(1, last - first) / max(1, columns // 11), (1, 2, 5, 10, 20))))
     cells = [" "] * columns
     for step in (last, first, *range(first - first % -every, last, every)):
         label = f"{step:,}"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rltui.console.text import NOTHING, format_bytes, format_share
 from rltui.drawing.bars import LEVELS, memory_bar
+from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import Line, fit, joined, side_by_side, width_of
 from rltui_engine.runs.state import Device
 
@@ -57,12 +58,13 @@ def host_figures(devices: Sequence[Device]) -> Line:
 
 
 def memory_history(devices: Sequence[Device], width: int, height: int) -> list[Line]:
-    """The fullest device's newest reports, up to its peak."""
-    device = max(devices, key=_fullness)
-    reports = list(device.history)[-width:]
-    eighths = [round(each / max(1, device.peak_bytes) * height * 8) for each in reports]
-    rows = ("".join(f" {LEVELS}"[max(0, min(8, each - 8 * y))] for each in eighths) for y in range(height))
-    return [[(row, "shadow")] for row in reversed(list(rows))]
+    """The newest reports of the device with the highest peak, in GiB."""
+    device = max(devices, key=lambda each: each.peak_bytes)
+    sizes = [each / GIB for each in device.history]
+    if len(sizes) < 2 or height < 4:
+        return []
+    curve = Curve(range(len(sizes)), sizes, "teal")
+    return draw_chart([curve], (0, len(sizes) - 1), width, height + 1)[:-1]  # reports are not steps: no axis
 
 
 def _in_columns(cells: list[Line], columns: int, width: int) -> list[Line]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import shlex
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from rltui.console.text import format_age, format_duration, format_number
-from rltui.drawing.bars import sparkline
+from rltui.console.text import format_age, format_number
+from rltui.drawing.bars import progress_bar, sparkline
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import SEVERITY, Line, fit, flow, wrap
-from rltui.drawing.status import PHASES, identity, status_line
+from rltui.drawing.status import PHASES, STATUS, identity, status_line, whole_duration
 from rltui.state.catalogue import Fit, made_for
 from rltui.state.listing import Listed
 from rltui_engine.config.schema import Config
@@ -42,12 +43,12 @@ def preset_row(preset: Preset, verdict: Fit | None, name_width: int, width: int)
     ]
 
 
-def run_row(row: Listed, marked: bool, host_width: int, now: float, width: int) -> Line:
+def run_row(row: Listed, marked: bool, name_width: int, host_width: int, now: float, width: int) -> Line:
     run = row.run
     host = fit([(row.host, "dim")], host_width + 1) if host_width else []
     age = [(f"{format_age(now - run.updated).removesuffix(' ago'):>5}" if run.updated else "", "dim")]
     room = width - 32 - (host_width + 1 if host_width else 0) - 5
-    spark = max(5, min(20, room - 26))
+    spark = max(5, min(20, room - name_width - 3))
     return [
         *fit([("◆ " * marked, "warn"), (run.name, "bold" if marked else "")], room - spark - 1),
         (" ", ""),
@@ -79,16 +80,22 @@ def about_preset(preset: Preset, verdict: Fit | None, width: int) -> list[Line]:
     return lines
 
 
-def about_run(row: Listed, problem: str, width: int) -> list[Line]:
+def about_run(row: Listed, problem: str, now: float, width: int, height: int) -> list[Line]:
     run = row.run
     lines = flow(identity(run.algorithm, run.model, run.data), width)
     progress: list[Line] = []
     if row.status == "running":
         progress.append([(PHASES.get(run.phase or "", run.phase or "starting"), "accent")])
-        progress += [[(f"about {format_duration(run.seconds_left)} left", "")]] if run.seconds_left else []
+        progress += [[(f"{whole_duration(run.seconds_left)} left", "")]] if run.seconds_left else []
     if run.eval_reward is not None:
         progress.append([("eval ", "dim"), (format_number(run.eval_reward), "orange")])
     lines += flow([*progress, *([(each, "")] for each in run.overrides)], width)
+    if height > 4:
+        origin = (
+            f"{PurePath(run.source).name}, " * bool(run.source) + f"launched {format_age(now - run.launched)}"
+        )
+        bar = progress_bar(run.step, run.total_steps, width, STATUS.get(row.status, ("", "dim"))[1])
+        lines += [bar, *wrap(origin, width, "dim"), [], *wrap(run.description, width, "dim")]
     if row.is_offline:
         lines[:0] = wrap(problem or f"Asking {row.host}…", width, lead=("? ", "warn"))
     elif run.message:
@@ -120,5 +127,5 @@ def preset_settings(preset: Preset, width: int, height: int) -> list[Line]:
     return (
         rows
         if len(rows) <= height
-        else [*rows[: height - 1], [(f"and {len(rows) - height + 1} more; e shows all", "faint")]]
+        else [*rows[: height - 1], [(f"and {len(rows) - height + 1} more; e shows all", "dim")]]
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from rltui.console.text import NOTHING, format_number
-from rltui.drawing.lines import Line, fit, joined, spread, wrap
+from rltui.drawing.lines import Line, clip, fit, joined, spread, width_of, wrap
 from rltui.state.samples import Group, Response
 
 LONGEST_TEXT = 200_000  # characters; wrapping more would stall the screen
@@ -52,11 +52,9 @@ def response_row(response: Response, width: int, times: int = 1) -> Line:
         (f"{response.tokens:>7,}  ", "dim"),
     ]
     text: Line = [(response.text, "")] if response.text else [("(empty)", "dim")]
-    marks = [
-        [(f"×{times}", "dim")] * (times > 1),
-        [("▲ cut off" if width > 56 else "▲", "warn")] * response.truncated,
-    ]
-    return figures + spread(text, joined(marks, " "), width - 23)
+    repeats = [(f"  ×{times}", "dim")] * (times > 1)
+    cut = [(" ▲ cut off" if width > 56 else " ▲", "warn")] * response.truncated
+    return figures + clip(text, width - width_of(figures + repeats + cut)) + repeats + cut
 
 
 def group_preview(group: Group, width: int, height: int) -> list[Line]:

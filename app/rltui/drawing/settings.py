@@ -20,7 +20,7 @@ VALUE_COLUMN = 25
 def heading_row(section: str, form: Form, width: int) -> Line:
     hidden = form.hidden_in(section)
     more = f" ▸ {hidden} more" if hidden else " ▾" if section in form.opened and not form.search else ""
-    return [(section, "accent bold"), (more, "faint")]
+    return [(section, "accent bold"), (more, "dim")]
 
 
 def setting_row(key: str, editing: Editing, check: LiveCheck, width: int, typing: bool) -> Line:
@@ -29,7 +29,7 @@ def setting_row(key: str, editing: Editing, check: LiveCheck, width: int, typing
     findings = check.findings_at(key)
     glyph, ink = SEVERITY[findings[0].severity] if findings else ("•", "accent") if changed else (" ", "")
     value_ink = "bad bold" if glyph == "✗" else "bold" if changed else ""
-    value: Line = [(text, value_ink)] if text else [("unset", "faint")]
+    value: Line = [(text, value_ink)] if text else [("unset", "dim")]
     if choices_of(setting):
         value = [("‹ ", "dim"), *value, (" ›", "dim")]
     if key in report.automatic and report.config:

@@ -61,7 +61,7 @@ def activity(watch: Watch) -> Line:
     if watch.problem:
         return [("✗ unreadable", "bad")]
     if not watch.loaded:
-        return [("◌ reading", "dim")]
+        return [("◌ reading" + f" step {watch.steps_read:,}" * bool(watch.steps_read), "dim")]
     if watch.awaited:
         return [(f"◌ {watch.awaited}", "warn")]
     if state.finished:
@@ -78,7 +78,7 @@ def phase_progress(watch: Watch, now: float) -> list[Line]:
     count = [(f"{phase.done:,}/{phase.total:,}", "")] if phase.total else []
     seconds = watch.state.last_time - phase.since
     rate = [(f"{format_count(phase.tokens / seconds)} tok/s", "dim")] if phase.tokens and seconds >= 1 else []
-    elapsed = [(_whole(max(now, watch.state.last_time) - phase.since), "dim")]
+    elapsed = [(whole_duration(max(now, watch.state.last_time) - phase.since), "dim")]
     return [part for part in (count, elapsed, rate) if part]
 
 
@@ -89,9 +89,9 @@ def run_header(watch: Watch, now: float, width: int) -> Line:
     )
     time: Line = []
     if state.finished:
-        time = [(f"took {_whole(state.last_time - state.launch_time)}", "dim")]
+        time = [(f"took {whole_duration(state.last_time - state.launch_time)}", "dim")]
     elif state.seconds_left is not None:
-        time = [(f"{_whole(state.seconds_left)} left", "")]
+        time = [(f"{whole_duration(state.seconds_left)} left", "")]
     host: Line = [(watch.host.name, "dim")] if watch.host.name != LOCAL else []
     age: Line = []
     if state.last_time and watch.loaded:
@@ -114,5 +114,5 @@ def run_header(watch: Watch, now: float, width: int) -> Line:
     return spread(left, right, width)
 
 
-def _whole(seconds: float) -> str:
+def whole_duration(seconds: float) -> str:
     return f"{max(0, round(seconds))}s" if seconds < 10 else format_duration(seconds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
 from textual.timer import Timer
@@ -12,6 +13,8 @@ from rltui.state.viewport import Viewport
 from rltui.state.watching import Update, Watch
 from rltui.widgets.chart import Chart
 from rltui.widgets.key_bar import key
+
+PROGRESS_SECONDS = 1.0  # between drawings while a long run is read
 
 CHART_KEYS = [
     key("left", "chart_move(-1)", "inspect", "Move the cursor over the steps", shown_as="←→"),
@@ -35,6 +38,7 @@ class ChartedPage(Page):
         self.watches = watches
         self.view = Viewport()
         self._next_fetch: dict[Watch, Timer] = {}
+        self._drawn_at = time.monotonic()
 
     def on_mount(self) -> None:
         for watch in self.watches:
@@ -56,7 +60,9 @@ class ChartedPage(Page):
     def _take(self, watch: Watch, update: Update) -> None:
         watch.take(update)
         self.view.end = max(each.state.step for each in self.watches)
-        if self.is_current and (watch.loaded or watch.problem):
+        shows_progress = time.monotonic() > self._drawn_at + PROGRESS_SECONDS
+        if self.is_current and (watch.loaded or watch.problem or shows_progress):
+            self._drawn_at = time.monotonic()
             self.redraw()
         if watch.pause:
             self._next_fetch[watch] = self.set_timer(watch.pause, lambda: self._fetch(watch))

@@ -58,7 +58,7 @@ class Home(Page):
         self.presets: Rows[Preset] = Rows(self._preset_row, "presets", lambda preset: preset.name)
         self.runs: Rows[Listed] = Rows(self._run_row, "runs", lambda row: row.identity)
         self.search = Input(placeholder="filter the runs", id="search", compact=True, classes="-hidden")
-        self._name_width = self._host_width = 0
+        self._preset_width = self._name_width = self._host_width = 0
 
     @property
     def preset(self) -> Preset | None:
@@ -79,7 +79,7 @@ class Home(Page):
             else "◌ asking"
         )
         label = (hardware.label, "dim") if hardware and not problem else (state, "warn" if problem else "dim")
-        title = [*crumbs(), ("  reinforcement learning for language models", "faint")]
+        title = [*crumbs(), ("  reinforcement learning for language models", "dim")]
         return spread(title, joined([[(name, "bold")], [label]]), width)
 
     def body(self) -> Iterable[Widget]:
@@ -97,7 +97,8 @@ class Home(Page):
     def redraw(self) -> None:
         presets, listing = self.feed.presets, self.feed.listing
         rows = listing.rows()
-        self._name_width = max((len(each.name) for each in presets), default=0)
+        self._preset_width = max((len(each.name) for each in presets), default=0)
+        self._name_width = max((len(each.run.name) for each in rows), default=0)
         self._host_width = min(
             14, max((max(5, len(each.host)) for each in rows if each.host != LOCAL), default=0)
         )
@@ -121,18 +122,24 @@ class Home(Page):
         return [("step · reward · last event", "dim")] if rows else []
 
     def _preset_row(self, preset: Preset, width: int) -> Line:
-        return home.preset_row(preset, self.feed.fits.get(preset.name), self._name_width, width)
+        return home.preset_row(preset, self.feed.fits.get(preset.name), self._preset_width, width)
 
     def _run_row(self, row: Listed, width: int) -> Line:
         return home.run_row(
-            row, row.identity in self.feed.listing.marked, self._host_width, self.app.clock(), width
+            row,
+            row.identity in self.feed.listing.marked,
+            self._name_width,
+            self._host_width,
+            self.app.clock(),
+            width,
         )
 
     def _summary(self, width: int, height: int) -> Picture:
         problems = self.feed.listing.problems
         if row := self.row:
             return Picture(
-                home.about_run(row, str(problems.get(row.host, "")), width), [(row.run.name, "bold")]
+                home.about_run(row, str(problems.get(row.host, "")), self.app.clock(), width, height),
+                [(row.run.name, "bold")],
             )
         if problem := problems.get(self.app.target.name):
             return Picture(wrap(str(problem), width), [(self.app.target.name, "warn bold")])

@@ -52,7 +52,8 @@ class Update:
 class Watch:
     def __init__(self, host: Host, run: str, with_samples: bool = True) -> None:
         self.host, self.run = host, run
-        self.state = RunState()
+        self.state = RunState()  # empty until all is read: a part would mislead, and cost a drawing
+        self._folded = RunState()
         self.details = Details()
         self.latest: tuple[int, Group | None] = (-1, None)  # a step, and one of its groups
         self.problem: Refusal | None = None
@@ -65,6 +66,10 @@ class Watch:
     @property
     def is_reconnecting(self) -> bool:
         return isinstance(self.problem, LinkLost)
+
+    @property
+    def steps_read(self) -> int:
+        return self._folded.step
 
     @property
     def is_live(self) -> bool:
@@ -85,7 +90,7 @@ class Watch:
             if self._follower.caught_up and self._needs_details:
                 update.details = self._read_details()
             if self._follower.caught_up and (step := self._unread_step()) is not None:
-                groups = read_groups(self.host, self.run, self.state.samples[step], PREVIEW_GROUPS)
+                groups = read_groups(self.host, self.run, self._folded.samples[step], PREVIEW_GROUPS)
                 update.latest = (step, most_telling(groups))
             update.events = self._follower.poll()
         except Refusal as refusal:
@@ -93,13 +98,14 @@ class Watch:
         return update
 
     def take(self, update: Update) -> None:
-        pid = self.state.pid
-        self.state.apply_all(update.events)
+        pid = self._folded.pid
+        self._folded.apply_all(update.events)
         self.problem = update.problem
         self.latest = update.latest or self.latest
         if update.details:
             self.details, self._needs_details, self.loaded = update.details, False, True
-        if self.state.pid != pid:
+            self.state = self._folded
+        if self._folded.pid != pid:
             self._needs_details, self.latest = True, (-1, self.latest[1])
         gone = update.awaited and not update.problem and self._follower.ended
         if gone or self.awaited == ("stopping" if self.state.finished else "resuming"):
@@ -113,7 +119,7 @@ class Watch:
                 raise self.problem
 
     def _unread_step(self) -> int | None:
-        newest = next(reversed(self.state.samples), None) if self._with_samples else None
+        newest = next(reversed(self._folded.samples), None) if self._with_samples else None
         return None if newest == self.latest[0] else newest
 
     def _read_details(self) -> Details:

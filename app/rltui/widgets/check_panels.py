@@ -120,7 +120,7 @@ class CheckPanels:
     def _prompt(self, width: int, height: int) -> Picture:
         lines = preview_lines(self.check, width, 1)
         # What sets a prompt apart comes at its end.
-        cut = [[("… ^k shows all", "faint")], *lines[1 - height :]] if len(lines) > height > 1 else lines
+        cut = [[("… ^k shows all", "dim")], *lines[1 - height :]] if len(lines) > height > 1 else lines
         return Picture(cut, [("First prompt", "bold"), (" as the model sees it", "dim")])
 
     def _step(self, width: int, height: int) -> Picture:

@@ -7,7 +7,7 @@ from textual.containers import Horizontal
 
 from rltui.console.text import format_bytes, format_duration, plural
 from rltui.drawing import devices, health
-from rltui.drawing.lines import Line, centred, joined, spread
+from rltui.drawing.lines import SEVERITY, Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import Tab
 from rltui.state.metrics import REWARD, series_of, value_at
@@ -15,7 +15,6 @@ from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import FocusPanel, Picture
 from rltui_engine.runs.state import Device
 
-SIDE_WIDTH = 42  # of the health and throughput panels, as in the stylesheet
 _WAITING = "After the first step."
 _STARTING = {
     "starting": "Starting Ray and the workers, and reading the data…",
@@ -38,11 +37,11 @@ class Overview(Tab):
         yield FocusPanel(self._latest, "latest", "box tall-only", self._latest_inputs)
 
     def on_resize(self) -> None:
-        self.redraw()
+        self.call_after_refresh(self.redraw)
 
     def redraw(self) -> None:
         wide, tall = self.screen.has_class("-wide"), self.screen.has_class("-tall")
-        wanted = devices.rows_wanted(self._ranked(), self.size.width - 4 - SIDE_WIDTH * wide)
+        wanted = devices.rows_wanted(self._ranked(), self.query_one("#devices").size.width)
         height = 2 + max(6 if wide else 1, min(wanted, 8 if tall else 4))
         middle = self.query_one("#middle")
         if middle.styles.height is None or middle.styles.height.value != height:
@@ -73,7 +72,10 @@ class Overview(Tab):
     def _alert_count(self) -> Line:
         alerts = self.run.state.alerts
         if alerts:
-            return [(f"▲ {plural(len(alerts), 'alert')}", "warn"), (" · a shows all", "dim")]
+            glyph, ink = SEVERITY[
+                "note" if all(each.finding.severity == "note" for each in alerts) else "warning"
+            ]
+            return [(f"{glyph} {plural(len(alerts), 'alert')}", ink), (" · a shows all", "dim")]
         return [("✓ no alerts", "dim")] if self.run.state.step else []
 
     def _health(self, width: int, height: int) -> Picture:
@@ -82,6 +84,8 @@ class Overview(Tab):
             health.health_rows(state, self.view.cursor, width),
             health.alert_rows(state.alerts, width),
         )
+        if 2 * len(rows) - (not alerts) + len(alerts) <= height:
+            rows = [line for row in rows for line in (row, [])][:-1]
         lines = [*rows[: max(1, height - 3)], [], *alerts] if alerts else rows
         return Picture(lines or centred(_WAITING, width, height), [("Health", "bold")], self._alert_count())
 
@@ -91,12 +95,7 @@ class Overview(Tab):
             waiting = "Waiting for the workers…" if self.run.is_live else "No worker reported."
             return Picture(centred(waiting if self.run.loaded else "", width, height), [("Memory", "bold")])
         lines = devices.draw_devices(ranked, planned, width, height)
-        if (spare := min(8, height - len(lines) - 1)) >= 1:
-            history = devices.memory_history(ranked, width - 2, spare)
-            scale = [
-                (f"newest reports, 0 to {format_bytes(max(each.peak_bytes for each in ranked))}", "faint")
-            ]
-            lines += [spread([], scale, width), *([("  ", ""), *row] for row in history)]
+        lines += devices.memory_history(ranked, width, height - len(lines))
         name = ranked[0].name.removeprefix("NVIDIA ")
         title = joined([[("Memory", "bold"), (" GiB", "dim")], [(f"{len(ranked)} × {name}", "dim")]])
         plan: Line = [("┃", "warn"), (" planned ", "dim"), (format_bytes(planned), "")] if planned else []
