@@ -6,13 +6,14 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, TextIO
 
-from rltui.console.style import Style
+from rltui.console.style import WIDEST_TEXT, Style
 from rltui.console.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
 from rltui_engine.preflight.memory import PARTS, TIGHT, MemoryPlan
 
 if TYPE_CHECKING:
+    from rltui_engine.data.probe import DataFacts
     from rltui_engine.preflight.check import Report
 
 # Glyph, colour, name, and the plan's parts that it stands for.
@@ -23,6 +24,8 @@ GROUPS = (
     ("░", "dim", "working", ("activations", "logits", "overhead", "other_processes")),
 )
 WIDEST_BAR = 60
+LABEL_WIDTH = 9
+PROMPT_LINES = 6
 
 
 def print_report(
@@ -41,34 +44,41 @@ def print_report(
 
 
 def _summary(report: Report, style: Style) -> Iterator[str]:
-    config, data = report.config, report.data
+    for name, lines in _summary_rows(report, width=max(20, min(style.width, WIDEST_TEXT) - LABEL_WIDTH)):
+        for number, line in enumerate(lines):
+            yield style.paint(("" if number else name).ljust(LABEL_WIDTH), "dim") + line
+
+
+def _summary_rows(report: Report, width: int) -> Iterator[tuple[str, list[str]]]:
+    config = report.config
     if config is None:
         return
-    size = f", {format_count(report.memory.parameters)} parameters" if report.memory else ""
-    rows = {"Model": config.model.name and one_line(config.model.name) + size}
-    rows["Machine"] = one_line(report.hardware.label) if report.hardware else None
-    if data and data.rows is not None:
-        lengths = f", the longest prompt {data.longest:,} tokens" if data.longest else ""
-        rows["Data"] = (
-            plural(data.rows, "row") + (f" ({data.dropped:,} dropped)" if data.dropped else "") + lengths
-        )
-    if data and data.preview:
-        width = max(20, min(style.width, 100) - 9)
-        rows["Prompt"] = _middle_cut(one_line(data.preview[0]["prompt"]), width)
-        rows["Answer"] = data.preview[0]["answer"] is not None and _middle_cut(
-            one_line(data.preview[0]["answer"]), width
-        )
-    for name, text in rows.items():
-        if text:
-            yield style.paint(f"{name:<9}", "dim") + text
-    chosen = [format_override(key, config.get(key)) for key in report.automatic]
-    for number, line in enumerate(_filled(chosen, min(style.width, 100) - 9)):
-        yield style.paint("Auto     " if number == 0 else " " * 9, "dim") + line
+    if config.model.name:
+        size = f", {format_count(report.memory.parameters)} parameters" if report.memory else ""
+        yield "Model", [one_line(config.model.name) + size]
+    if report.hardware:
+        yield "Machine", [one_line(report.hardware.label)]
+    if report.data and report.data.rows is not None:
+        yield from _data_rows(report.data, width)
+    yield "Auto", _filled([format_override(key, config.get(key)) for key in report.automatic], width)
 
 
-def _middle_cut(text: str, width: int) -> str:
-    """A prompt starts with its template and ends with its question."""
-    return text if len(text) <= width else text[: width // 3] + "…" + text[width // 3 + 1 - width :]
+def _data_rows(data: DataFacts, width: int) -> Iterator[tuple[str, list[str]]]:
+    figures = plural(data.rows or 0, "row") + (f" ({data.dropped:,} dropped)" if data.dropped else "")
+    if data.longest:
+        figures += f"; prompts of {data.shortest:,} to {data.longest:,} tokens, median {data.median:,}"
+    yield "Data", [figures]
+    for number, row in enumerate(data.preview, 1):
+        # The first shows the template; the others differ from it only towards the end.
+        prompt = _cut(one_line(row["prompt"]), width * (PROMPT_LINES if number == 1 else 1), number == 1)
+        lines = [prompt[start : start + width] for start in range(0, len(prompt), width)]
+        answer = [] if row["answer"] is None else ["→ " + _cut(one_line(row["answer"]), width - 2, True)]
+        yield f"Row {number}", lines + answer
+
+
+def _cut(text: str, length: int, keep_start: bool) -> str:
+    start = length // 3 if keep_start else 0
+    return text if len(text) <= length else text[:start] + "…" + text[start + 1 - length :]
 
 
 def _filled(words: list[str], width: int) -> list[str]:
