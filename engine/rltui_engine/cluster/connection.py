@@ -34,8 +34,8 @@ def connect(address: str, workers: int, gpus: int, logs: Path, scratch: Path | N
             _init(stack.enter_context(embedded_ray(scratch, logs, workers, gpus)), relay_output=False)
         else:
             _join(address)
-        stack.callback(ray.shutdown)
         yield
+        ray.shutdown()  # not after an error: it would wait for a Ray that may be gone
 
 
 def _init(address: str, relay_output: bool) -> None:

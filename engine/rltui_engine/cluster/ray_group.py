@@ -34,6 +34,7 @@ PEER_GRACE_SECONDS = 3
 CLOSE_SECONDS = 10
 # How long before a death an out-of-memory kill on this machine counts as its cause.
 RECENT_SECONDS = 20
+RAY_LOST = "ray-lost"
 
 
 class GroupClosed(BaseException):
@@ -121,6 +122,8 @@ class RayGroup:
         if watcher.is_alive():
             watcher.join()
         self._monitor.close()
+        if self.failure and self.failure.code == RAY_LOST:
+            raise self.failure  # nothing can be released, and trying would block
         with self._calling:
             self._actors.release()
 
@@ -270,4 +273,4 @@ def _timed_out(step: str, ranks: list[int], seconds: float | None) -> RunFailure
 
 def _ray_lost(phase: str, reason: str) -> RunFailure:
     message = f"Ray stopped answering in the {phase} phase: its head process died, or can't be reached."
-    return RunFailure("ray-lost", message, details=reason)
+    return RunFailure(RAY_LOST, message, details=reason)
