@@ -78,14 +78,24 @@ def test_nothing_to_draw_is_said_in_words(values, message):
 
 
 def test_values_that_are_not_finite_leave_the_scale_alone():
-    labels = [line[: AXIS_WIDTH - 1].strip() for line in chart([0.2, math.inf, math.nan, 0.8])[:-1]]
-    assert (labels[0], labels[-1]) == ("0.8", "0.2")
-    assert sparkline([0, math.nan, 1], 5) == "▁·▇"
+    axis = [line[:AXIS_WIDTH] for line in chart([0.2, math.inf, math.nan, 0.8])]
+    assert axis == [line[:AXIS_WIDTH] for line in chart([0.2, 0.5, 0.5, 0.8])]
+    assert sparkline([0, math.nan, 1], 5) == "▁·▆"
+
+
+@given(st.integers(-50, 50), st.integers(1, 100), st.integers(6, 40))
+def test_a_point_lies_where_the_labels_say(low, span, height):
+    points = [Curve([0, 1], [low, low + span], "", marker="◆")]
+    lines = [text_of(line) for line in draw_chart(points, (0, 1), 40, height)]
+    (top, above), *_, (bottom, below) = [(y, float(each[:6])) for y, each in enumerate(lines) if "┤" in each]
+    unit = (above - below) / (bottom - top)
+    read_off = [above - (y - top) * unit for y, line in enumerate(lines) if "◆" in line]
+    assert read_off == pytest.approx([low + span, low], abs=unit * 0.51)
 
 
 def test_a_learning_rate_gets_labels_that_differ():
     labels = [line.split("┤")[0].strip() for line in chart([0, 1e-6, 2e-6]) if "┤" in line]
-    assert labels == ["2e-6", "1.5e-6", "1e-6", "5e-7", "0"]
+    assert labels == ["2e-6", "1e-6", "0"]
 
 
 def test_smoothing_does_not_lag():

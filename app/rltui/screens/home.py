@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import BindingType
@@ -17,6 +16,7 @@ from rltui.drawing.status import crumbs
 from rltui.hosts.base import LOCAL, LoginNeeded
 from rltui.screens.home_feed import HomeFeed
 from rltui.screens.page import BACK, HELP, Page
+from rltui.state.catalogue import draft_of
 from rltui.state.listing import Listed
 from rltui.widgets.key_bar import key
 from rltui.widgets.panel import Panel, Picture
@@ -24,7 +24,6 @@ from rltui.widgets.rows import Rows
 from rltui_engine.findings import Refusal
 
 if TYPE_CHECKING:
-    from rltui_engine.config.loading import Draft
     from rltui_engine.preflight.presets import Preset
 
 _PRESET_ACTIONS = ("start", "edit")
@@ -214,14 +213,11 @@ class Home(Page):
 
     # Presets
 
-    def _draft(self) -> Draft:
-        assert self.preset is not None
-        return replace(self.preset.draft, source=self.preset.name)
-
-    def action_edit(self, draft: Draft | None = None) -> None:
+    def action_edit(self) -> None:
         from rltui.screens.editor import Editor
 
-        self.app.push_screen(Editor(draft or self._draft()))
+        if self.preset:
+            self.app.push_screen(Editor(draft_of(self.preset)))
 
     def action_start(self) -> None:
         """What can't run as it is opens in the editor, which shows why."""
@@ -229,11 +225,10 @@ class Home(Page):
 
         def refused(refusal: Refusal) -> None:
             self.say(f"Not launched. {refusal.findings[0].message}", "warning")
-            self.action_edit(draft)
+            self.action_edit()
 
-        draft = self._draft()
         if self.preset and self.feed.may_launch(self.preset):
-            launch(self, draft, lambda: None, refused)
+            launch(self, draft_of(self.preset), lambda: None, refused)
         else:
             self.action_edit()
 

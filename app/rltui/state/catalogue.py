@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal
 from rltui_engine.preflight.hardware import Hardware, parse_hardware
 from rltui_engine.preflight.presets import Preset
@@ -14,6 +15,11 @@ class Fit(NamedTuple):
     severity: str  # ok, warning, error or note
     word: str
     why: str = ""
+
+
+def draft_of(preset: Preset) -> Draft:
+    """By its name, unless a file in the working folder is called the same."""
+    return load_config(preset.name) if find_config(preset.name) == preset.path else preset.draft
 
 
 def made_for(preset: Preset) -> Hardware | None:
@@ -40,7 +46,7 @@ def planned_fit(preset: Preset, hardware: Hardware, is_here: bool) -> Fit:
     facts = gather_facts(preset.draft, replace(hardware, planned=not is_here), preset.purpose, slow=False)
     # What this machine lacks says nothing about another.
     facts = facts if is_here else Facts(hardware, facts.basis, facts.model)
-    report = evaluate(preset.draft, facts, preset.purpose, search_fix=False)
+    report = evaluate(draft_of(preset), facts, preset.purpose, search_fix=False)
     plan = report.memory
     if error := next((each for each in report.findings if each.severity == "error"), None):
         too_big = plan and plan.capacity_gib and plan.peak_gib > plan.capacity_gib

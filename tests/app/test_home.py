@@ -1,0 +1,89 @@
+import pytest
+
+from rltui.screens.home import Home
+from tests.app.driving import hides, screen_text, shows, until
+from tests.app.machines import GPU_BOX, FixedHost
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def app(make_app):
+    return make_app(Home)
+
+
+async def test_enter_runs_the_quickstart(app, host):
+    async with app.run_test() as pilot:
+        await shows(pilot, "› quickstart")
+        await pilot.press("enter")
+        await shows(pilot, "[1 Overview]")
+        await pilot.press("escape")
+        await shows(pilot, "Start from a preset")
+    assert [(verb, draft.source) for verb, draft in host.asked] == [("launch", "quickstart")]
+
+
+async def test_a_preset_that_does_not_fit_opens_in_the_editor(app, host):
+    async with app.run_test() as pilot:
+        await shows(pilot, "✗ no GPU")
+        await pilot.press("down", "enter")
+        await shows(pilot, "Findings", "error")
+    assert host.asked == []
+
+
+async def test_filter_clone_compare_and_delete(app, runs):
+    async with app.run_test(size=(120, 36)) as pilot:
+        await shows(pilot, "✓ completed")
+        await pilot.press("tab", "space", "c")
+        await shows(pilot, "rltui › compare", "differ")
+        assert "train.prompts_per_step" not in screen_text(app)
+        await pilot.press("escape", "escape", "slash", *"rloo", "enter", "e")
+        await shows(pilot, "a copy of rloo")
+        assert app.screen.editing.draft.config == runs["rloo"].requested().config
+        await pilot.press("escape", "d", "enter")
+        assert runs["rloo"].path.exists()
+        await pilot.press("d", "y")
+        await shows(pilot, "No run matches")
+    assert (runs["grpo"].path.exists(), runs["rloo"].path.exists()) == (True, False)
+
+
+async def test_a_live_run_can_be_stopped_but_not_deleted(app, runs, host):
+    runs["grpo"].cut_after(3)
+    with runs["grpo"].hold_lock():
+        async with app.run_test() as pilot:
+            await shows(pilot, "1 running")
+            await pilot.press("tab", "d", "r", "x", "n")
+            await until(pilot, lambda: host.asked == [("stop", "grpo", True)])
+
+
+async def test_the_target_is_picked_from_the_ssh_config(app, monkeypatch):
+    monkeypatch.setattr("rltui.screens.targets.ssh_aliases", lambda: ["gpu-a", "gpu-b"])
+    app.hosts["gpu-a"] = FixedHost("gpu-a", GPU_BOX)
+    async with app.run_test(size=(120, 36)) as pilot:
+        await shows(pilot, "✗ no GPU")
+        await pilot.press("t")
+        await shows(pilot, "gpu-a", "gpu-b")
+        await pilot.press(*"-oBad", "enter")
+        assert app.target.name == "local"
+        await pilot.press("t", "down", "enter")
+        await shows(pilot, "gpu-a · 2 × H100 80G")
+        await until(pilot, lambda: "grpo-gsm8k-0.5b 1 GPU ✓ fits" in " ".join(screen_text(app).split()))
+
+
+async def test_a_host_that_hangs_or_is_down_holds_up_nothing(make_app):
+    box = FixedHost("gpu-a", GPU_BOX)
+    first = make_app(Home)
+    first.target = first.hosts["gpu-a"] = box
+    async with first.run_test(size=(120, 36)) as pilot:
+        await shows(pilot, "2 × H100")
+
+    box.answers.clear()
+    app = make_app(Home)
+    app.hosts["gpu-a"] = box
+    async with app.run_test(size=(120, 36)) as pilot:
+        await shows(pilot, "✓ completed", "✓ fits", "? offline")
+        box.is_down = True
+        box.answers.set()
+        await pilot.press("slash", *"gpu-a", "enter")
+        await shows(pilot, "gpu-a can't be reached")
+        await pilot.press("d", "y")
+        await hides(pilot, "offline")
