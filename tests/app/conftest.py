@@ -1,14 +1,16 @@
 import json
 import shutil
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from rltui.app import Rltui
+from rltui_engine.findings import refuse
 from rltui_engine.runs.folder import RunFolder
 from tests.app.machines import FixedHost
-from tests.support.model_figures import write_config_json
+from tests.support.model_figures import FIGURES, write_config_json
 
 RECORDED = Path(__file__).parent / "recorded"
 
@@ -29,10 +31,13 @@ def same_everywhere(tmp_path, home, monkeypatch):
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     """This machine's runs, with fixed hardware and the hub's config.json files from the test's own copies."""
-    monkeypatch.setattr(
-        "rltui_engine.preflight.facts.model_folder",
-        lambda model, needs: write_config_json(tmp_path / "hub", model.name),
-    )
+
+    def model_folder(model, needs):
+        if model.name not in FIGURES:
+            raise refuse("model-missing", f"There is no model {model.name}.", "model.name")
+        return write_config_json(tmp_path / "hub" / str(threading.get_ident()), model.name)
+
+    monkeypatch.setattr("rltui_engine.preflight.facts.model_folder", model_folder)
     monkeypatch.setattr("rltui_engine.preflight.facts.logout_findings", list)
     monkeypatch.setattr("rltui_engine.preflight.facts._with_disk", lambda facts, config: facts)
     return FixedHost()

@@ -71,7 +71,7 @@ async def test_the_mouse_picks_tabs_steps_and_keys(app):
         await shows(pilot, "at step 0")
         await pilot.click("#tabs", offset=(16, 0))
         await shows(pilot, "[2 Metrics]", "reward/std")
-        await pilot.click("#metric-list", offset=(5, 2))
+        await pilot.click("#metric-list", offset=(5, 3))
         await shows(pilot, "Spread of the step's rewards")
         await pilot.click("#keys", offset=(screen_text(app).splitlines()[-1].index("? help"), 0))
         await shows(pilot, "Change the smoothing")

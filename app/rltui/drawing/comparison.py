@@ -8,7 +8,7 @@ from rltui.console.text import NOTHING
 from rltui.drawing.lines import Line, clip, fit, width_of
 from rltui.drawing.status import activity
 from rltui.state.comparing import label_of
-from rltui.state.metrics import EVAL, format_metric, series_of, value_at
+from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.watching import Watch
 
 INKS = ("accent", "orange", "good", "violet", "teal", "pink", "warn", "bad")
@@ -53,7 +53,10 @@ def _values(watches: Sequence[Watch], metric: str, step: int | None) -> Column:
     for state in (watch.state for watch in watches):
         ended = step is not None and step > state.step
         value = NOTHING if ended else format_metric(metric, value_at(series_of(state, metric), step))
-        column.append([(value, "bold")])
+        since = (
+            None if ended else earlier_step(series_of(state, metric), state.step if step is None else step)
+        )
+        column.append([(value, "bold"), ("" if since is None else f" @{since:,}", "dim")])
     return column
 
 

@@ -88,14 +88,16 @@ def about_run(row: Listed, problem: str, now: float, width: int, height: int) ->
         progress.append([(PHASES.get(run.phase or "", run.phase or "starting"), "accent")])
         progress += [[(f"{whole_duration(run.seconds_left)} left", "")]] if run.seconds_left else []
     if run.eval_reward is not None:
-        progress.append([("eval ", "dim"), (format_number(run.eval_reward), "orange")])
+        progress.append([("last eval ", "dim"), (format_number(run.eval_reward), "orange")])
     lines += flow([*progress, *([(each, "")] for each in run.overrides)], width)
     if height > 4:
         origin = (
             f"{PurePath(run.source).name}, " * bool(run.source) + f"launched {format_age(now - run.launched)}"
         )
         bar = progress_bar(run.step, run.total_steps, width, STATUS.get(row.status, ("", "dim"))[1])
-        lines += [bar, *wrap(origin, width, "dim"), [], *wrap(run.description, width, "dim")]
+        lines += [bar, *wrap(origin, width, "dim")]
+        description = [[], *wrap(run.description, width, "dim")]
+        lines += description if len(lines) + len(description) <= height else []
     if row.is_offline:
         lines[:0] = wrap(problem or f"Asking {row.host}…", width, lead=("? ", "warn"))
     elif run.message:

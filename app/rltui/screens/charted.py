@@ -31,7 +31,7 @@ LOG_IN = key("l", "log_in", "log in", "Log in to the host, if ssh has a question
 
 
 class ChartedPage(Page):
-    ALLOW_IN_MAXIMIZED_VIEW = ".bar, #search"
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, #keys, #search"
 
     def __init__(self, watches: Sequence[Watch]) -> None:
         super().__init__()

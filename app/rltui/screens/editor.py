@@ -220,7 +220,7 @@ class Editor(Page):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_finding":
             return any(key in SETTINGS for each in self.check.report.findings for key in each.keys)
-        return not self.check.report.ok if action == "fix" else True
+        return bool(self.check.report.fix) or not self.check.fix_is_known if action == "fix" else True
 
     def action_reset(self) -> None:
         if self.row in SETTINGS:

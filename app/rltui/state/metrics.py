@@ -33,17 +33,18 @@ MEANINGS = {
     "time/step": "Time for a whole step.",
 }
 _SHARES = ("reward/missing", "groups/tied", "response/truncated", "policy/clipped")
-_SECTIONS = ("reward", "eval", "groups", "response", "policy", "critic", "throughput", "time")
+_SECTIONS = ("reward", "groups", "response", "policy", "critic", "throughput", "time", "eval")
 
 
 def metric_names(states: Iterable[RunState]) -> list[str]:
     names = {name for state in states for name in (*state.metrics, *(EVAL + each for each in state.evals))}
     known = list(MEANINGS)
 
-    def place(name: str) -> tuple[int, int, str]:
-        section, bare = name.partition("/")[0], name.removeprefix(EVAL)
+    def place(name: str) -> tuple[int, int, bool, str]:
+        bare = name.removeprefix(EVAL)
+        section = (bare if bare == REWARD else name).partition("/")[0]
         by_section = _SECTIONS.index(section) if section in _SECTIONS else len(_SECTIONS)
-        return by_section, known.index(bare) if bare in known else len(known), name
+        return by_section, known.index(bare) if bare in known else len(known), bare != name, name
 
     return sorted(names, key=place)
 
@@ -57,6 +58,12 @@ def value_at(series: Series, step: int | None) -> float | None:
     """The newest value that was known at `step`, or the newest of all."""
     index = len(series) if step is None else bisect_right(series.steps, step)
     return series.at(series.steps[index - 1]) if index else None
+
+
+def earlier_step(series: Series, step: int) -> int | None:
+    """The step that the value at `step` really comes from, if that is an earlier one."""
+    index = bisect_right(series.steps, step)
+    return series.steps[index - 1] if index and series.steps[index - 1] < step else None
 
 
 def format_metric(name: str, value: float | None) -> str:

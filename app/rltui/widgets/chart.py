@@ -9,7 +9,7 @@ from textual.message import Message
 
 from rltui.drawing.chart import Curve, draw_chart, step_at
 from rltui.drawing.lines import Line, joined
-from rltui.state.metrics import EVAL, format_metric, series_of, value_at
+from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.viewport import SMOOTHING, Viewport
 from rltui.widgets.panel import Panel, Picture
 from rltui_engine.runs.state import RunState
@@ -61,5 +61,7 @@ def metric_picture(
     if evals:
         curves.insert(0, Curve(evals.steps, evals.values, "orange", marker="◆"))
         title.append([(f"◆ eval {format_metric(name, value_at(evals, view.cursor))}", "orange")])
+        if (since := earlier_step(evals, state.step if view.cursor is None else view.cursor)) is not None:
+            title[-1].append((f" of step {since:,}", "dim"))
     lines = draw_chart(curves, view.window, width, height, SMOOTHING[view.smoothing], view.cursor, empty)
     return Picture(lines, joined([*title, cursor_note(view)]), view_note(view) if series else [])

@@ -1,0 +1,44 @@
+"""Whatever is pressed, in whatever order and however fast, the app stays up."""
+
+import random
+
+import pytest
+from textual import events
+from textual.keys import key_to_character
+
+from rltui.screens.compare import Compare
+from rltui.screens.dashboard import Dashboard
+from rltui.screens.editor import Editor
+from rltui.screens.home import Home
+from rltui_engine.config.loading import load_config
+from tests.app.machines import FixedHost
+
+pytestmark = pytest.mark.slow
+
+KEYS = [
+    *"0123459acdefgnorstxyzR",
+    *(f"ctrl+{letter}" for letter in "egklnorstwyz"),
+    *("up", "down", "left", "right", "tab", "enter", "escape") * 3,
+    *("space", "slash", "plus", "minus", "question_mark", "delete", "backspace", "end", "pageup", "f5"),
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_random_keys(make_app, host, monkeypatch, seed):
+    monkeypatch.setattr("rltui.app.open_host", FixedHost)
+    monkeypatch.setattr("rltui.screens.targets.ssh_aliases", list)
+    pages = [
+        Home,
+        lambda: Editor(load_config("quickstart")),
+        lambda: Dashboard(host, "grpo"),
+        lambda: Compare([(host, "grpo"), (host, "rloo")]),
+    ]
+    app, dice = make_app(pages[seed % len(pages)]), random.Random(seed)
+    async with app.run_test(size=dice.choice([(80, 24), (120, 36)])) as pilot:
+        for _ in range(15):
+            for key in dice.choices(KEYS, k=6):
+                app.post_message(events.Key(key, key_to_character(key)))
+            await pilot.pause(0.02)
+        await pilot.pause()
+        assert app.is_running
+        assert app.return_code is None
