@@ -34,7 +34,10 @@ def decode(line: bytes) -> Message | None:
 
 
 def pack_bytes(content: bytes) -> str:
-    return base64.b64encode(zlib.compress(content, 1)).decode()
+    # Parquet and gzip files don't shrink, and trying would cost more than sending them.
+    sample = content[:16384]
+    level = 1 if len(zlib.compress(sample, 1)) < 0.9 * len(sample) else 0
+    return base64.b64encode(zlib.compress(content, level)).decode()
 
 
 def unpack_bytes(text: str) -> bytes:
