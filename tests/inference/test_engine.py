@@ -156,6 +156,7 @@ def test_a_run_outlives_troublesome_rewards_and_eval_repeats_its_score(tiny_mode
         "eval.temperature": 1.0,
         "eval.max_prompts": 7,
         "train.lr": 1e-2,
+        "train.epochs": None,
     }
     config, run = engine_config(tiny_model(), 2, settings), home / "runs" / "trouble"
     outcome, events = run_loop(config, run)
@@ -169,6 +170,6 @@ def test_a_run_outlives_troublesome_rewards_and_eval_repeats_its_score(tiny_mode
     assert before["reward/mean"] != after["reward/mean"]
     (run / "requested.yaml").write_text(to_yaml(config.flat()))
     status, metrics = rltui("eval", "trou", "cluster.workers=1", "train.shard_size=1")
-    assert status == 0
+    assert status == 0, metrics
     assert metrics == pytest.approx(after | {"rows": 7, "dropped": 0, "step": 2})
     assert rltui("eval", "trouble", "--step", "1")[1]["findings"][0]["code"] == "no-checkpoint"
