@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -109,7 +108,6 @@ def _starting_theme() -> str:
 
 
 def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = ()) -> int:
-    gc.set_threshold(20_000)  # reading a long run makes millions of objects, none of them in a cycle
     app = Rltui(first_page, host)
     app.hosts |= {each.name: each for each in others}
     try:
