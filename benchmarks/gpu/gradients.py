@@ -19,6 +19,7 @@ def measure(bench: Bench) -> list[str]:
     print(f"\nRelative error of the gradient\n{'':12}" + "".join(f"{dtype:>10}" for dtype in dtypes))
     for family in ["mistral"] if bench.on_cpu else FAMILIES:
         folder, examples = write_model(bench.scratch / family, family), make_examples()
+        examples = examples[:3] if bench.on_cpu else examples  # 16-bit products are slow there
         expected = plain_gradient(folder, examples, bench.device)
         errors = {}
         for dtype in dtypes:

@@ -6,6 +6,8 @@ import sys
 import time
 from importlib.util import find_spec
 
+import torch
+
 from benchmarks.gpu.bench import GIB, Bench
 from tests.support import rewards
 
@@ -17,6 +19,7 @@ def measure(bench: Bench) -> list[str]:
         print("\nRay is not installed, so no whole run was launched.")
         return []
     bench.unload()
+    torch.cuda.empty_cache()  # or the run would see this process's cache as used memory
     config = bench.scratch / "launch.yaml"
     settings = {
         "model": {"name": str(bench.model)},
@@ -29,17 +32,20 @@ def measure(bench: Bench) -> list[str]:
     }
     config.write_text(json.dumps(settings))
     print("\nThrough Ray")
-    for command in (
+    commands = (
         ["run", str(config), "--name", "check", "--json"],
         ["resume", "check", "train.steps=4", "--json"],
         ["export", "check", "--output", str(bench.scratch / "exported")],
-    ):
+    )
+    for command in commands[: 1 if bench.on_cpu else None]:
         start = time.monotonic()
         done = subprocess.run([*RLTUI, *command], capture_output=True, text=True)
         if done.returncode:
             return [f"rltui {command[0]} failed: {done.stdout[-2000:]}{done.stderr[-2000:]}"]
         events = list(map(json.loads, done.stdout.splitlines())) if "--json" in command else []
         print(f"{command[0]:8}{time.monotonic() - start:4.0f} s{summary(events) if events else ''}")
+    plan = json.loads((bench.scratch / "home/runs/check/run.json").read_text())["memory"]
+    print(f"The planned peak was {plan['peak_gib']:.1f} GiB, with CUDA's own memory.")
     return []
 
 

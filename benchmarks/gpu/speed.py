@@ -27,8 +27,8 @@ Groups = list[list[Sample]]
 
 
 def measure(bench: Bench) -> list[str]:
-    budget, rng = 256 if bench.on_cpu else 16384, random.Random(0)
-    unit = budget // 64
+    budget, prompts, unit = (32, 1, 2) if bench.on_cpu else (16384, 16, 256)
+    rng = random.Random(0)
 
     def group(prompt_tokens: int, lengths: list[int]) -> list[Sample]:
         prompt = random_tokens(rng, prompt_tokens)
@@ -36,8 +36,8 @@ def measure(bench: Bench) -> list[str]:
 
     workloads = {
         f"one sequence of {budget:,}": [group(1, [budget - 1])],
-        f"16 x 8, {2 * unit} + up to {4 * unit}": [
-            group(2 * unit, [rng.randint(unit // 2, 4 * unit) for _ in range(8)]) for _ in range(16)
+        f"{prompts} x 8, {2 * unit} + up to {4 * unit}": [
+            group(2 * unit, [rng.randint(unit // 2, 4 * unit) for _ in range(8)]) for _ in range(prompts)
         ],
     }
     name = "" if bench.on_cpu else torch.cuda.get_device_name()

@@ -33,7 +33,7 @@ def measure(bench: Bench) -> list[str]:
 
 
 def run_case(bench: Bench, name: str, settings: dict[str, Any]) -> list[str]:
-    prompts, prompt_tokens, response_tokens = (2, 16, 4) if bench.on_cpu else (32, 256, 96)
+    prompts, prompt_tokens, response_tokens = (1, 4, 2) if bench.on_cpu else (32, 256, 96)
     sizes = {
         "train.prompts_per_step": prompts,
         "data.max_prompt_tokens": prompt_tokens,

@@ -23,6 +23,7 @@ RESOLVED = {
     "rollout.tensor_parallel": 1,
     "rollout.memory_fraction": 0.1,
     "train.steps": 2,
+    "train.epochs": None,
     "train.prompts_per_step": 3,
     "train.lr": 1e-3,
     "train.micro_batch_tokens": 1024,

@@ -104,7 +104,7 @@ def _check_limits(text: str) -> None:
     for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         aliases += isinstance(event, yaml.AliasEvent)
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if depth > MAX_DEPTH:
             raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit", line)
         if aliases > MAX_ALIASES:

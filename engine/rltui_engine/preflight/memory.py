@@ -119,7 +119,10 @@ def sync_parts(config: Config, shape: ModelShape, hardware: Hardware, purpose: P
     # The largest tensor, as this worker's cast shard and as gathered.
     in_flight = 2 * shape.embedding_parameters * DTYPE_BYTES[config.model.dtype] if copy else 0
     parts["weights"] = parts.get("weights", 0) + in_flight
-    return parts | {"sampler": copy} | _standing_parts(config, hardware)
+    parts["sampler"] = copy
+    if _as_on_device(config).train.offload == "between_phases" and sum(state.values()) > sum(parts.values()):
+        parts = dict(state)  # the phase starts with all of it still on the GPU
+    return parts | _standing_parts(config, hardware)
 
 
 def generate_parts(config: Config, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:

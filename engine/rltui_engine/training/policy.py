@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserList
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
@@ -35,6 +36,10 @@ class Network(nn.Module):
         self.model = model
         self.device = device
         self.packs = is_packable(model.config)
+
+    def __call__(self, samples: Sequence[Sample], *args: Any) -> Any:
+        # FSDP searches lists and dataclasses for tensors, and would visit every token id.
+        return super().__call__(UserList(samples), *args)
 
     def _packed_hidden(self, samples: Sequence[Sample]) -> Tensor:
         """The hidden state that predicts each response token."""
