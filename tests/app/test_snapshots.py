@@ -49,7 +49,7 @@ def test_editor(snap_compare, make_app, size):
     [
         ("1", "tied groups"),
         ("2", "Mean reward"),
-        ("3", "Response 1 of"),
+        ("3", "│ answer "),
         ("4", "driver.log"),
         ("5", "Chosen"),
     ],

@@ -137,7 +137,7 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
 
 
 class Pager(ScrollView, Captioned, can_focus=True, inherit_bindings=False):
-    """Scrolls through what `draw(width)` gives."""
+    """Scrolls through what `draw(width)` gives. With `at_end`, a new text starts at its end."""
 
     ALLOW_SELECT = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -149,9 +149,11 @@ class Pager(ScrollView, Captioned, can_focus=True, inherit_bindings=False):
         Binding("end", "scroll_end", "bottom", show=False),
     ]
 
-    def __init__(self, draw: Callable[[int], Picture], id: str, classes: str = "box") -> None:
+    def __init__(
+        self, draw: Callable[[int], Picture], id: str, classes: str = "box", at_end: bool = False
+    ) -> None:
         super().__init__(id=id, classes=classes)
-        self.draw = draw
+        self.draw, self.at_end = draw, at_end
         self.lines: Sequence[Line] = []
 
     def redraw(self) -> None:
@@ -162,6 +164,8 @@ class Pager(ScrollView, Captioned, can_focus=True, inherit_bindings=False):
                 self.lines = picture.lines
                 self.virtual_size = Size(0, len(self.lines))
                 self.refresh()
+                if self.at_end:
+                    self.call_after_refresh(self.scroll_end, animate=False)
 
     def on_resize(self) -> None:
         self.redraw()

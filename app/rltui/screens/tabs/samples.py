@@ -44,7 +44,7 @@ class Samples(Tab):
             yield self.groups
             yield self.responses
         with Horizontal():
-            yield Pager(self._prompt, "sample-prompt")
+            yield Pager(self._prompt, "sample-prompt", at_end=True)  # its end sets a prompt apart
             yield Pager(self._response, "response")
 
     @property
@@ -98,8 +98,6 @@ class Samples(Tab):
         if group is not self._group:
             self._group = group
             self.responses.move_to(0)
-            # What sets a prompt apart comes at its end.
-            self.query_one("#sample-prompt").scroll_end(animate=False)
 
     def on_rows_moved(self, event: Rows.Moved) -> None:
         self._show_group()
