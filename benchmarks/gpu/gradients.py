@@ -26,7 +26,7 @@ def measure(bench: Bench) -> list[str]:
             settings = {"model.name": str(folder), "model.dtype": dtype, "rollout.max_response_tokens": 256}
             bench.load(bench.plan(settings | {"algorithm.rollout_correction": "none"}).config)
             trainer = bench.rank.worker.trainer()
-            trainer.accumulate_gradient("policy", [examples], 1.0)
+            trainer.accumulate_gradient("policy", [examples, []], 1.0)  # with the filler of an idle rank
             found = torch.cat(
                 [each.grad.full_tensor().flatten() for each in trainer.networks["policy"].parameters()]
             )

@@ -24,11 +24,10 @@ ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
             {"PYTORCH_ALLOC_CONF": "a:1"},
             {"PYTORCH_ALLOC_CONF": "a:1,expandable_segments:True"},
         ),
-        ("vllm", {}, {}),
-        ("vllm", {ALLOCATOR: "expandable_segments:True, a:1"}, {ALLOCATOR: "a:1,expandable_segments:False"}),
+        ("vllm", {}, {ALLOCATOR: "expandable_segments:True"}),
     ],
 )
-def test_segments_expand_unless_vllm_has_to_sleep(backend, inherited, expected):
+def test_segments_expand_unless_the_user_has_chosen(backend, inherited, expected):
     variables = worker_environment(Seat("cuda", backend), inherited)
     assert {name: value for name, value in variables.items() if "ALLOC" in name} == expected
 

@@ -12,7 +12,7 @@ from rltui_engine.training.batching import Example
 from rltui_engine.training.learning import learn
 from rltui_engine.training.workers import Workers
 from tests.support.engine import engine_config, loaded_workers, run_loop, series
-from tests.support.tiny_models import END_ID, FAMILIES
+from tests.support.tiny_models import END_ID, FAMILIES, write_model
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def largest_gap(workers, groups):
 @pytest.mark.parametrize(
     ("backend", "family"),
     [("transformers", family) for family in FAMILIES]
-    + [("vllm", family) for family in ("llama", "qwen2", "qwen3", "gemma", "gemma3_text")],
+    + [("vllm", family) for family in ("llama", "qwen2", "qwen3", "gemma3_text", "phi")],
 )
 def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backend, family):
     settings = COOL | {"rollout.backend": backend, "train.steps": 3}
@@ -57,6 +57,8 @@ def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backen
         {"train.prompts_per_step": 1, "train.offload": "between_phases", "algorithm.kl_coef": 0.1},
         {"model.lora_rank": 3, "train.offload": "always", "train.lr": 1e-2},
         {"rollout.backend": "vllm", "train.prompts_per_step": 1, "model.lora_rank": 3, "train.lr": 1e-2},
+        # From 0.35 on, this is how vLLM runs Llama and Qwen2.
+        {"rollout.backend": "vllm", "rollout.vllm_args": {"model_impl": "transformers"}},
         {"rollout.backend": "vllm", "train.prompts_per_step": 3, "rollout.tensor_parallel": 2},
     ],
     ids=str,
@@ -67,6 +69,14 @@ def test_two_workers_keep_the_sampler_in_step(tiny_model, tmp_path, settings):
     assert (outcome.status, outcome.step) == ("completed", 3)
     assert min(series(events, "policy/grad_norm")) > 0
     assert max(series(events, "policy/rollout_gap")) < 1e-3
+
+
+def test_long_rope_is_the_same_for_any_batch(tmp_path):
+    factors = {"short_factor": [1.0] * 16, "long_factor": [8.0] * 16}
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 20} | factors
+    model = write_model(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=20)
+    workers = loaded_workers(engine_config(model))
+    assert largest_gap(workers, workers.generate(REQUESTS, Sampling(8, 1.0), step=1)) < 1e-3
 
 
 def test_the_rollout_gap_shows_a_withheld_sync(tiny_model, tmp_path, monkeypatch):

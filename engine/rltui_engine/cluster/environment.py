@@ -56,7 +56,9 @@ def worker_environment(seat: Seat, inherited: Mapping[str, str]) -> dict[str, st
         (required if seat.one_machine else defaults).update(sockets)
     if seat.device == "cuda":
         defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # numbers as in nvidia-smi
-        required |= _allocator_settings(seat.backend, inherited)
+        required |= _allocator_settings(inherited)
+        if seat.backend == "vllm":  # these map a peer's memory, and each worker sees only its own GPU
+            defaults |= {"VLLM_ALLREDUCE_USE_SYMM_MEM": "0", "VLLM_ALLREDUCE_USE_FLASHINFER": "0"}
     else:
         required["CUDA_VISIBLE_DEVICES"] = ""
     return {name: value for name, value in defaults.items() if name not in inherited} | required
@@ -66,15 +68,11 @@ def enter_seat(seat: Seat) -> None:
     os.environ.update(worker_environment(seat, os.environ))
 
 
-def _allocator_settings(backend: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Expandable segments stop packed batches from fragmenting memory, but vLLM can't sleep with them."""
+def _allocator_settings(inherited: Mapping[str, str]) -> dict[str, str]:
+    """Expandable segments stop packed batches from fragmenting memory. vLLM exempts its own pools."""
     names = [name for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF") if inherited.get(name)]
-    settings = {}
-    for name in names or ["PYTORCH_CUDA_ALLOC_CONF"]:
-        options = [option.strip() for option in inherited.get(name, "").split(",") if option.strip()]
-        others = [option for option in options if not option.startswith("expandable_segments")]
-        if backend == "vllm" and others != options:
-            settings[name] = ",".join([*others, "expandable_segments:False"])
-        elif backend != "vllm" and others == options:
-            settings[name] = ",".join([*others, "expandable_segments:True"])
-    return settings
+    return {
+        name: ",".join(filter(None, [inherited.get(name), "expandable_segments:True"]))
+        for name in names or ["PYTORCH_CUDA_ALLOC_CONF"]
+        if "expandable_segments" not in inherited.get(name, "")
+    }

@@ -110,7 +110,7 @@ class PackedAttention:
             value,
             query_bounds,
             key_bounds,
-            max(self._lengths),
+            max(*self._lengths, 2),  # 1 selects a path for decoding, which is not meant for training
             max(self._key_lengths),
             dropout_p=0.0,
             is_causal=True,

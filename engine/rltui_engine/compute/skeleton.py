@@ -14,8 +14,18 @@ from rltui_engine.compute.attention import IMPLEMENTATION, PACKABLE_FAMILIES
 from rltui_engine.config.schema import ModelConfig
 
 
-def read_architecture(folder: Path, model: ModelConfig) -> Any:
-    return AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+def read_architecture(folder: Path, model: ModelConfig, longest_sequence: int) -> Any:
+    architecture = AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+    if rope_type(architecture) == "longrope":
+        rope = architecture.rope_parameters
+        if longest_sequence > rope["original_max_position_embeddings"]:
+            # transformers picks by each batch's length, so the split would matter. vLLM picks once.
+            rope["short_factor"] = rope["long_factor"]
+    return architecture
+
+
+def rope_type(architecture: Any) -> str | None:
+    return (getattr(architecture, "rope_parameters", None) or {}).get("rope_type")
 
 
 def compute_dtype(model: ModelConfig) -> torch.dtype:

@@ -54,6 +54,8 @@ def cache_bytes_for(
 ) -> int:
     tokens = sequence_tokens(config, purpose)
     if config.rollout.backend == "vllm":
+        if shape and shape.family == "gemma3_text":
+            tokens += tokens // 4  # vLLM pads its sliding and full layers into groups of one size
         block = BLOCK_TOKENS[config.cluster.device]
         tokens = (sequences * ceil_div(tokens, block) + SPARE_BLOCKS) * block
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from vllm import LLM, SamplingParams
 from vllm.distributed.parallel_state import destroy_model_parallel
 from vllm.sampling_params import RequestOutputKind
 
+from rltui_engine.compute.skeleton import build_skeleton, rope_type
 from rltui_engine.preflight.sampler_memory import sequence_tokens, sequences_at_once
 from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
 from rltui_engine.rollout.samples import Request, Sampling
@@ -25,9 +27,11 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
         "disable_log_stats": True,
     }
     longest = sequence_tokens(config, setup.purpose)
-    if longest > getattr(setup.architecture, "max_position_embeddings", longest):
-        # The check has allowed for the model's RoPE scaling, which vLLM leaves out for YaRN.
+    if rope_type(setup.architecture) == "yarn" and longest > setup.architecture.max_position_embeddings:
+        # The check has allowed for YaRN's longer context, which vLLM expects to find here.
         adjustable["hf_overrides"] = {"max_position_embeddings": longest}
+    if is_cuda and config.rollout.tensor_parallel != 1:
+        adjustable["compilation_config"] = {"pass_config": {"fuse_allreduce_rms": False}}  # needs peers' GPUs
     fixed = {
         "model": str(setup.folder),
         "trust_remote_code": config.model.trust_remote_code,
@@ -56,7 +60,8 @@ class VllmSampler:
         self._setup = setup
         self._can_sleep = setup.device.type == "cuda"
         self._request_ids = map(str, itertools.count())
-        self._llm = LLM(**engine_arguments(setup))
+        with _transformers_left_as_it_was(setup):
+            self._llm = LLM(**engine_arguments(setup))
         self._asleep: set[str] = set()
         self.sleep()
 
@@ -145,3 +150,15 @@ def _with_tied_head(weights: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tup
         yield name, weight
         if name.endswith(".embed_tokens.weight"):
             yield "lm_head.weight", weight
+
+
+@contextmanager
+def _transformers_left_as_it_was(setup: SamplerSetup) -> Iterator[None]:
+    """vLLM runs some models through transformers' own class, and patches that for the whole process.
+
+    In vLLM 0.32 the patched class can't be built outside vLLM, and the trainer needs it too.
+    """
+    decoder: Any = type(build_skeleton(setup.architecture, setup.config.model).get_decoder())
+    initialise = decoder.__init__
+    yield
+    decoder.__init__, decoder.do_not_compile = initialise, True  # vLLM's instance has a flag of its own

@@ -21,7 +21,7 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.models.files import model_folder
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.preflight.model_shape import read_shape
-from rltui_engine.preflight.sampler_memory import kv_cache_bytes, tensor_parallel
+from rltui_engine.preflight.sampler_memory import kv_cache_bytes, sequence_tokens, tensor_parallel
 from rltui_engine.rollout.base import Sampler, SamplerSetup
 from rltui_engine.rollout.samples import Request, Sample, Sampling
 from rltui_engine.rollout.transformers_sampler import TransformersSampler
@@ -48,7 +48,7 @@ class Worker:
         self.unload()
         self._config = config
         folder = model_folder(config.model, "weights")
-        architecture = read_architecture(folder, config.model)
+        architecture = read_architecture(folder, config.model, sequence_tokens(config, purpose))
         # The sampler comes first: vLLM wants its share free when it starts, and then sleeps.
         self._sampler = self._build_sampler(purpose, folder, architecture)
         mesh = self._mesh(cast(int, config.train.shard_size))
