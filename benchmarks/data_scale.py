@@ -8,6 +8,7 @@ shuffle, and take a step. "again" repeats that with the counts cached, as a run 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,10 +16,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
+from statistics import fmean
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.order import TrainingOrder
+from rltui_engine.home import cache_folder
 from rltui_engine.inference.output import write_rows
 from rltui_engine.models.tokenizer import load_tokenizer
 
@@ -44,7 +47,9 @@ def load(file: str, model: str) -> None:
     print(json.dumps([len(dataset), int(status.split("VmHWM:")[1].split()[0]) * 1024]))
 
 
-def measure(file: Path, rows: int, model: str) -> tuple[float, int]:
+def measure(file: Path, rows: int, model: str, cached: bool) -> tuple[float, int]:
+    if not cached:
+        shutil.rmtree(cache_folder() / "data", ignore_errors=True)
     began = time.perf_counter()
     output = subprocess.check_output([sys.executable, __file__, "--load", str(file), "--model", model])
     loaded, peak = json.loads(output)
@@ -70,7 +75,11 @@ def main() -> int:
         for rows in args.rows:
             file = Path(folder, f"rows.{args.format}")
             write_rows(file, lambda rows=rows: word_problems(rows))
-            (seconds, peak), (again, _) = measure(file, rows, args.model), measure(file, rows, args.model)
+            # A short load is repeated, so that both sizes meet the machine's drift for a like time.
+            repeats = min(max(args.rows) // rows, 5)
+            loads = [measure(file, rows, args.model, cached=False) for _ in range(repeats)]
+            seconds, peak = fmean(each for each, _ in loads), max(each for _, each in loads)
+            again, _ = measure(file, rows, args.model, cached=True)
             size, each = file.stat().st_size / 2**20, seconds / rows * 1e6
             print(f"{rows:9,}  {size:8.0f}  {seconds:7.1f}  {each:8.0f}  {again:8.1f}  {peak / GIB:8.2f}")
             results.append((rows, seconds, peak))

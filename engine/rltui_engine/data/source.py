@@ -57,8 +57,7 @@ class Source:
 
     def conversations(self) -> Iterator[Conversation]:
         for part, end in zip(self.parts, [*(part.start for part in self.parts[1:]), len(self)], strict=True):
-            for index in range(part.start, end):
-                yield part.layout.conversation(self.rows[index])
+            yield from map(part.layout.conversation, self.rows.between(part.start, end))
 
     def add(self, table: Table, data: DataConfig, needs_prompt: bool = True) -> None:
         try:
