@@ -57,11 +57,13 @@ def test_a_follower_loses_and_repeats_nothing_when_ssh_is_killed(sshd, connect, 
     assert (seen, losses) == (events, 2)
 
 
-def test_a_link_that_goes_silent_is_replaced(sshd, connect, run, monkeypatch):
+def test_a_link_that_goes_silent_is_replaced(sshd, connect, run, monkeypatch, request):
     monkeypatch.setattr("rltui.hosts.link.SILENCE_SECONDS", 1.5)
     host = connect()
     assert not host.is_live(NAME)
-    sshd.servers()[0].suspend()
+    frozen = sshd.servers()[0]
+    request.addfinalizer(frozen.kill)  # suspended, it can't notice that its link has closed
+    frozen.suspend()
     with pytest.raises(LinkLost, match="connection to box was lost"):
         host.is_live(NAME)
     assert not host.is_live(NAME)
