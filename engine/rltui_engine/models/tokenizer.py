@@ -31,7 +31,7 @@ class PromptTokenizer:
         from rltui_engine.models.chat import ChatTemplate
 
         details = json.loads((saved / "details.json").read_bytes())
-        template = _own_template(model) or details["chat_template"]
+        template = own_template(model) or details["chat_template"]
         variables = details["special_tokens"] | model.chat_template_args
         self._backend = _backend(saved, details["split_special_tokens"])
         self._chat = ChatTemplate(template, variables) if template else None
@@ -133,7 +133,7 @@ def _serialise(folder: Path, saved: Path, model: ModelConfig) -> None:
     raise refuse("tokenizer-unreadable", f"Can't load {model.name}'s tokenizer: {cause[:400]}", "model.name")
 
 
-def _own_template(model: ModelConfig) -> str | None:
+def own_template(model: ModelConfig) -> str | None:
     if not model.chat_template or "{" in model.chat_template:
         return model.chat_template
     try:

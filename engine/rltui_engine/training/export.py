@@ -15,6 +15,7 @@ from rltui_engine.compute.skeleton import compute_dtype
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.models.files import model_folder
+from rltui_engine.models.tokenizer import own_template
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.training.lora import lora_config
 
@@ -59,8 +60,8 @@ def _trained_model(settings: ModelConfig, source: Path, checkpoint: Path) -> Any
 
 def _tokenizer(settings: ModelConfig, source: Path) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=settings.trust_remote_code)
-    if template := settings.chat_template:
-        tokenizer.chat_template = template if "{" in template else Path(template).read_text("utf-8-sig")
+    if template := own_template(settings):
+        tokenizer.chat_template = template
     return tokenizer
 
 
