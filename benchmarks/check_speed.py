@@ -20,9 +20,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from rltui_engine.config.loading import load_config
+from rltui_engine.machine.hardware import parse_hardware
 from rltui_engine.preflight.check import evaluate
 from rltui_engine.preflight.facts import gather_facts
-from rltui_engine.preflight.hardware import parse_hardware
 from tests.support.model_figures import write_config_json
 
 RLTUI = Path(sys.executable).with_name("rltui")

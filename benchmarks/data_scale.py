@@ -22,7 +22,7 @@ from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.order import TrainingOrder
 from rltui_engine.home import cache_folder
-from rltui_engine.inference.output import write_rows
+from rltui_engine.jobs.output import write_rows
 from rltui_engine.models.tokenizer import load_tokenizer
 
 GIB = 2**30

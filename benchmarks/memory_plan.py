@@ -15,9 +15,9 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.preflight.model_shape import read_shape
-from rltui_engine.preflight.trainer_memory import training_peak
-from rltui_engine.preflight.units import GIB
+from rltui_engine.machine.units import GIB
+from rltui_engine.models.shape import read_shape
+from rltui_engine.planning.trainer_memory import training_peak
 from tests.support.model_figures import figures_of
 
 COMMON = (

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import Phase, settings
 
+from tests.support.model_figures import FIGURES, write_config_json
 from tests.support.tiny_models import write_model
 
 # No shrinking: on text it can take minutes, and the seed already makes a failure repeat.
@@ -16,6 +17,8 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
+
+pytest_plugins = ["tests.support.launching"]
 
 VARIED_REWARD = f"{Path(__file__).parent / 'support' / 'rewards.py'}:varied"
 
@@ -58,3 +61,12 @@ def tiny_config(tiny_model, tmp_path_factory):
         "cluster: {device: cpu}\n"
     )
     return path
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A folder with the config.json of each public model, and no weights."""
+    root = tmp_path_factory.mktemp("figures")
+    for name in FIGURES:
+        write_config_json(root, name)
+    return root

@@ -22,7 +22,7 @@ from rltui_engine.home import rltui_home
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
-    from rltui_engine.preflight.hardware import Hardware
+    from rltui_engine.machine.hardware import Hardware
 
 
 class Rltui(App[None]):

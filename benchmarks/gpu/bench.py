@@ -11,10 +11,10 @@ from rltui_engine.cluster.rank import Rank
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal
+from rltui_engine.machine.hardware import detect_hardware
 from rltui_engine.preflight.check import Report, evaluate
 from rltui_engine.preflight.facts import gather_facts
-from rltui_engine.preflight.hardware import detect_hardware
-from rltui_engine.training.workers import Workers
+from rltui_engine.workers.handles import Workers
 from tests.support.tiny_models import write_model
 
 GIB = 2**30

@@ -7,8 +7,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from benchmarks.gpu.bench import Bench, random_tokens
-from rltui_engine.rollout.samples import Sample
-from rltui_engine.training.batching import Example
+from rltui_engine.samples import Sample
+from rltui_engine.trainer.batching import Example
 from tests.support.tiny_models import FAMILIES, write_model
 
 TOLERANCES = {"float32": 1e-4, "float16": 0.01, "bfloat16": 0.05}

@@ -8,8 +8,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
-from rltui_engine.rollout.samples import Sample
-from rltui_engine.training.learning import learn
+from rltui_engine.jobs.learning import learn
+from rltui_engine.samples import Sample
 
 # Dense 16-bit TFLOP/s, from NVIDIA's data sheets. The first match counts.
 PEAK_TFLOPS = {

@@ -6,8 +6,8 @@ import zlib
 from typing import Any
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
-from rltui_engine.rollout.samples import Request, Sampling, sample_seeds
-from rltui_engine.training.learning import learn
+from rltui_engine.jobs.learning import learn
+from rltui_engine.samples import Request, Sampling, sample_seeds
 
 PHASES = ("sync", "generate", "train")
 LARGEST_GAP = 0.05

@@ -7,9 +7,9 @@ from rltui.hosts.base import LinkLost
 from rltui.hosts.local import LocalHost
 from rltui_engine.data.probe import probe_data
 from rltui_engine.findings import error
+from rltui_engine.launch.lifecycle import Launch
+from rltui_engine.machine.hardware import Hardware, parse_hardware
 from rltui_engine.preflight.facts import gather_facts
-from rltui_engine.preflight.hardware import Hardware, parse_hardware
-from rltui_engine.runs.lifecycle import Launch
 
 GIB = 2**30
 LAPTOP = Hardware(host_bytes=16 * GIB, host_free_bytes=14 * GIB, cores=8, torch_device="cpu")

@@ -3,8 +3,8 @@ import math
 
 import pytest
 
-from rltui.console.text import format_number
 from rltui.screens.dashboard import Dashboard
+from rltui.text import format_number
 from rltui_engine.runs.follow import read_state
 from tests.app.driving import hides, screen_text, shows, until
 

@@ -84,7 +84,7 @@ def test_the_scratch_folder_is_private_and_short_under_a_long_tmpdir(tmp_path, m
 @pytest.mark.slow
 def test_a_rank_and_the_driver_can_be_imported_without_ray_or_torch():
     code = (
-        "import sys, rltui_engine.cluster.rank, rltui_engine.driver.run, rltui_engine.training.loop;"
+        "import sys, rltui_engine.cluster.rank, rltui_engine.driver.run, rltui_engine.jobs.loop;"
         "print(sorted({'ray', 'torch'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

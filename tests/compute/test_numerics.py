@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltui_engine.compute.packing import Packing
-from rltui_engine.rollout.samples import Sampling
+from rltui_engine.samples import Sampling
 
 pytestmark = pytest.mark.slow
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.preflight import logout
+from rltui_engine.machine import logout
 
 SESSION = "0::/user.slice/user-1000.slice/session-4.scope\n"
 OWN_SCOPE = "0::/user.slice/user-1000.slice/user@1000.service/app.slice/run-r1.scope\n"
@@ -53,8 +53,8 @@ def test_root_is_spared(tmp_path):
 
 @pytest.mark.parametrize("over_ssh", [True, False])
 def test_the_check_warns_only_over_ssh(tmp_path, monkeypatch, over_ssh):
+    from rltui_engine.machine.hardware import detect_hardware
     from rltui_engine.preflight.facts import gather_facts
-    from rltui_engine.preflight.hardware import detect_hardware
 
     warnings = findings(tmp_path, {})
     monkeypatch.setattr(logout, "logind_findings", lambda root, user, uid: warnings)

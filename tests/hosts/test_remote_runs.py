@@ -10,8 +10,8 @@ import pytest
 
 from rltui.hosts.base import LinkLost
 from rltui_engine.config.loading import load_config
+from rltui_engine.launch.lifecycle import request_stop
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.runs.lifecycle import request_stop
 from tests.hosts.terminal import Terminal
 from tests.support.sshd import RLTUI, wait_for
 

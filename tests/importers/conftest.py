@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from rltui_engine.config.importers.trainers import import_config
+from rltui_engine.importers.trainers import import_config
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from rltui.cli.main import main
-from rltui_engine.config.importers.manual import with_tables
-from rltui_engine.config.loading import load_config
-from rltui_engine.config.unknown_keys import explain_unknown
+from rltui_engine.config.loading import Draft, load_config
+from rltui_engine.importers.manual import with_tables
+from rltui_engine.preflight.wording import draft_findings
 
 SCRIPT = """\
 python3 -m verl.trainer.main_ppo algorithm.adv_estimator=grpo actor_rollout_ref.model.path=./model \\
@@ -94,7 +94,8 @@ def test_the_manuals_tables_are_current():
     ],
 )
 def test_a_key_out_of_habit_is_answered_with_ours(key, answer):
-    assert answer in explain_unknown(key)
+    [finding] = draft_findings(Draft().with_overrides([f"{key}=1"]))
+    assert answer in finding.message
 
 
 def test_a_config_without_unknown_keys_does_not_load_the_tables():

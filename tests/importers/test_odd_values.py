@@ -5,16 +5,16 @@ import random
 
 import pytest
 
-from rltui_engine.config.importers import chatlearn
-from rltui_engine.config.importers.arguments import parse_value
-from rltui_engine.config.importers.conversion import convert
-from rltui_engine.config.importers.output import to_text
-from rltui_engine.config.importers.source import Source
-from rltui_engine.config.importers.trl.rules import GRPO
-from rltui_engine.config.importers.value import Undecided
-from rltui_engine.config.importers.verl.generation import GENERATION
-from rltui_engine.config.importers.verl.rules import PPO
 from rltui_engine.config.loading import load_text
+from rltui_engine.importers import chatlearn
+from rltui_engine.importers.arguments import parse_value
+from rltui_engine.importers.conversion import convert
+from rltui_engine.importers.output import to_text
+from rltui_engine.importers.source import Source
+from rltui_engine.importers.trl.rules import GRPO
+from rltui_engine.importers.value import Undecided
+from rltui_engine.importers.verl.generation import GENERATION
+from rltui_engine.importers.verl.rules import PPO
 
 NUMBERS = [0, 1, 2, 64, -1, 0.5, 1e-300, 1e300, 10**30, "1.", "nan", "inf", True, False, None]
 TEXTS = [

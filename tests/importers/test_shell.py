@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import pytest
 
-from rltui_engine.config.importers.output import to_text
-from rltui_engine.config.importers.shell.doubts import MARK
-from rltui_engine.config.importers.shell.reader import read_script
-from rltui_engine.config.importers.shell.syntax import ScriptError
-from rltui_engine.config.importers.trainers import import_config
 from rltui_engine.config.loading import load_text
 from rltui_engine.findings import Refusal
+from rltui_engine.importers.output import to_text
+from rltui_engine.importers.shell.doubts import MARK
+from rltui_engine.importers.shell.reader import read_script
+from rltui_engine.importers.shell.syntax import ScriptError
+from rltui_engine.importers.trainers import import_config
 
 ARGUMENTS = ["first", "a=1 2", "third"]
 ENVIRONMENT = {"HOME": "/home/someone", "SET": "from outside", "EMPTY": ""}

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from rltui_engine.machine.units import MIB
 from rltui_engine.preflight.doctor import Installation, advise
-from rltui_engine.preflight.units import MIB
 from tests.support.checking import machine
 
 VERSIONS = {"torch": "2.14.0+cu130", "vllm": "0.35.0", "ray": "2.61.0", "wandb": None}

@@ -8,11 +8,11 @@ from rltui_engine.config.schema import SETTINGS
 from rltui_engine.config.writing import format_value
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import error
-from rltui_engine.preflight.cards import CARDS
+from rltui_engine.machine.cards import CARDS
+from rltui_engine.machine.hardware import parse_hardware
+from rltui_engine.machine.units import GIB
 from rltui_engine.preflight.check import FIX_ALTERS, evaluate
-from rltui_engine.preflight.hardware import parse_hardware
 from rltui_engine.preflight.remedies import NEVER_CHANGED
-from rltui_engine.preflight.units import GIB
 from tests.support.checking import BASE, MEDIUM, codes, facts_for, machine, message, report_for
 from tests.support.model_figures import FIGURES
 

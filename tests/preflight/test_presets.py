@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from rltui_engine.config.catalogue import read_preset
 from rltui_engine.config.presets import SHIPPED_PRESETS
+from rltui_engine.machine.hardware import parse_hardware
 from rltui_engine.preflight.check import check
-from rltui_engine.preflight.hardware import parse_hardware
-from rltui_engine.preflight.presets import read_preset
 from tests.support.checking import codes
 
 SHIPPED = sorted(SHIPPED_PRESETS.glob("*.yaml"))

@@ -4,9 +4,9 @@ import pytest
 
 from rltui_engine.config.loading import load_text
 from rltui_engine.findings import error
+from rltui_engine.machine.units import GIB, MIB
 from rltui_engine.preflight.check import evaluate
 from rltui_engine.preflight.rules.needs import OWN_VLLM_ARGS
-from rltui_engine.preflight.units import GIB, MIB
 from tests.support.checking import BASE, MEDIUM, SMALL, codes, facts_for, machine, message, report_for
 from tests.support.model_figures import figures_of
 

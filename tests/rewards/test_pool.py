@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from rltui_engine.data.prompt import Prompt
-from rltui_engine.rewards import crew
+from rltui_engine.rewards import process_pool as crew
 from rltui_engine.rewards.arguments import reward_names
 from rltui_engine.rewards.pool import Response, RewardPool, Score, reward_metrics
 from rltui_engine.runs.failure import RunFailure

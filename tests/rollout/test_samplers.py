@@ -6,11 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
+from rltui_engine.jobs.learning import learn
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.rollout.samples import Request, Sampling, sample_seeds
-from rltui_engine.training.batching import Example
-from rltui_engine.training.learning import learn
-from rltui_engine.training.workers import Workers
+from rltui_engine.samples import Request, Sampling, sample_seeds
+from rltui_engine.trainer.batching import Example
+from rltui_engine.workers.handles import Workers
 from tests.support.engine import engine_config, loaded_workers, run_loop, series
 from tests.support.tiny_models import END_ID, FAMILIES, write_model
 

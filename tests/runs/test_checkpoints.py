@@ -4,9 +4,11 @@ import shutil
 import pytest
 
 from rltui_engine.findings import Refusal
+from rltui_engine.launch.lifecycle import export, remove
 from rltui_engine.runs.checkpoints import CheckpointStore
-from rltui_engine.runs.lifecycle import export, remove
-from tests.runs.support import make_run, save_checkpoint
+from tests.support.runs import make_run, save_checkpoint
+
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
 def new_store(*overrides):

@@ -13,7 +13,9 @@ from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.samples import read_samples
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.thinning import Thinner
-from tests.runs.support import append, device, finished, make_run, phase, started, step
+from tests.support.runs import append, device, finished, make_run, phase, started, step
+
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
 def written(folder):

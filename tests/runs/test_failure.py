@@ -7,6 +7,8 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.runs.failure import Fault, diagnose
 
+pytestmark = pytest.mark.usefixtures("own_home")
+
 CONFIG = Config().replace(
     {
         "cluster.device": "cuda",

@@ -8,7 +8,9 @@ from rltui.console.run_view import TextView
 from rltui_engine.runs import summary
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import RunSummary, list_runs
-from tests.runs.support import append, device, finished, make_run, phase, started, step
+from tests.support.runs import append, device, finished, make_run, phase, started, step
+
+pytestmark = pytest.mark.usefixtures("own_home")
 
 ALERT = {
     "type": "alert",

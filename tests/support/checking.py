@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from rltui_engine.config.loading import Draft
+from rltui_engine.machine.hardware import Hardware, parse_hardware
+from rltui_engine.machine.units import GIB
 from rltui_engine.preflight.check import evaluate
 from rltui_engine.preflight.facts import DEPENDS_ON, Facts
-from rltui_engine.preflight.hardware import Hardware, parse_hardware
-from rltui_engine.preflight.units import GIB
 from tests.support.model_figures import figures_of
 
 BASE = Draft().with_overrides(

@@ -5,10 +5,10 @@ import threading
 
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import to_yaml
-from rltui_engine.driver.context import JobContext
+from rltui_engine.jobs.context import JobContext
 from rltui_engine.runs.events import EventWriter
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.training.workers import Workers
+from rltui_engine.workers.handles import Workers
 from tests.conftest import VARIED_REWARD
 from tests.support.workers import shared_group
 
@@ -47,7 +47,7 @@ def loaded_workers(config, purpose="train", checkpoint=None):
 
 def run_loop(config, path, stop_after=None):
     """Trains, or goes on training, in the run folder `path`. Returns the outcome and all its events."""
-    from rltui_engine.training.loop import train
+    from rltui_engine.jobs.loop import train
 
     folder, stop = RunFolder(path), threading.Event()
     folder.logs.mkdir(parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ def policy_weights(worker):
     """Runs in each rank."""
     import torch
 
-    from rltui_engine.training.weights import full_weights
+    from rltui_engine.trainer.weights import full_weights
 
     weights = full_weights(worker.trainer().networks["policy"], torch.float32, copy=True)
     return {name: tensor.numpy() for name, tensor in weights}

@@ -17,11 +17,11 @@ from transformers import AutoConfig
 from rltui_engine.cluster.base import Progress
 from rltui_engine.compute import logprobs
 from rltui_engine.compute.attention import PackedAttention
-from rltui_engine.rollout.samples import Sample
-from rltui_engine.training.batching import KEYS_PER_BUDGET_TOKEN, Example, plan_micro_batches
-from rltui_engine.training.policy import build_network
-from rltui_engine.training.trainer import Trainer
-from rltui_engine.training.weights import allocate
+from rltui_engine.samples import Sample
+from rltui_engine.trainer.batching import KEYS_PER_BUDGET_TOKEN, Example, plan_micro_batches
+from rltui_engine.trainer.policy import build_network
+from rltui_engine.trainer.trainer import Trainer
+from rltui_engine.trainer.weights import allocate
 
 CPU = torch.device("cpu")
 

@@ -13,8 +13,8 @@ from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Finding, refuse
+from rltui_engine.machine.hardware import detect_hardware, parse_hardware
 from rltui_engine.preflight.check import Report, check, check_with
-from rltui_engine.preflight.hardware import detect_hardware, parse_hardware
 
 
 def add_arguments(parser: ArgumentParser) -> None:

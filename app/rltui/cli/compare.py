@@ -6,11 +6,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from rltui.cli.options import add_host, add_no_ui, host_of, wants_ui
-from rltui.console.text import format_duration, format_number, one_line, sparkline
 from rltui.hosts.connect import locate_runs
 from rltui.state.comparing import differing_settings, label_of
 from rltui.state.metrics import REWARD, series_of
 from rltui.state.watching import Watch
+from rltui.text import format_duration, format_number, one_line, sparkline
 from rltui_engine.findings import refuse
 
 

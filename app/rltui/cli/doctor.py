@@ -11,9 +11,9 @@ from typing import Any
 
 from rltui.cli.options import add_host, add_json, host_of
 from rltui.console.style import Style
-from rltui.console.text import format_bytes, one_line, plural
+from rltui.text import format_bytes, one_line, plural
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.machine.hardware import Hardware
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_config, add_host, host_of, wants_ui
-from rltui.console.text import command_line
+from rltui.text import command_line
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Refusal, refuse
-from rltui_engine.preflight.hardware import parse_hardware
+from rltui_engine.machine.hardware import parse_hardware
+from rltui_engine.preflight.wording import draft_findings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,9 +22,10 @@ def run(args: Namespace) -> int:
     source = load_config(args.config)
     draft = source.with_overrides(args.overrides)
     # A bad value has a field to be mended in, and a file's mistake has $EDITOR. These have neither.
-    stray = [each for each in draft.findings if each not in source.findings and each.code != "bad-value"]
+    findings, in_file = draft_findings(draft), draft_findings(source)
+    stray = [each for each in findings if each not in in_file and each.code != "bad-value"]
     if stray or not draft.readable:
-        raise Refusal(*(stray or draft.findings))
+        raise Refusal(*(stray or findings))
     hardware = parse_hardware(args.hardware) if args.hardware else None
     if not wants_ui(args):
         check = command_line("check", args.config, *args.overrides)

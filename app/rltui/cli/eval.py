@@ -20,14 +20,15 @@ from rltui.cli.jobs import (
 )
 from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
-from rltui.console.text import format_number, format_share, one_line, plain, plural
+from rltui.text import format_number, format_share, one_line, plain, plural
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import as_text
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.findings import Refusal, error, has_errors, refuse
-from rltui_engine.inference.saved import score_saved
-from rltui_engine.inference.subject import Subject, find_subject
+from rltui_engine.jobs.saved import score_saved
+from rltui_engine.launch.subject import Subject, find_subject
 from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.rewards.scores import Response, Score
 from rltui_engine.runs.failure import RunFailure
@@ -49,13 +50,13 @@ def run(args: Namespace) -> int:
     draft = subject.draft
     if draft.readable and not draft.config.reward.functions:
         message = "There is nothing to score with: set reward.functions to math, exact or file.py:function."
-        raise Refusal(*draft.findings, error("reward-missing", message, "reward.functions"))
+        raise Refusal(*draft_findings(draft), error("reward-missing", message, "reward.functions"))
     if args.responses is None:
         return _evaluate_model(subject, args)
     if args.step is not None or args.gpus is not None:
         raise refuse("usage", "--responses loads no model, so it goes with neither --step nor --gpus.")
     if has_errors(draft.findings):
-        raise Refusal(*draft.findings)
+        raise Refusal(*draft_findings(draft))
     return _evaluate_saved(draft.config, args)
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, address_of, run_of
 from rltui.console.status_line import StatusLine
-from rltui.console.text import one_line
+from rltui.text import one_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:

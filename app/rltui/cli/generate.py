@@ -9,12 +9,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rltui.cli.jobs import DONE, INTERRUPTED, add_job_arguments, checked_config, follow_job, print_error
-from rltui.console.text import one_line, plural
+from rltui.text import one_line, plural
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.findings import refuse
-from rltui_engine.inference.journal import Journal, basis_of
-from rltui_engine.inference.output import check_format
-from rltui_engine.inference.subject import find_subject
+from rltui_engine.jobs.journal import Journal, basis_of
+from rltui_engine.jobs.output import check_format
+from rltui_engine.launch.subject import find_subject
 from rltui_engine.models.tokenizer import load_tokenizer
 
 

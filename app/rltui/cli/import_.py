@@ -12,15 +12,15 @@ from pathlib import Path
 from rltui.cli.options import add_json
 from rltui.console.report import print_report
 from rltui.console.style import Style
-from rltui.console.text import command_line, one_line, plain, plural
-from rltui_engine.config.importers.conversion import Conversion
-from rltui_engine.config.importers.output import to_text
-from rltui_engine.config.importers.trainers import TRAINERS, import_config
+from rltui.text import command_line, one_line, plain, plural
 from rltui_engine.config.loading import Draft, load_text
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.findings import Refusal, note, refuse, warning
+from rltui_engine.importers.conversion import Conversion
+from rltui_engine.importers.output import to_text
+from rltui_engine.importers.trainers import TRAINERS, import_config
+from rltui_engine.machine.hardware import Hardware, detect_hardware, parse_hardware
 from rltui_engine.preflight.check import check
-from rltui_engine.preflight.hardware import Hardware, detect_hardware, parse_hardware
 
 RAW_ARGUMENTS = True
 ASSUMED_CARD = "H100-80G"  # no trainer's config names its card

@@ -13,14 +13,14 @@ from typing import Any
 from rltui.cli.options import add_json, add_overrides
 from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
-from rltui.console.text import command_line, format_duration, plain
 from rltui.console.watching import StopSignals
+from rltui.text import command_line, format_duration, plain
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal, error
+from rltui_engine.launch.lifecycle import request_stop, start_job
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
-from rltui_engine.runs.lifecycle import request_stop, start_job
 from rltui_engine.runs.source import FolderSource
 
 DONE, FAILED, INTERRUPTED = 0, 1, 130
@@ -46,8 +46,8 @@ def add_job_arguments(parser: ArgumentParser) -> None:
 
 
 def checked_config(draft: Draft, gpus: str | None) -> Config:
+    from rltui_engine.machine.hardware import detect_hardware
     from rltui_engine.preflight.check import check
-    from rltui_engine.preflight.hardware import detect_hardware
 
     report = check(draft, detect_hardware(gpus), "generate")
     if not report.ok or report.config is None:

@@ -14,12 +14,12 @@ from rltui.console.run_lines import offer_lines
 from rltui.console.run_view import JsonView, TextView
 from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
-from rltui.console.text import one_line
 from rltui.console.watching import DONE, StopSignals, watch
 from rltui.hosts.base import Host
+from rltui.text import one_line
 
 if TYPE_CHECKING:
-    from rltui_engine.runs.lifecycle import Launch
+    from rltui_engine.launch.lifecycle import Launch
 
 
 def launch_and_watch(args: Namespace, host: Host, start: Callable[[], Launch]) -> int:

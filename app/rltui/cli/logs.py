@@ -6,9 +6,9 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, run_of
-from rltui.console.text import one_line, plain
 from rltui.console.watching import patiently, poll_seconds
 from rltui.hosts.base import Host
+from rltui.text import one_line, plain
 from rltui_engine.runs.folder import DRIVER_LOG
 
 CHUNK_BYTES = 1 << 20

@@ -130,7 +130,7 @@ def _print_refusal(refusal: Refusal, words: list[str]) -> None:
         print(json.dumps({"ok": False, "findings": findings, "fix": refusal.fix}))
         return
     from rltui.console.style import Style
-    from rltui.console.text import command_line
+    from rltui.text import command_line
 
     style = Style(sys.stderr)
     style.print_findings(refusal.findings)

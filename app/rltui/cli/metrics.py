@@ -10,7 +10,7 @@ from rltui.cli.options import add_json, add_run, run_of
 from rltui.console.run_lines import COLUMNS, Column
 from rltui.console.style import Style
 from rltui.console.table import table_lines
-from rltui.console.text import format_duration, format_number, one_line
+from rltui.text import format_duration, format_number, one_line
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.state import RunState, Series
 

@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from rltui.console.text import command_line
+from rltui.text import command_line
 
 if TYPE_CHECKING:
     from argparse import _ActionsContainer

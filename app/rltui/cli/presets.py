@@ -10,10 +10,10 @@ from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_json
 from rltui.console.style import WIDEST_TEXT, Style
-from rltui.console.text import one_line, plain
+from rltui.text import one_line, plain
+from rltui_engine.config.catalogue import Preset, list_presets, read_preset
 from rltui_engine.config.presets import preset_files
 from rltui_engine.findings import refuse
-from rltui_engine.preflight.presets import Preset, list_presets, read_preset
 
 
 def add_arguments(parser: ArgumentParser) -> None:

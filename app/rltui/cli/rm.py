@@ -5,8 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, address_of, run_command, run_of
-from rltui.console.text import one_line
 from rltui.hosts.base import Host
+from rltui.text import one_line
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.runs.checkpoints import shared_roots
 from rltui_engine.runs.source import read_info

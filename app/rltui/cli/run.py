@@ -6,6 +6,7 @@ from rltui.cli.launching import launch_and_watch
 from rltui.cli.options import add_config, add_host, add_launch, host_of
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Refusal
+from rltui_engine.preflight.wording import draft_findings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     draft = load_config(args.config, args.overrides)
     if not draft.readable:
-        raise Refusal(*draft.findings)
+        raise Refusal(*draft_findings(draft))
     host = host_of(args)
     return launch_and_watch(args, host, lambda: host.launch(draft, args.name, args.gpus))

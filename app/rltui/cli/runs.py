@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from rltui.cli.options import add_host, add_json, host_of
 from rltui.console.style import STATUS_GLYPHS, Style
 from rltui.console.table import table_lines
-from rltui.console.text import format_age, format_duration, format_number, one_line, sparkline
+from rltui.text import format_age, format_duration, format_number, one_line, sparkline
 from rltui_engine.runs.summary import RunSummary
 
 HEADER = ("run", "status", "step", "reward", "trend", "when", "eval", "model", "remark")

@@ -8,9 +8,9 @@ from rltui.cli.options import add_run, address_of, run_command, run_of
 from rltui.console import run_lines
 from rltui.console.status_line import StatusLine
 from rltui.console.style import Style
-from rltui.console.text import one_line
 from rltui.console.watching import DONE, FAILED, INTERRUPTED, patiently, poll_seconds
 from rltui.hosts.base import Host
+from rltui.text import one_line
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.state import RunState

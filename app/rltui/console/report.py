@@ -7,22 +7,16 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from rltui.console.style import WIDEST_TEXT, Style
-from rltui.console.text import command_line, format_count, one_line, plural
+from rltui.drawing.plan import GROUPS
+from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.memory import PARTS, TIGHT, MemoryPlan
+from rltui_engine.planning.memory import PARTS, TIGHT, MemoryPlan
 
 if TYPE_CHECKING:
     from rltui_engine.data.probe import DataFacts
     from rltui_engine.preflight.check import Report
 
-# Glyph, colour, name, and the plan's parts that it stands for.
-GROUPS = (
-    ("█", "running", "weights", ("weights", "sampler", "reference", "critic")),
-    ("▓", "completed", "gradients, optimizer", ("gradients", "optimizer")),
-    ("▒", "warning", "KV cache", ("kv_cache",)),
-    ("░", "dim", "working", ("activations", "logits", "overhead", "other_processes")),
-)
 WIDEST_BAR = 60
 LABEL_WIDTH = 9
 PROMPT_LINES = 6

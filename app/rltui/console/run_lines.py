@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rltui.console.style import STATUS_GLYPHS, Style
-from rltui.console.text import (
+from rltui.text import (
     command_line,
     format_count,
     format_duration,

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from rltui.console import run_lines
 from rltui.console.status_line import StatusLine
-from rltui.console.text import format_duration, plain
+from rltui.text import format_duration, plain
 from rltui_engine.runs.files import jsonable
 from rltui_engine.runs.state import Event, RunState
 

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import TextIO
 
-from rltui.console.text import plain
+from rltui.text import plain
 from rltui_engine.findings import Finding
 
 GLYPHS = {"error": "✗", "warning": "▲", "note": "·"}

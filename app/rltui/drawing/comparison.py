@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from rltui.console.text import NOTHING
 from rltui.drawing.lines import Line, clip, fit, width_of
 from rltui.drawing.status import activity
 from rltui.state.comparing import label_of
 from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.watching import Watch
+from rltui.text import NOTHING
 
 INKS = ("accent", "orange", "good", "violet", "teal", "pink", "warn", "bad")
 WIDEST_CELL = 34

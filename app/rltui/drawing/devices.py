@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rltui.console.text import NOTHING, format_bytes, format_share
 from rltui.drawing.bars import LEVELS, memory_bar
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import Line, fit, joined, side_by_side, width_of
+from rltui.text import NOTHING, format_bytes, format_share
 from rltui_engine.runs.state import Device
 
 GIB = 2**30

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from rltui.console.text import format_count, format_duration, format_number, format_share
 from rltui.drawing.bars import cells_of, sparkline
 from rltui.drawing.lines import SEVERITY, Line, fit, flow, joined, wrap
 from rltui.state.metrics import REWARD, format_metric, series_of, value_at
+from rltui.text import format_count, format_duration, format_number, format_share
 from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import Alert, RunState
 

@@ -6,18 +6,18 @@ import shlex
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from rltui.console.text import format_age, format_number
 from rltui.drawing.bars import progress_bar, sparkline
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import SEVERITY, Line, fit, flow, wrap
 from rltui.drawing.status import PHASES, STATUS, identity, status_line, whole_duration
 from rltui.state.catalogue import Fit, made_for
 from rltui.state.listing import Listed
+from rltui.text import format_age, format_number
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_value
 
 if TYPE_CHECKING:
-    from rltui_engine.preflight.presets import Preset
+    from rltui_engine.config.catalogue import Preset
 
 _FIT = {**SEVERITY, "ok": ("✓", "good"), "error": ("✗", "dim")}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from rltui.console.text import plain
+from rltui.text import plain
 
 # An ink is any number of names from `themes.inks`, such as "good bold".
 Span = tuple[str, str]

@@ -5,15 +5,21 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from rltui.console.report import GROUPS
-from rltui.console.text import format_count, plural
 from rltui.drawing.bars import stacked_bar
 from rltui.drawing.lines import SEVERITY, Line, flow, joined, wrap
 from rltui.state.checking import LiveCheck
+from rltui.text import format_count, plural
 from rltui_engine.config.schema import Config
+from rltui_engine.planning.memory import TIGHT, MemoryPlan
 from rltui_engine.preflight.check import Report
-from rltui_engine.preflight.memory import TIGHT, MemoryPlan
 
+# Glyph, colour, name, and the plan's parts that it stands for.
+GROUPS = (
+    ("█", "running", "weights", ("weights", "sampler", "reference", "critic")),
+    ("▓", "completed", "gradients, optimizer", ("gradients", "optimizer")),
+    ("▒", "warning", "KV cache", ("kv_cache",)),
+    ("░", "dim", "working", ("activations", "logits", "overhead", "other_processes")),
+)
 _INKS = ("accent", "violet", "teal", "dim")
 _NAMES = ("weights", "optimizer", "KV cache", "working")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from rltui.console.text import NOTHING, format_number
 from rltui.drawing.lines import Line, clip, fit, joined, spread, width_of, wrap
 from rltui.state.samples import Group, Response
+from rltui.text import NOTHING, format_number
 
 LONGEST_TEXT = 200_000  # characters; wrapping more would stall the screen
 MOST_DOTS = 8

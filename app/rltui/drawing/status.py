@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from rltui.console.text import format_age, format_count, format_duration
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.lines import Line, first_that_fits, joined, spread, width_of
 from rltui.hosts.base import LOCAL, LoginNeeded
 from rltui.state.watching import Watch
+from rltui.text import format_age, format_count, format_duration
 
 STALE_SECONDS = 60
 

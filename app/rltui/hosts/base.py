@@ -10,9 +10,9 @@ from rltui_engine.findings import Refusal
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.machine.hardware import Hardware
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.preflight.hardware import Hardware
-    from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
 
 LOCAL = "local"

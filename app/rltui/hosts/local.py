@@ -13,10 +13,10 @@ from rltui_engine.findings import refuse
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.machine.hardware import Hardware
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.preflight.hardware import Hardware
     from rltui_engine.runs.folder import RunFolder
-    from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
 
 
@@ -24,7 +24,7 @@ class LocalHost:
     name = LOCAL
 
     def hardware(self, gpus: str | None = None) -> Hardware:
-        from rltui_engine.preflight.hardware import detect_hardware
+        from rltui_engine.machine.hardware import detect_hardware
 
         return detect_hardware(gpus)
 
@@ -41,14 +41,14 @@ class LocalHost:
     def launch(
         self, draft: Draft, name: str | None = None, gpus: str | None = None, launch_id: str | None = None
     ) -> Launch:
-        from rltui_engine.runs.lifecycle import launch
+        from rltui_engine.launch.lifecycle import launch
 
         return launch(draft, name, gpus, launch_id)
 
     def resume(
         self, run: str, overrides: Sequence[str] = (), gpus: str | None = None, launch_id: str | None = None
     ) -> Launch:
-        from rltui_engine.runs.lifecycle import resume
+        from rltui_engine.launch.lifecycle import resume
 
         return resume(run, overrides, gpus, launch_id)
 
@@ -79,17 +79,17 @@ class LocalHost:
             return {}
 
     def stop(self, run: str, now: bool = False) -> None:
-        from rltui_engine.runs.lifecycle import request_stop
+        from rltui_engine.launch.lifecycle import request_stop
 
         request_stop(run, now)
 
     def remove(self, run: str) -> None:
-        from rltui_engine.runs.lifecycle import remove
+        from rltui_engine.launch.lifecycle import remove
 
         remove(run)
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
-        from rltui_engine.runs.lifecycle import export
+        from rltui_engine.launch.lifecycle import export
 
         return export(run, output, step, adapter)
 

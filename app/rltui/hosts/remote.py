@@ -18,9 +18,9 @@ from rltui_engine.findings import error, note, refuse
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.machine.hardware import Hardware
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.preflight.hardware import Hardware
-    from rltui_engine.runs.lifecycle import Launch
     from rltui_engine.runs.summary import RunSummary
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)
@@ -36,7 +36,7 @@ class RemoteHost:
         self._call = self._connection.call
 
     def hardware(self, gpus: str | None = None) -> Hardware:
-        from rltui_engine.preflight.hardware import Hardware
+        from rltui_engine.machine.hardware import Hardware
 
         return self._parse(Hardware.from_json, self._call("hardware", gpus=gpus))
 
@@ -107,7 +107,7 @@ class RemoteHost:
 
     def _start(self, call: str, **arguments: Any) -> Launch:
         """The host starts one run for one id, however often it is asked."""
-        from rltui_engine.runs.lifecycle import Launch
+        from rltui_engine.launch.lifecycle import Launch
 
         self._begin_check()
         with launch_ticket(self.name, [call, arguments]) as ticket:

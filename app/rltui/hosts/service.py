@@ -17,7 +17,7 @@ from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
-    from rltui_engine.runs.lifecycle import Launch
+    from rltui_engine.launch.lifecycle import Launch
 
 Json = dict[str, Any]
 

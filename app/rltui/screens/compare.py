@@ -9,7 +9,6 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
 
-from rltui.console.text import plural
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.comparison import comparison_table, mark_of
 from rltui.drawing.lines import Line, joined, spread, wrap
@@ -21,6 +20,7 @@ from rltui.state.comparing import differing_settings, label_of
 from rltui.state.metrics import EVAL, REWARD, metric_names, series_of
 from rltui.state.viewport import SMOOTHING
 from rltui.state.watching import Watch
+from rltui.text import plural
 from rltui.widgets.chart import Chart, cursor_note, view_note
 from rltui.widgets.key_bar import key
 from rltui.widgets.panel import Picture

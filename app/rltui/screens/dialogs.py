@@ -13,8 +13,8 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from rltui.console.text import plain
 from rltui.drawing.lines import Line, fit, one_line, wrap
+from rltui.text import plain
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows
 

@@ -11,13 +11,13 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Input
 
-from rltui.console.text import plural
 from rltui.drawing import settings
 from rltui.drawing.lines import Line, joined, spread, wrap
 from rltui.drawing.plan import command_rows
 from rltui.drawing.status import crumbs
 from rltui.hosts.base import LoginNeeded
 from rltui.screens import editor_dialogs, run_actions
+from rltui.screens.check_panels import CheckPanels, preview_lines
 from rltui.screens.dialogs import Reader
 from rltui.screens.page import HELP, Page
 from rltui.screens.targets import ask_for_target
@@ -25,7 +25,7 @@ from rltui.state.checking import LiveCheck
 from rltui.state.editing import Editing, choices_of
 from rltui.state.external_editor import edit_externally, editor_command
 from rltui.state.form import Form, describe_section
-from rltui.widgets.check_panels import CheckPanels, preview_lines
+from rltui.text import plural
 from rltui.widgets.form_view import FormView
 from rltui.widgets.key_bar import key
 from rltui.widgets.panel import Panel, Picture
@@ -33,7 +33,7 @@ from rltui.widgets.rows import Rows
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Purpose
 from rltui_engine.findings import Refusal
-from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.machine.hardware import Hardware
 
 
 class Editor(Page):

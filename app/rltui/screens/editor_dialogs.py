@@ -11,7 +11,7 @@ from rltui.state.editing import Editing
 from rltui.state.saving import preset_path, save_preset
 from rltui_engine.config.presets import user_presets_folder
 from rltui_engine.findings import Refusal
-from rltui_engine.preflight.hardware import CARDS, Hardware, parse_hardware
+from rltui_engine.machine.hardware import CARDS, Hardware, parse_hardware
 
 TARGET = "target"
 _USUAL = ("1xRTX4090", "1xH100-80G", "2xH100-80G", "8xA100-80G", "8xH100-80G", "2x8xH100-80G", "cpu")

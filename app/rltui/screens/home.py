@@ -24,7 +24,7 @@ from rltui.widgets.rows import Rows
 from rltui_engine.findings import Refusal
 
 if TYPE_CHECKING:
-    from rltui_engine.preflight.presets import Preset
+    from rltui_engine.config.catalogue import Preset
 
 _PRESET_ACTIONS = ("start", "edit")
 _RUN_ACTIONS = ("open", "clone", "resume", "stop", "delete", "mark", "compare")

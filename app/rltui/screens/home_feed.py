@@ -9,11 +9,11 @@ from rltui.hosts.base import LOCAL, Host
 from rltui.screens.page import Page
 from rltui.state.catalogue import Fit, planned_fit, rough_fit
 from rltui.state.listing import Listing
+from rltui_engine.config.catalogue import Preset, list_presets
 from rltui_engine.findings import Refusal
-from rltui_engine.preflight.presets import Preset, list_presets
 
 if TYPE_CHECKING:
-    from rltui_engine.preflight.hardware import Hardware
+    from rltui_engine.machine.hardware import Hardware
     from rltui_engine.runs.summary import RunSummary
 
 POLL_SECONDS = 2.0

@@ -16,9 +16,9 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from rltui.console.text import plain
 from rltui.drawing.lines import Line
 from rltui.hosts.base import Host
+from rltui.text import plain
 from rltui.widgets.key_bar import KeyBar, key
 from rltui.widgets.panel import Panel, Picture
 from rltui.widgets.rows import Pager, Rows

@@ -15,7 +15,7 @@ from rltui_engine.runs.source import read_requested
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
-    from rltui_engine.runs.lifecycle import Launch
+    from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.runs.state import RunState
     from rltui_engine.runs.summary import RunSummary
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from rltui_engine.config.catalogue import Preset
 from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal
-from rltui_engine.preflight.hardware import Hardware, parse_hardware
-from rltui_engine.preflight.presets import Preset
+from rltui_engine.machine.hardware import Hardware, parse_hardware
 
 
 class Fit(NamedTuple):
@@ -39,9 +39,9 @@ def rough_fit(preset: Preset, hardware: Hardware) -> Fit | None:
 
 def planned_fit(preset: Preset, hardware: Hardware, is_here: bool) -> Fit:
     """From the check's rules and memory plan. It may fetch the model's config.json, and nothing larger."""
+    from rltui_engine.planning.memory import TIGHT
     from rltui_engine.preflight.check import evaluate
     from rltui_engine.preflight.facts import Facts, gather_facts
-    from rltui_engine.preflight.memory import TIGHT
 
     facts = gather_facts(preset.draft, replace(hardware, planned=not is_here), preset.purpose, slow=False)
     # What this machine lacks says nothing about another.

@@ -8,9 +8,10 @@ from rltui.hosts.base import LOCAL, Host
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Purpose
 from rltui_engine.findings import Finding, Refusal
+from rltui_engine.machine.hardware import Hardware
 from rltui_engine.preflight.check import Report, evaluate
 from rltui_engine.preflight.facts import Facts, facts_key, gather_facts
-from rltui_engine.preflight.hardware import Hardware
+from rltui_engine.preflight.wording import draft_findings
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class LiveCheck:
         if self.gathered:
             self.report = evaluate(draft, self.gathered.facts, self.purpose, search_fix=False)
         else:
-            self.report = Report(list(draft.findings))
+            self.report = Report(draft_findings(draft))
         self.fix_is_known = self.report.ok or not self.gathered
 
     def count(self, severity: str) -> int:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rltui.console.text import NOTHING
 from rltui.hosts.base import LOCAL
 from rltui.state.watching import Watch
+from rltui.text import NOTHING
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.config.writing import format_value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from rltui.console.text import format_duration, format_number, format_share
+from rltui.text import format_duration, format_number, format_share
 from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 

@@ -18,7 +18,7 @@ from rltui_engine.runs.state import Event, RunState
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Config
-    from rltui_engine.runs.lifecycle import Launch
+    from rltui_engine.launch.lifecycle import Launch
 
 LIVE_SECONDS, ENDED_SECONDS, RETRY_SECONDS = 1.0, 3.0, 2.0
 SHUTDOWN_SECONDS = 30

@@ -16,12 +16,12 @@ from ray._private.worker import global_worker
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from rltui_engine.cluster.machine import ProcessState, process_state
 from rltui_engine.cluster.placement import Location, bundles, peers_per_bundle, rank_order
 from rltui_engine.cluster.rank import Rank
 from rltui_engine.cluster.shared_folder import appears
 from rltui_engine.cluster.telemetry import Beat
 from rltui_engine.config.schema import Config
+from rltui_engine.machine.limits import ProcessState, process_state
 
 # Heartbeats go through Ray's key-value store: a worker's one thread for calls stays its main thread, and
 # no further port is opened.

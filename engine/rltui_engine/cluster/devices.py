@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import psutil
 
 from rltui_engine.cluster.environment import Seat
-from rltui_engine.cluster.machine import host_memory
+from rltui_engine.machine.limits import host_memory
 
 
 class Meter(Protocol):

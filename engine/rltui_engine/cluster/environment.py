@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rltui_engine.cluster.machine import interface_of, usable_cores
+from rltui_engine.machine.limits import interface_of, usable_cores
 
 LOOPBACK = "127.0.0.1"
 NO_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rltui_engine.cluster.machine import ProcessState
 from rltui_engine.cluster.telemetry import Beat, stack_of
 from rltui_engine.findings import warning
+from rltui_engine.machine.limits import ProcessState
 from rltui_engine.runs.failure import Fault
 
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from rltui_engine.cluster.telemetry import Beat, Telemetry
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.failure import RunFailure
 
-WORKER_CLASS = "rltui_engine.training.worker:Worker"
+WORKER_CLASS = "rltui_engine.workers.worker:Worker"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 

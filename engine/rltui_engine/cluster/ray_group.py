@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, Any
 from rltui_engine.cluster.connection import connect, is_embedded
 from rltui_engine.cluster.environment import settings_to_pass_on
 from rltui_engine.cluster.guards import guard_environment
-from rltui_engine.cluster.machine import out_of_memory_kills
 from rltui_engine.cluster.monitor import Monitor, Patience
 from rltui_engine.cluster.placement import assign_seats, no_room
 from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
 from rltui_engine.cluster.shared_folder import marker_in, not_shared
 from rltui_engine.config.schema import Config
+from rltui_engine.machine.limits import out_of_memory_kills
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import Any
 
 from rltui_engine.cluster.base import Progress
 from rltui_engine.cluster.devices import Meter
-from rltui_engine.cluster.machine import host_memory
+from rltui_engine.machine.limits import host_memory
 
 BEAT_SECONDS = 0.5
 BEATS_PER_READING = 2

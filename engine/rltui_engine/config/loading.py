@@ -212,6 +212,8 @@ class _Layer:
                 self.store(parent, self.draft.values.get(parent, {}) | {entry: _entry_value(raw)}, origin)
             else:
                 self.draft.findings.append(error("unknown-key", explain_unknown(key) + where, key))
+                if origin:
+                    self.draft.origins[key] = origin
         except (BadValue, yaml_nodes.YamlError) as problem:
             self.draft.findings.append(error("bad-value", f"{key} {problem}.{where}", key))
 

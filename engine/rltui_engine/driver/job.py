@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rltui_engine.driver.context import JobContext, Outcome
 from rltui_engine.driver.signals import Requests
 from rltui_engine.findings import Refusal
+from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.runs.events import EventWriter
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose
 

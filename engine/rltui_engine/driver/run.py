@@ -10,15 +10,15 @@ from rltui_engine.cluster.guards import make_scratch_folder
 from rltui_engine.cluster.rank import LOG_FORMAT
 from rltui_engine.cluster.ray_group import start_workers
 from rltui_engine.config.schema import Config
-from rltui_engine.driver.context import JobContext, Outcome
 from rltui_engine.driver.job import DriverEvents, Job, explain
 from rltui_engine.driver.signals import Requests
+from rltui_engine.driver.trackers import attach_trackers
 from rltui_engine.driver.watchdog import start_watchdog
 from rltui_engine.findings import Refusal
+from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import LOCK_VARIABLE, RunFolder
-from rltui_engine.runs.trackers import attach_trackers
 
 # A job that is cut short gets this long to run its `finally` blocks.
 UNWIND_SECONDS = 1
@@ -88,10 +88,10 @@ def _run_job(
 def _work(context: JobContext) -> Outcome:
     """Imports here, on the job's thread, while Ray starts."""
     if context.job is not None:
-        from rltui_engine.inference.jobs import run_job
+        from rltui_engine.jobs.inference import run_job
 
         return run_job(context)
-    from rltui_engine.training.loop import train
+    from rltui_engine.jobs.loop import train
 
     return train(context)
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.findings import Finding, has_errors, note
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.planning.memory import MemoryPlan
 from rltui_engine.preflight.facts import Facts, facts_key, gather_facts, with_quick_probes
 from rltui_engine.preflight.fixes import find_fix
-from rltui_engine.preflight.hardware import Hardware
-from rltui_engine.preflight.judging import judge
-from rltui_engine.preflight.memory import MemoryPlan
 from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.validation import validate
+from rltui_engine.preflight.wording import draft_findings
 
 if TYPE_CHECKING:
     from rltui_engine.data.probe import DataFacts
@@ -51,9 +52,9 @@ class Report:
 def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_fix: bool = True) -> Report:
     """Findings of facts that were gathered for other values of their settings are left out."""
     if not draft.readable:
-        return Report(list(draft.findings), hardware=facts.hardware)
+        return Report(draft_findings(draft), hardware=facts.hardware)
     case = Situation(draft.config, facts, purpose)
-    findings = judge(draft, case)
+    findings = validate(draft, case)
     fix = find_fix(draft, case, findings) if search_fix and has_errors(findings) else None
     if fix and fix.alters:
         what = "training" if purpose == "train" else "what is generated"

@@ -14,9 +14,10 @@ from packaging.requirements import Requirement
 
 from rltui_engine.findings import Finding, error, has_errors, note, warning
 from rltui_engine.home import cache_folder, rltui_home
-from rltui_engine.preflight import devices, machine
-from rltui_engine.preflight.hardware import Hardware, detect_hardware
-from rltui_engine.preflight.logout import logout_findings
+from rltui_engine.machine import detection
+from rltui_engine.machine.hardware import Hardware, detect_hardware
+from rltui_engine.machine.logout import logout_findings
+from rltui_engine.planning import devices
 
 SHOWN = ("rltui", "torch", "transformers", "ray", "vllm", "peft", "textual", "tensorboardX", "wandb")
 # CUDA 13 dropped the cards before Turing, and torch's builds for 12.8 and later did too.
@@ -63,12 +64,12 @@ def _inspect() -> Installation:
     names = {*SHOWN, *(Requirement(line).name for line in requirements.get("rltui", ()))}
     versions = {name: found.version if (found := _distribution(name)) else None for name in names}
     driver = driver_cuda = None
-    with machine.nvidia_driver() as nvml:
+    with detection.nvidia_driver() as nvml:
         if nvml:
             driver, cuda = nvml.nvmlSystemGetDriverVersion(), nvml.nvmlSystemGetCudaDriverVersion()
             driver_cuda = f"{cuda // 1000}.{cuda % 1000 // 10}"
     return Installation(
-        detect_hardware(), versions, requirements, machine.torch_cuda_version(), driver, driver_cuda
+        detect_hardware(), versions, requirements, detection.torch_cuda_version(), driver, driver_cuda
     )
 
 

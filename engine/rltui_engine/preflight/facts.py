@@ -15,11 +15,11 @@ from rltui_engine.config.schema import SETTINGS, Config, Purpose
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, Refusal, error, note, warning
 from rltui_engine.home import rltui_home
+from rltui_engine.machine.detection import is_installed
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.files import model_folder, read_json
 from rltui_engine.preflight import probes
-from rltui_engine.preflight.hardware import Hardware
-from rltui_engine.preflight.logout import logout_findings
-from rltui_engine.preflight.machine import is_installed
 
 DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers")))
 TRACKER_MODULES = {"tensorboard": "tensorboardX", "wandb": "wandb"}

@@ -9,9 +9,9 @@ from itertools import count
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.judging import judge
 from rltui_engine.preflight.remedies import NEUTRAL_KEYS, Change, changes_for
 from rltui_engine.preflight.situation import Situation
+from rltui_engine.preflight.validation import validate
 
 MOST_TRIALS = 80
 
@@ -64,7 +64,7 @@ class _Search:
         """Through the overrides' text, just as the user will give them."""
         draft = self._draft.with_overrides(_overrides(change))
         case = Situation(draft.config, self._case.facts, self._case.purpose)
-        return [finding for finding in judge(draft, case) if finding.severity == "error"], case
+        return [finding for finding in validate(draft, case) if finding.severity == "error"], case
 
     def _extend(self, change: Change, errors: list[Finding], case: Situation, depth: int, cost: int) -> None:
         options = [list(changes_for(finding, case)) for finding in errors]

@@ -15,8 +15,8 @@ from rltui_engine.data import probe as data_probe
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.probe import DataFacts, probe_data, splits_for
 from rltui_engine.findings import Finding, Refusal, has_errors, warning
+from rltui_engine.machine.units import MIB
 from rltui_engine.models.files import model_folder
-from rltui_engine.preflight.units import MIB
 from rltui_engine.rewards import trial
 from rltui_engine.rewards.builtin import BUILT_IN
 

@@ -9,7 +9,7 @@ from typing import Any
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.model_shape import read_context
+from rltui_engine.models.shape import read_context
 from rltui_engine.preflight.rules.needs import OWN_VLLM_ARGS
 from rltui_engine.preflight.situation import Situation
 

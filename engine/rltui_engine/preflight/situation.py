@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from rltui_engine.config.schema import Config, Purpose
-from rltui_engine.preflight import devices
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.models.shape import ModelShape, read_shape
+from rltui_engine.planning import devices
+from rltui_engine.planning.memory import MemoryPlan, plan_memory
+from rltui_engine.planning.resolve import resolve
 from rltui_engine.preflight.facts import Facts
-from rltui_engine.preflight.hardware import Hardware
-from rltui_engine.preflight.memory import MemoryPlan, plan_memory
-from rltui_engine.preflight.model_shape import ModelShape, read_shape
-from rltui_engine.preflight.resolve import resolve
 
 if TYPE_CHECKING:
     from rltui_engine.data.probe import DataFacts

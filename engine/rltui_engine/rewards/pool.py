@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import refuse
 from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, reward_names
-from rltui_engine.rewards.crew import CannotStart, Crew, usable_cores
 from rltui_engine.rewards.health import UNJUDGED, Health
+from rltui_engine.rewards.process_pool import CannotStart, Crew, usable_cores
 from rltui_engine.rewards.protocol import Failure, Judgement
 from rltui_engine.rewards.scores import Response, Score, reward_metrics
 from rltui_engine.runs.failure import RunFailure

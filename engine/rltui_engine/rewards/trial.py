@@ -17,8 +17,8 @@ from rltui_engine.findings import Finding, Refusal, error, warning
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.rewards.arguments import ANSWER_PARAMETERS, RESPONSE_PARAMETERS, Binder, reward_names
-from rltui_engine.rewards.crew import CannotStart, Crew
 from rltui_engine.rewards.health import describe_sample
+from rltui_engine.rewards.process_pool import CannotStart, Crew
 from rltui_engine.rewards.protocol import Failure, Judgement, Signature
 from rltui_engine.rewards.scores import Response
 

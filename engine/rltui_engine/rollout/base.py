@@ -12,7 +12,7 @@ import torch
 from rltui_engine.cluster.base import Progress
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.models.tokenizer import PromptTokenizer
-from rltui_engine.rollout.samples import Request, Sampling
+from rltui_engine.samples import Request, Sampling
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from rltui_engine.rollout.samples import Sampling
+from rltui_engine.samples import Sampling
 
 
 def choose_tokens(logits: Tensor, draws: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:

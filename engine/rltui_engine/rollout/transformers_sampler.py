@@ -14,7 +14,7 @@ from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_pack
 from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
 from rltui_engine.rollout.choosing import choose_tokens
 from rltui_engine.rollout.decoders import Decoder, PaddedDecoder, SharedPromptDecoder
-from rltui_engine.rollout.samples import Request, Sampling
+from rltui_engine.samples import Request, Sampling
 
 
 class TransformersSampler:

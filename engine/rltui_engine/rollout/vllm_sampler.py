@@ -13,9 +13,9 @@ from vllm.distributed.parallel_state import destroy_model_parallel
 from vllm.sampling_params import RequestOutputKind
 
 from rltui_engine.compute.skeleton import build_skeleton, rope_type
-from rltui_engine.preflight.sampler_memory import sequence_tokens, sequences_at_once
+from rltui_engine.planning.sampler_memory import sequence_tokens, sequences_at_once
 from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
-from rltui_engine.rollout.samples import Request, Sampling
+from rltui_engine.samples import Request, Sampling
 
 
 def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from rltui_engine.runs import remedies
+from rltui_engine.runs import advice
 
 if TYPE_CHECKING:
     from rltui_engine.config.schema import Config
@@ -61,7 +61,7 @@ def diagnose(fault: Fault, config: Config) -> RunFailure:
 
 
 Diagnosis = tuple[str, str, list[str] | None]
-Remedy = Callable[["Config", str], remedies.Advice]
+Remedy = Callable[["Config", str], advice.Advice]
 
 # In order: running out of something also breaks the collectives, so those come last.
 _SIGNS: list[tuple[str, str, str, Remedy]] = [
@@ -70,14 +70,14 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         r"(?:creating|extend|attaching to) (?:shared memory segment )?/dev/shm|/dev/shm\S* .*No space left"
         r"|insufficient shared memory",
         "Shared memory (/dev/shm) ran out",
-        remedies.shared_memory,
+        advice.shared_memory,
     ),
     (
         "disk-full",
         r"No space left on device|Disk quota exceeded|File too large|unexpected pos \d+ vs \d+"
         r"|PytorchStreamWriter failed writing",
         "The disk filled up",
-        remedies.disk,
+        advice.disk,
     ),
     (
         "gpu-out-of-memory",
@@ -85,45 +85,45 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         r"|(?:torch|cuda)\.OutOfMemoryError|CUBLAS_STATUS_ALLOC_FAILED|cudaErrorMemoryAllocation"
         r"|Free memory on device .* is less than desired",
         "GPU memory ran out",
-        remedies.gpu_memory,
+        advice.gpu_memory,
     ),
     (
         "kv-cache-too-small",
         r"No available memory for the cache blocks|larger than the available KV cache memory",
         "vLLM had no room for one sequence",
-        remedies.kv_cache,
+        advice.kv_cache,
     ),
     (
         "host-out-of-memory",
         r"running low on memory|DefaultCPUAllocator: (?:can't allocate|not enough) memory|std::bad_alloc"
         r"|Cannot allocate memory|^\S*(?<!OutOf)MemoryError\b|\boom_kill\b|killed for host RAM",
         "Host RAM (not GPU memory) ran out",
-        remedies.host_memory,
+        advice.host_memory,
     ),
     (
         "nccl-peer-access",
         r"peer access is not supported|peer mapping resources exhausted|cudaErrorPeerAccess|P2P is disabled",
         "The GPUs could not reach each other's memory",
-        remedies.peer_access,
+        advice.peer_access,
     ),
     (
         "collective-timeout",
         r"Watchdog caught collective operation timeout|NCCL.*time[d ]*out|Timed out waiting \d+ms"
         r"|DistStoreError|wait timeout after",
         "The workers timed out waiting for each other",
-        remedies.collective_timeout,
+        advice.collective_timeout,
     ),
     (
         "collective-failed",
         r"NCCL error|nccl(?:System|Internal|Remote|UnhandledCuda)Error|gloo.*Connection (?:closed|reset)",
         "The workers lost contact with each other",
-        remedies.collective_failed,
+        advice.collective_failed,
     ),
     (
         "gpu-fault",
         r"uncorrectable ECC|fallen off the bus|GPU is lost|busy or unavailable",
         "The GPU stopped working",
-        remedies.gpu_fault,
+        advice.gpu_fault,
     ),
 ]
 
@@ -137,8 +137,8 @@ def _explain(fault: Fault, config: Config) -> Diagnosis:
         return "worker-frozen", f"{worker} froze{when} and stopped answering. {cause}", None
     for code, sign, headline, remedy in _SIGNS:
         if re.search(sign, fault.text, re.IGNORECASE | re.MULTILINE):
-            advice = remedy(config, fault.phase or "")
-            return code, f"{headline}{where}. {advice.text}", advice.fix
+            found = remedy(config, fault.phase or "")
+            return code, f"{headline}{where}. {found.text}", found.fix
     if fault.kind == "worker-died":
         # Ray's own account names the OOM killer whatever happened, so it is no evidence.
         cause = "A signal ended it (someone's kill, or the kernel's if host RAM ran out), or it crashed."

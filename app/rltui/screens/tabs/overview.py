@@ -5,12 +5,12 @@ from __future__ import annotations
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rltui.console.text import format_bytes, format_duration, plural
 from rltui.drawing import devices, health
 from rltui.drawing.lines import SEVERITY, Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import Tab
 from rltui.state.metrics import REWARD, series_of, value_at
+from rltui.text import format_bytes, format_duration, plural
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import FocusPanel, Picture
 from rltui_engine.runs.state import Device

@@ -8,13 +8,13 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
-from rltui.console.text import format_number, plural
 from rltui.drawing import samples
 from rltui.drawing.lines import joined
 from rltui.screens.dialogs import Prompt
 from rltui.screens.tabs.tab import Tab
 from rltui.state.metrics import REWARD, series_of
 from rltui.state.samples import Group, Response, neighbour, read_groups
+from rltui.text import format_number, plural
 from rltui.widgets.key_bar import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows

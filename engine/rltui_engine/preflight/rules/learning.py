@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, error, warning
+from rltui_engine.machine.units import counted
 from rltui_engine.preflight.rules.needs import check_weights
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.preflight.units import counted
 
 GROUP_RELATIVE = {"grpo": "GRPO", "dr_grpo": "Dr. GRPO", "rloo": "RLOO"}
 # The lowest and highest rate that pass without a word, and the range to name.

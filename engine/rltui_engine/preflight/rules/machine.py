@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.preflight import devices
-from rltui_engine.preflight.hardware import Gpu
+from rltui_engine.machine.hardware import Gpu
+from rltui_engine.machine.units import GIB, MIB, counted, gib
+from rltui_engine.planning import devices
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.preflight.units import GIB, MIB, counted, gib
 
 LEAST_SHARED_MEMORY = 256 * MIB
 IDLE_GPU_BYTES = GIB  # a desktop or a monitoring tool holds less

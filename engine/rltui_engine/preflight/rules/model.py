@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.preflight.model_shape import read_context
-from rltui_engine.preflight.resolve import FAMILIES_WITHOUT_FLOAT16
+from rltui_engine.models.shape import read_context
+from rltui_engine.planning.resolve import FAMILIES_WITHOUT_FLOAT16
 from rltui_engine.preflight.situation import Situation
 
 

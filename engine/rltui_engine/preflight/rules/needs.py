@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rltui_engine.findings import Finding, error, warning
+from rltui_engine.machine.units import counted
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.preflight.units import counted
 
 # vLLM's arguments that rltui sets, and the setting that decides each, if one does.
 OWN_VLLM_ARGS = {

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import cast
 
 from rltui_engine.findings import Finding, error
-from rltui_engine.preflight import devices
-from rltui_engine.preflight.layout import MOST_TENSOR_PARALLEL, suits_heads
-from rltui_engine.preflight.model_shape import read_heads
+from rltui_engine.machine.units import counted
+from rltui_engine.models.shape import read_heads
+from rltui_engine.planning import devices
+from rltui_engine.planning.layout import MOST_TENSOR_PARALLEL, suits_heads
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.preflight.units import counted
 
 
 def _no_groups(case: Situation) -> str:

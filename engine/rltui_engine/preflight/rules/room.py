@@ -6,10 +6,10 @@ from typing import cast
 from rltui_engine.config.setting import AUTO
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.preflight import devices, memory
-from rltui_engine.preflight import sampler_memory as sampler
+from rltui_engine.machine.units import GIB, ceil_div, counted, gib
+from rltui_engine.planning import devices, memory
+from rltui_engine.planning import sampler_memory as sampler
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.preflight.units import GIB, ceil_div, counted, gib
 
 DOING = {"generate": "Generating", "train": "Training", "sync": "Handing the weights to the sampler"}
 # What governs each phase, beyond the model and the number of workers.

@@ -1,0 +1,90 @@
+"""Gives each tracker a process that follows the run's events, so that none can stop or stall the run."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rltui_engine.findings import warning
+from rltui_engine.runs.events import EventWriter
+from rltui_engine.runs.failure import last_error
+from rltui_engine.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from rltui_engine.config.schema import Config
+
+TRACKER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver.tracking"]
+FLUSH_SECONDS = 20.0
+FLUSH_SECONDS_AFTER_FAILURE = 5.0
+
+
+@contextlib.contextmanager
+def attach_trackers(config: Config, folder: RunFolder, events: EventWriter) -> Iterator[None]:
+    names = [] if "job" in folder.info() else dict.fromkeys(config.log.trackers)
+    trackers = [_TrackerProcess(name, folder, events) for name in names]
+    succeeded = False
+    try:
+        yield
+        succeeded = True
+    finally:
+        deadline = time.monotonic() + (FLUSH_SECONDS if succeeded else FLUSH_SECONDS_AFTER_FAILURE)
+        for tracker in trackers:
+            tracker.tell_end(succeeded)
+        for tracker in trackers:
+            tracker.wait(deadline)
+
+
+class _TrackerProcess:
+    def __init__(self, name: str, folder: RunFolder, events: EventWriter) -> None:
+        self._name, self._folder, self._events = name, folder, events
+        self._log = f"logs/{name}.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._step = 0
+        self._late = False
+        self._watcher = threading.Thread(target=self._watch, name=f"watch-{name}", daemon=True)
+        events.listeners.append(self._hear)
+        try:
+            folder.logs.mkdir(exist_ok=True)
+            with (folder.path / self._log).open("ab") as log:
+                command = [*TRACKER_COMMAND, name, str(folder.path), str(folder.events_size())]
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0
+                )
+        except OSError as problem:
+            self._report(str(problem))
+        self._watcher.start()
+
+    def tell_end(self, succeeded: bool) -> None:
+        if self._process and self._process.stdin:
+            with contextlib.suppress(OSError), self._process.stdin as pipe:
+                pipe.write(b"done" if succeeded else b"")
+
+    def wait(self, deadline: float) -> None:
+        self._watcher.join(max(0.0, deadline - time.monotonic()))
+        if self._process and self._watcher.is_alive():
+            self._late = True
+            self._process.kill()
+            self._watcher.join()
+
+    def _hear(self, event: dict) -> None:
+        if event["type"] in ("started", "step"):
+            self._step = event["step"]
+
+    def _watch(self) -> None:
+        if self._process and self._process.wait() != 0:
+            output = self._folder.read(self._log, -8192).decode(errors="replace")
+            self._report("it did not finish writing in time" if self._late else last_error(output))
+
+    def _report(self, cause: str) -> None:
+        message = (
+            f"The {self._name} tracker stopped: {cause.rstrip('.')}. Training is not affected, and "
+            f"`rltui metrics` has every figure. More is in {self._log}."
+        )
+        finding = warning("tracker-failed", message, "log.trackers")
+        with contextlib.suppress(OSError):
+            self._events.emit("alert", **finding.to_json(), step=self._step, fix=None)

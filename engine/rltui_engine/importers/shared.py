@@ -1,0 +1,46 @@
+"""Conversions and reasons that several trainers' tables use."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rltui_engine.config.schema import DTYPE_SPELLINGS
+from rltui_engine.importers.value import Value
+
+DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | DTYPE_SPELLINGS
+
+MICRO_BATCHES = "rltui packs micro-batches by tokens to fit memory, and the gradient is the same."
+OFFLOAD = "rltui offloads when its memory plan calls for it (train.offload)."
+SPEED = "It affects only speed or memory, which rltui plans by itself."
+LOGGING = "It affects only logs or profiling; rltui always records metrics and samples."
+RUN_NAME = "Name a run with `rltui run --name`."
+RESUMING = "A checkpoint here always holds the whole state; `rltui resume` and `rltui export` use it."
+
+
+def files(paths: Value) -> list[str] | None:
+    return paths.items() or None
+
+
+def interval(steps: Value) -> float | None:
+    """Our 0 for any way of saying "never"."""
+    return None if steps.get() is None else max(steps.number(), 0)
+
+
+def if_on(value: Value, switch: Value) -> Any:
+    return value.get() if switch.flag() else None
+
+
+def if_positive(value: Value, switch: Value) -> Any:
+    return value.get() if switch.positive() else None
+
+
+def unless_positive(value: Value, switch: Value) -> Any:
+    return None if switch.positive() else value.get()
+
+
+def trackers(names: Value) -> list[str] | None:
+    wanted = [name.lower() for name in names.items()]
+    ours = [name for name in dict.fromkeys(wanted) if name in ("tensorboard", "wandb")]
+    if others := [name for name in wanted if name not in (*ours, "console", "none")]:
+        names.object(f"rltui reports to tensorboard and wandb, but not to {', '.join(others)[:80]}.")
+    return ours if names.given else None

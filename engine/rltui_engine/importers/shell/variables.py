@@ -1,0 +1,181 @@
+"""A script's variables, and the expansion of words that use them."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from rltui_engine.importers.shell.arithmetic import calculate
+from rltui_engine.importers.shell.doubts import MARK, Doubts
+from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, ScriptError, Text, Word
+from rltui_engine.importers.shell.words import NAME
+
+MAX_WORK = 3_000_000  # characters expanded and variables copied: a real script needs under 1% of this
+MAX_TRIMMED_LENGTH = 500
+
+# Every value is a list: one item for a plain variable. The script's arguments are under "@".
+Values = dict[str, list[str]]
+
+
+class _Piece(NamedTuple):
+    text: str
+    splits: bool = False  # at white space, as an unquoted expansion does
+    starts_word: bool = False
+
+
+class Variables:
+    def __init__(self, environment: Mapping[str, str], arguments: Iterable[str]) -> None:
+        self.values: Values = {name: [text] for name, text in environment.items()} | {"@": list(arguments)}
+        self.doubts = Doubts()
+        self._work = 0
+
+    def charge(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise ScriptError("its variables, loops or functions expand past the limit")
+
+    def mark(self, what: str, line: int) -> str:
+        return self.doubts.mark(f"{what} (line {line})")
+
+    def forget(self, names: Iterable[str], what: str, line: int) -> None:
+        self.values |= {name: [self.mark(what, line)] for name in names}
+
+    def text(self, word: Word) -> str:
+        """As on the right of an assignment, where nothing is split."""
+        return "".join(" " * piece.starts_word + piece.text for piece in self._pieces(word))
+
+    def words(self, word: Word) -> list[str]:
+        """As a command's argument, which may become any number of them."""
+        words: list[list[str]] = []
+        is_open = False
+        for piece in self._pieces(word):
+            chunks = re.split(r"[ \t\n]+", piece.text) if piece.splits else [piece.text]
+            for index, chunk in enumerate(chunks):
+                is_open &= not (index or piece.starts_word)
+                if chunk or not piece.splits:
+                    words += [] if is_open else [[]]
+                    words[-1].append(chunk)
+                    is_open = True
+        return ["".join(chunks) for chunks in words]
+
+    def _pieces(self, word: Word) -> Iterator[_Piece]:
+        for position, part in enumerate(word):
+            match part:
+                case Text(text, False) if position == 0 and re.match(r"~(/|\Z)", text):
+                    pieces = [_Piece("".join(self.values.get("HOME", "~")) + text[1:])]
+                case Text(text):
+                    pieces = [_Piece(text)]
+                case Opaque(what, line):
+                    pieces = [_Piece(self.mark(what, line))]
+                case Arithmetic(expression, line):
+                    pieces = [_Piece(self._calculate(self.text(expression), line))]
+                case Parameter():
+                    pieces = self._parameter(part)
+            self.charge(1 + sum(len(piece.text) + 1 for piece in pieces))
+            yield from pieces
+
+    def _calculate(self, expression: str, line: int) -> str:
+        def number(name: re.Match[str]) -> str:
+            text = self._lookup(name[0], line)
+            unset = self.mark(f"${name[0]}, which is not set here", line)
+            value = text[0] if text else unset
+            self.charge(len(value))
+            return f"({value})"
+
+        filled = re.sub(NAME, number, expression)
+        if doubt := MARK.search(filled):
+            return doubt[0]
+        result = calculate(filled)
+        if result is None and re.search(r"\+\+|--|[^=!<>]=[^=]", expression):
+            self.forget(re.findall(NAME, expression), "arithmetic", line)
+        return self.mark("arithmetic that only bash can work out", line) if result is None else str(result)
+
+    def _lookup(self, name: str, line: int) -> list[str] | None:
+        arguments = self.values["@"]
+        if name in ("@", "*"):
+            return arguments
+        if name in ("0", "?", "$", "!", "-", "RANDOM", "SECONDS", "BASH_SOURCE", "LINENO"):
+            return [self.mark(f"${name}", line)]
+        if name == "#" or name.isdigit():
+            if doubt := MARK.search("".join(arguments)):
+                return [doubt[0]]
+            return [str(len(arguments))] if name == "#" else arguments[int(name) - 1 :][:1] or None
+        return self.values.get(name, self.values.get("?"))  # "?" stands for any name, after a blind `source`
+
+    def _parameter(self, part: Parameter) -> list[_Piece]:
+        index = part.name if part.name in ("@", "*") else self.text(part.index) if part.index else "0"
+        items = self._lookup(part.name, part.line)
+        self.charge(sum(map(len, items or ())) + len(items or ()))
+        if items and index not in ("@", "*"):
+            items = self._element(items, index, part) or None
+        if part.operator.lstrip(":") in ("-", "=", "+"):
+            if (chosen := self._default(part, items)) is not None:
+                return chosen
+        elif items is None and index not in ("@", "*"):
+            items = [self.mark(f"${part.name}, which is not set here", part.line)]
+        elif part.operator.lstrip(":") != "?" and part.operator:
+            items = self._operate(part, items or [], is_list=index in ("@", "*"))
+        if index == "*" and part.quoted:
+            separator = self.values.get("IFS", [" "])[0][:1] if self.values.get("IFS") else " "
+            items = [separator.join(items or ())]
+        return [_Piece(item, not part.quoted, position > 0) for position, item in enumerate(items or ())]
+
+    def _element(self, items: list[str], index: str, part: Parameter) -> list[str]:
+        if part.index is None:
+            return items[:1]
+        position = self._calculate(index, part.line)
+        doubt = MARK.search(position + "".join(items))
+        return [doubt[0]] if doubt else items[int(position) :][:1]
+
+    def _default(self, part: Parameter, items: list[str] | None) -> list[_Piece] | None:
+        """`${X:-a}`, `${X:=a}` and `${X:+a}`. None where the variable's own value stands."""
+        text = "".join(items or ())
+        is_set = bool(text) if part.operator[0] == ":" else bool(items)
+        if is_set != part.operator.endswith("+"):
+            return None if is_set else [_Piece("", not part.quoted)]
+        if part.operator.endswith("="):
+            self.values[part.name] = [self.text(part.argument)]
+            return [_Piece(self.values[part.name][0], not part.quoted)]
+        pieces = [_Piece("", not part.quoted)]
+        for each in part.argument:
+            splits = isinstance(each, Text) and not each.quoted
+            pieces += [piece._replace(splits=piece.splits or splits) for piece in self._pieces((each,))]
+        # Whether the variable is empty may itself be in doubt.
+        return [*pieces, _Piece(text)] if text and not MARK.sub("", text) else pieces
+
+    def _operate(self, part: Parameter, items: list[str], is_list: bool) -> list[str]:
+        argument = self.text(part.argument)
+        if doubt := MARK.search("".join(items) + argument):
+            return [doubt[0]]
+        if part.operator == "length":
+            return [str(len(items) if is_list else len("".join(items)))]
+        span = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", argument) if part.operator == ":" else None
+        if span and (start := int(span[1]) - (part.name in ("@", "*"))) >= 0:
+            chosen = slice(start, start + int(span[2]) if span[2] else None)
+            return items[chosen] if is_list else [item[chosen] for item in items]
+        is_plain = not any(getattr(each, "quoted", False) for each in part.argument)
+        self.charge(sum(map(len, items)) * (len(argument) + 10))
+        edited = [_edit(item, part.operator, argument, is_plain) for item in items]
+        unknown = self.mark("a kind of ${…} that only bash can work out", part.line)
+        return [unknown if item is None else item for item in edited]
+
+
+def _edit(text: str, operator: str, pattern: str, is_plain: bool) -> str | None:
+    """Changes of case, trimming and replacing. None for the forms that are left to bash."""
+    if operator in (",,", "^^") and not pattern:
+        return text.lower() if operator == ",," else text.upper()
+    has_wildcard = bool(re.search(r"[*?[]", pattern))
+    if operator in ("/", "//") and is_plain and not has_wildcard and re.match(r"[^#%/][^&]*\Z", pattern):
+        old, _, new = pattern.partition("/")
+        return text.replace(old, new, 1 if operator == "/" else -1)
+    is_simple = (is_plain or not has_wildcard) and "[" not in pattern
+    if operator[0] not in "#%" or not is_simple or len(text) + len(pattern) > MAX_TRIMMED_LENGTH:
+        return None
+    for size in sorted(range(len(text) + 1), reverse=len(operator) == 2):
+        cut = size if operator[0] == "#" else len(text) - size
+        removed, kept = (text[:cut], text[cut:]) if operator[0] == "#" else (text[cut:], text[:cut])
+        if fnmatch.fnmatchcase(removed, pattern):
+            return kept
+    return text

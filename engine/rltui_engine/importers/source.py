@@ -1,0 +1,73 @@
+"""What was read from another trainer's script, file or arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rltui_engine.config import yaml_nodes
+from rltui_engine.findings import Refusal, refuse
+from rltui_engine.importers.value import Undecided
+
+
+@dataclass
+class Source:
+    folder: Path | Undecided  # where the trainer would have started relative paths
+    values: dict[str, Any] = field(default_factory=dict)  # by dotted key
+    strays: dict[str, str] = field(default_factory=dict)  # arguments that could not be used, and why
+    program: str = ""  # the trainer's entry point, where it is known
+
+    def add(self, key: str, value: Any) -> None:
+        if isinstance(value, dict) and value:
+            self.values.pop(key, None)
+            for name, inner in value.items():
+                self.add(f"{key}.{name}" if key else name, inner)
+        elif key:
+            self.values[key] = value
+
+    def locate(self, name: str) -> Path | None:
+        path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+        if path.is_absolute():
+            return path
+        return None if isinstance(self.folder, Undecided) else self.folder / path
+
+
+def read_text(path: Path) -> str:
+    try:
+        return yaml_nodes.read_text(path)
+    except yaml_nodes.YamlError as problem:
+        raise unreadable(path, problem, problem.line) from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        root = yaml_nodes.compose(read_text(path))
+        tree = yaml_nodes.untyped(root) if root else None
+    except yaml_nodes.YamlError as problem:
+        raise unreadable(path, problem, problem.line) from None
+    if not isinstance(tree, dict) or not tree:
+        raise unreadable(path, "it holds no settings")
+    return tree
+
+
+def unreadable(path: Path, problem: object, line: int | None = None, advice: str = "") -> Refusal:
+    where = f"{path}, line {line}" if line else path
+    return refuse(
+        "import-unreadable", f"Can't import {where}: {problem}. {advice}".strip().replace("?.", "?")
+    )
+
+
+def as_tree(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested mappings. Where a key is both a value and a section, the section stays."""
+    tree: dict[str, Any] = {}
+    for key in sorted(values, key=lambda key: key.count(".")):
+        *sections, name = key.split(".", yaml_nodes.MAX_DEPTH)
+        branch = tree
+        for section in sections:
+            if not isinstance(branch.get(section), dict) or not branch[section]:
+                branch[section] = {}
+            branch = branch[section]
+        branch[name] = values[key]
+    return tree

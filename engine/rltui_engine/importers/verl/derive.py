@@ -1,0 +1,173 @@
+"""Our values from verl's, where they are more than a change of name."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rltui_engine.importers.value import Unconvertible, Value
+
+_ADVANTAGES = {
+    "gae": "gae",
+    "grpo": "grpo",
+    "grpo_vectorized": "grpo",
+    "rloo": "rloo",
+    "rloo_vectorized": "rloo",
+    "reinforce_plus_plus": "reinforce_pp",
+}
+_LOSSES = {"vanilla": "clip", "gspo": "gspo", "cispo": "cispo"}
+_AGGREGATIONS = {
+    "token-mean": "token_mean",
+    "seq-mean-token-mean": "sequence_mean",
+    "seq-mean-token-sum": "sequence_sum",
+    "seq-mean-token-sum-norm": "fixed_length",
+}
+_KL = {"kl": "k1", "k1": "k1", "abs": "abs", "mse": "k2", "k2": "k2", "low_var_kl": "k3", "k3": "k3"}
+
+
+def advantage(estimator: Value, by_deviation: Value) -> str:
+    name: str = estimator.choose(_ADVANTAGES)
+    return "dr_grpo" if name == "grpo" and not by_deviation.flag() else name
+
+
+def kl_place(in_loss: Value, in_reward: Value, reward_coef: Value) -> str | None:
+    if in_loss.flag():
+        if in_reward.flag():
+            in_reward.object("rltui puts KL in the loss or in the reward, not both. The loss keeps it.")
+        return "loss"
+    if reward_coef.given and not in_reward.given and reward_coef.number() > 0:
+        reward_coef.note(
+            "KL is taken from the reward, as verl did before 0.4 without use_kl_loss. Later versions "
+            "also need algorithm.use_kl_in_reward=True: set algorithm.kl_coef to 0 if yours is one."
+        )
+        return "reward"
+    return "reward" if in_reward.flag() else None
+
+
+def kl_coef(for_loss: Value, for_reward: Value, in_loss: Value, in_reward: Value, same: Value) -> float:
+    place = kl_place(in_loss, in_reward, same)
+    return {"loss": for_loss, "reward": for_reward}[place].number() if place else 0.0
+
+
+def kl_estimator(for_loss: Value, for_reward: Value, *switches: Value) -> Any:
+    place = kl_place(*switches)
+    if place == "loss":  # a + keeps the estimator's value but takes the gradient of k2
+        return for_loss.choose(_KL | {name + "+": "k2" for name in _KL})
+    return for_reward.choose(_KL | {name + "+": _KL[name] for name in _KL}) if place else None
+
+
+def updates(mini_batch: Value, batch: Value) -> int:
+    return math.ceil(batch.count() / mini_batch.count())
+
+
+def warmup(steps: Value, ratio: Value, total: Value) -> float | None:
+    if steps.positive() or not ratio.positive():
+        return steps.positive()
+    if not total.positive():
+        raise Unconvertible(ratio.keys, "A share of the run needs trainer.total_training_steps.")
+    return int(ratio.number() * total.number())
+
+
+def micro_batch_tokens(tokens: Value, is_dynamic: Value, prompt: Value, response: Value) -> int | None:
+    if not is_dynamic.flag():
+        return None
+    # With sequence parallelism, verl's budget for one GPU may be less than one sequence.
+    return tokens.count() if tokens.count() >= prompt.count() + response.count() else None
+
+
+def offload(always: Value, parameters: Value, optimizer: Value) -> str | None:
+    if always.flag():
+        return "always"
+    return "between_phases" if parameters.flag() | optimizer.flag() else None
+
+
+def overlong(filters: Value, truncation: Value) -> str | None:
+    if filters.flag():
+        return "drop"
+    if truncation.text() in ("left", "right", "middle"):
+        truncation.object("rltui never cuts a prompt. It drops overlong ones and says how many.")
+    return "error" if truncation.text() == "error" else None
+
+
+def rewards(path: Value, name: Value, penalises_length: Value) -> list[str]:
+    length = ["length"] if penalises_length.flag() else []
+    if path.text():
+        return [f"{path.text()}:{name.text()}", *length]
+    path.note(
+        "verl picks a built-in scorer by each row's data_source. The reward here is `math`, which suits "
+        "GSM8K, MATH and the like, and accepts more ways of writing an answer. For other data, name a file."
+    )
+    return ["math", *length]
+
+
+def reward_weights(factor: Value, penalises_length: Value) -> list[float] | None:
+    return [1, factor.number()] if penalises_length.flag() else None
+
+
+def reward_args(own: Value, buffer: Value, longest: Value, penalises_length: Value, limit: Value) -> Any:
+    if not penalises_length.flag():
+        return own.get()
+    if longest.given and longest.count() != limit.count():
+        longest.object("Here the penalty is full at rollout.max_response_tokens.")
+    return (own.get() or {}) | {"free_tokens": (longest if longest.given else limit).count() - buffer.count()}
+
+
+def with_critic(value: Value, estimator: Value) -> Any:
+    return value.get() if estimator.text() == "gae" else None
+
+
+def discount(value: Value, estimator: Value) -> Any:
+    return value.get() if estimator.text() in ("gae", "reinforce_plus_plus") else None
+
+
+def entropy(coefficient: Value, old_key: Value) -> float:
+    if old_key.given and not coefficient.given:
+        coefficient.note(
+            "The keys suggest a verl before 0.4, where an entropy bonus of 0.001 was the default. "
+            "Later versions have none, and nor has this config: see algorithm.entropy_coef."
+        )
+    return coefficient.number()
+
+
+def clip(side: Value, both: Value) -> float:
+    return (side if side.given else both).number()
+
+
+def temperature(value: Value, samples: Value) -> float:
+    return value.number() if samples.flag() else 0.0
+
+
+def workers(flag: Value, nodes: Value, per_node: Value) -> int:
+    if flag.given:
+        return flag.count()
+    if nodes.count() > 1:
+        nodes.note("For several nodes, start Ray on them and set cluster.address and checkpoint.dir.")
+    return nodes.count() * per_node.count()
+
+
+def backend(name: Value) -> Any:
+    return name.choose({"vllm": "vllm", "hf": "transformers"})
+
+
+def device(name: Value) -> Any:
+    return name.choose({"cuda": "auto", "cpu": "cpu"})
+
+
+def project(name: Value, loggers: Value) -> str | None:
+    return name.text() if not loggers.given or "wandb" in loggers.items() else None
+
+
+def loss(mode: Value) -> Any:
+    return mode.choose(_LOSSES)
+
+
+def aggregation(mode: Value) -> Any:
+    return mode.choose(_AGGREGATIONS)
+
+
+def dual_clip(bound: Value, mode: Value) -> Any:
+    return bound.get() if mode.text() == "vanilla" else None
+
+
+def shard_size(size: Value, *cluster: Value) -> int | None:
+    return min(size.count(), workers(*cluster)) if size.positive() else None

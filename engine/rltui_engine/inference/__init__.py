@@ -1,1 +1,0 @@
-"""Generation and evaluation, in training and on their own."""

@@ -1,0 +1,1 @@
+"""Starts, resumes, stops, exports and removes runs."""

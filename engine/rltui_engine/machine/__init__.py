@@ -1,0 +1,1 @@
+"""This machine's cores, RAM and GPUs, and the machines that `--hardware` describes."""

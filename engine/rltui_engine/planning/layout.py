@@ -1,0 +1,205 @@
+"""Chooses the settings that only trade speed for memory: the fastest that fit with a margin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.setting import AUTO
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.models.shape import ModelShape
+from rltui_engine.planning import devices, memory, pace
+from rltui_engine.planning import sampler_memory as sampler
+from rltui_engine.planning.trainer_memory import tokens_per_update
+
+# Larger micro-batches are no faster, except that they spread the cost of `offload: always`.
+TOKEN_BUDGETS = {"cuda": (16384, 12288, 8192, 6144, 4096, 3072, 2048, 1024), "cpu": (2048, 1024, 512)}
+OFFLOADED_BUDGETS = (32768, 24576)
+PREFILL_TOKENS = 2048
+CACHE_SHARE_OF_RAM = 0.25  # on a CPU, where other programs need the same memory
+MOST_TENSOR_PARALLEL = 16
+
+
+class Option(NamedTuple):
+    """Sorts best first: what fits before what doesn't, then the fastest."""
+
+    excess: float  # bytes beyond the limit
+    time: float
+    values: dict[str, Any]
+
+
+def suits_heads(width: int, heads: int, kv_heads: int) -> bool:
+    """vLLM splits attention heads evenly, and splits or repeats KV heads."""
+    return heads % width == 0 and (kv_heads % width == 0 or width % kv_heads == 0)
+
+
+def choose_layout(config: Config, shape: ModelShape | None, hardware: Hardware, purpose: Purpose) -> Config:
+    capacity = devices.device_bytes(config, hardware)
+    if shape is None or capacity is None:
+        return config.replace(_cautious_layout(config))
+    search = _Search(config, shape, hardware, purpose, capacity)
+    offloads = search.offloads()
+    quick = [offload for offload in offloads if offload != "always" or purpose == "generate"]
+    # A narrower margin comes before offloading always, which is several times slower.
+    attempts = [(quick, memory.COMFORTABLE), (quick, memory.TIGHT), (offloads, memory.COMFORTABLE)]
+    for choices, share in attempts:
+        if choices and not (best := search.best(choices, share)).excess:
+            break
+    return config.replace(best.values)
+
+
+def _cautious_layout(config: Config) -> dict[str, Any]:
+    """For when the model's size or the device's is not known."""
+    on_gpus = config.cluster.device == "cuda"
+    values = {
+        "rollout.tensor_parallel": 1,
+        "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
+        "train.micro_batch_tokens": max(_training_sequence(config), 4096 if on_gpus else 2048),
+        "train.gradient_checkpointing": on_gpus,
+        "train.offload": "between_phases" if on_gpus else "none",
+        "train.shard_size": config.cluster.workers,
+    }
+    return {key: value for key, value in values.items() if config.get(key) == AUTO}
+
+
+def _training_sequence(config: Config) -> int:
+    return config.data.max_prompt_tokens + config.rollout.max_response_tokens
+
+
+@dataclass
+class _Search:
+    """Given offload and shard size, the trainer's settings and the sampler's are independent."""
+
+    config: Config
+    shape: ModelShape
+    hardware: Hardware
+    purpose: Purpose
+    capacity: int
+
+    def offloads(self) -> list[str]:
+        offloads = ["none", "between_phases", "always"] if self.purpose == "train" else ["none", "always"]
+        return self._choices("train.offload", offloads if self.config.cluster.device == "cuda" else ["none"])
+
+    def best(self, offloads: Sequence[str], share: float) -> Option:
+        options = (
+            self._complete({"train.offload": offload, "train.shard_size": shards}, share * self.capacity)
+            for offload in offloads
+            for shards in self._shard_sizes()
+        )
+        return _first_of(options)
+
+    def _complete(self, values: dict[str, Any], limit: float) -> Option:
+        config = self.config.replace(values)
+        training = self._with_margin(self._trainers, config, limit)
+        sampling = self._with_margin(self._samplers, config.replace(training.values), limit)
+        excess = training.excess + sampling.excess + self._host_excess(config)
+        time = training.time + sampling.time + pace.offloading_time(config, self.shape, self.purpose)
+        return Option(excess, time, values | training.values | sampling.values)
+
+    def _with_margin(
+        self, options: Callable[[Config, float], Iterator[Option]], config: Config, limit: float
+    ) -> Option:
+        """That one phase needs the narrow margin is no reason for another to use it up."""
+        comfortable = memory.COMFORTABLE * self.capacity
+        best = _first_of(options(config, comfortable))
+        return _first_of(options(config, limit)) if best.excess and limit > comfortable else best
+
+    def _host_excess(self, config: Config) -> float:
+        ram = self.hardware.host_bytes
+        if ram is None or config.train.offload == "none" or devices.is_elsewhere(config, self.hardware):
+            return 0
+        return max(0, memory.host_bytes(config, self.shape, self.hardware, self.purpose) - ram)
+
+    def _trainers(self, config: Config, limit: float) -> Iterator[Option]:
+        per_node = devices.workers_per_node(config, self.hardware)
+        if config.cluster.device == "cpu":
+            limit -= memory.DRIVER_AND_RAY / per_node
+        for checkpointing in self._choices("train.gradient_checkpointing", [False, True]):
+            for tokens in self._token_budgets(config):
+                values = {"train.gradient_checkpointing": checkpointing, "train.micro_batch_tokens": tokens}
+                if self.purpose == "generate":
+                    yield Option(0, 0, values)
+                    return
+                candidate = config.replace(values)
+                excess = max(
+                    0, sum(memory.train_parts(candidate, self.shape, self.hardware).values()) - limit
+                )
+                # On a CPU a smaller micro-batch costs next to nothing, and recomputing does.
+                time = pace.training_time(candidate, self.shape, per_node)
+                yield Option(excess, checkpointing if config.cluster.device == "cpu" else time, values)
+                if not excess:
+                    break
+
+    def _samplers(self, config: Config, limit: float) -> Iterator[Option]:
+        for width in self._widths():
+            candidate = config.replace({"rollout.tensor_parallel": width})
+            rest = sum(memory.generate_parts(candidate, self.shape, self.hardware, self.purpose).values())
+            [fraction] = self._choices("rollout.memory_fraction", [self._fraction(candidate, limit - rest)])
+            candidate = candidate.replace({"rollout.memory_fraction": fraction})
+            cache = sampler.kv_cache_bytes(candidate, self.shape, self.capacity, self.purpose)
+            sync = sum(memory.sync_parts(candidate, self.shape, self.hardware, self.purpose).values())
+            held = sampler.sampler_weight_bytes(candidate, self.shape) + cache
+            beyond_share = held - fraction * self.capacity if config.rollout.backend == "vllm" else 0
+            yield Option(
+                max(0, rest + cache - limit, sync - limit) + max(0, beyond_share),
+                pace.sampling_time(candidate, self.shape, cache, self.purpose),
+                {"rollout.tensor_parallel": width, "rollout.memory_fraction": fraction},
+            )
+
+    def _fraction(self, config: Config, room: float) -> float:
+        """In hundredths: enough for one sequence, and within the room if that allows."""
+        weights = sampler.sampler_weight_bytes(config, self.shape)
+        useful = sampler.sequences_at_once(config, self.purpose)
+        one, step = (sampler.cache_bytes_for(config, self.shape, n, self.purpose) for n in (1, useful))
+        if config.cluster.device == "cpu":
+            room = min(room, CACHE_SHARE_OF_RAM * self.capacity)
+        least, enough, most = (100 * (weights + cache) / self.capacity for cache in (one + 1, step + 1, room))
+        return min(max(math.ceil(least), min(math.ceil(enough), math.floor(most))), 100) / 100
+
+    def _token_budgets(self, config: Config) -> list[int]:
+        budgets = TOKEN_BUDGETS[config.cluster.device]
+        if config.train.offload == "always" and config.cluster.device == "cuda":
+            budgets = OFFLOADED_BUDGETS + budgets
+        if self.purpose == "generate":  # it only limits the transformers sampler's prefill
+            return self._choices(
+                "train.micro_batch_tokens", [max(PREFILL_TOKENS, _training_sequence(config))]
+            )
+        least, most = _training_sequence(config), tokens_per_update(config)
+        usable = dict.fromkeys(max(least, min(budget, most)) for budget in (*budgets, least))
+        return self._choices("train.micro_batch_tokens", sorted(usable, reverse=True))
+
+    def _shard_sizes(self) -> list[int]:
+        """All workers, or whole nodes so that less crosses the network."""
+        workers = cast(int, self.config.cluster.workers)
+        per_node = devices.workers_per_node(self.config, self.hardware)
+        sizes = [per_node * nodes for nodes in (1, 2, 4, 8)]
+        return self._choices(
+            "train.shard_size", [*(n for n in sizes if n < workers and not workers % n), workers]
+        )
+
+    def _widths(self) -> list[int]:
+        config = self.config
+        per_node = devices.workers_per_node(config, self.hardware)
+        most = min(per_node, MOST_TENSOR_PARALLEL)
+        if config.rollout.backend != "vllm" or config.cluster.device == "cpu":
+            most = 1
+        widths = [
+            width
+            for width in range(1, most + 1)
+            if per_node % width == 0 == cast(int, config.cluster.workers) % width
+            and suits_heads(width, self.shape.heads, self.shape.kv_heads)
+            and self.shape.intermediate % width == 0
+            and width & (width - 1) == 0  # vLLM pads the vocabulary only to a power of two
+        ]
+        return self._choices("rollout.tensor_parallel", widths)
+
+    def _choices(self, key: str, automatic: list[Any]) -> list[Any]:
+        given = self.config.get(key)
+        return automatic if given == AUTO else [given]
+
+
+def _first_of(options: Iterator[Option]) -> Option:
+    return min(options, key=lambda option: (option.excess, option.time))

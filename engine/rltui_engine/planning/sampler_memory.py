@@ -1,0 +1,105 @@
+"""What one worker's sampler holds. The workers size their KV cache here too, so plan and engine agree."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.machine.units import DTYPE_BYTES, GIB, ceil_div
+from rltui_engine.models.shape import ModelShape
+
+# vLLM hands out its cache in blocks of tokens, and keeps one block empty.
+BLOCK_TOKENS = {"cuda": 16, "cpu": 128}
+SPARE_BLOCKS = 2
+# More sequences than this at once make sampling no faster.
+MOST_SEQUENCES = {"cuda": 1024, "cpu": 64}
+MOST_LOGITS = 2**26  # in one batch of the transformers sampler
+# For an unknown architecture: keys and values per token of a 7B model without grouped heads.
+ASSUMED_ELEMENTS_PER_TOKEN = 2**18
+
+
+def response_tokens(config: Config, purpose: Purpose = "train") -> int:
+    if purpose == "generate":
+        return config.eval.max_response_tokens or config.rollout.max_response_tokens
+    return config.longest_response
+
+
+def sequence_tokens(config: Config, purpose: Purpose = "train") -> int:
+    """The longest sequence that the sampler can meet."""
+    return config.data.max_prompt_tokens + response_tokens(config, purpose)
+
+
+def tensor_parallel(config: Config) -> int:
+    return cast(int, config.rollout.tensor_parallel) if config.rollout.backend == "vllm" else 1
+
+
+def sampler_weight_bytes(config: Config, shape: ModelShape) -> int:
+    return shape.parameters * DTYPE_BYTES[config.model.dtype] // tensor_parallel(config)
+
+
+def sequences_at_once(config: Config, purpose: Purpose = "train") -> int:
+    """The most sequences that one sampler has use for."""
+    samplers = max(1, cast(int, config.cluster.workers) // tensor_parallel(config))
+    most = MOST_SEQUENCES[config.cluster.device]
+    in_eval = ceil_div(config.eval.max_prompts or most * samplers, samplers) * config.eval.samples
+    if purpose == "generate":
+        return min(in_eval, most)
+    in_step = ceil_div(config.train.prompts_per_step, samplers) * config.rollout.group_size
+    # An eval is rare, so it gets no more than a quarter of the limit for itself.
+    return min(max(in_step, min(in_eval, most // 4) if config.data.eval else 1), most)
+
+
+def cache_bytes_for(
+    config: Config, shape: ModelShape | None, sequences: int, purpose: Purpose = "train"
+) -> int:
+    tokens = sequence_tokens(config, purpose)
+    if config.rollout.backend == "vllm":
+        if shape and shape.family == "gemma3_text":
+            tokens += tokens // 4  # vLLM pads its sliding and full layers into groups of one size
+        block = BLOCK_TOKENS[config.cluster.device]
+        tokens = (sequences * ceil_div(tokens, block) + SPARE_BLOCKS) * block
+    else:
+        tokens *= sequences
+    elements = ASSUMED_ELEMENTS_PER_TOKEN
+    if shape:
+        elements = 2 * shape.layers * ceil_div(shape.kv_heads, tensor_parallel(config)) * shape.head_dim
+    return tokens * elements * DTYPE_BYTES[config.model.dtype]
+
+
+def kv_cache_bytes(
+    config: Config, shape: ModelShape | None, device_bytes: int, purpose: Purpose = "train"
+) -> int:
+    """What the share leaves after the weights: at least one sequence, and no more than can be used."""
+    share = int(cast(float, config.rollout.memory_fraction) * device_bytes)
+    room = share - (sampler_weight_bytes(config, shape) if shape else share // 2)
+    useful = cache_bytes_for(config, shape, sequences_at_once(config, purpose), purpose)
+    return max(cache_bytes_for(config, shape, 1, purpose), min(room, useful))
+
+
+def working_bytes(
+    config: Config, shape: ModelShape, device_bytes: int | None, purpose: Purpose
+) -> dict[str, int]:
+    """The activations of the largest prefill, and the logits of the largest batch."""
+    sequences = sequences_at_once(config, purpose)
+    if config.rollout.backend == "vllm":
+        sequences = _vllm_limit(config, "max_num_seqs", sequences)
+        is_large = (
+            config.cluster.device == "cuda" and (device_bytes or 0) >= 70 * GIB
+        )  # as vLLM's default goes
+        tokens = _vllm_limit(config, "max_num_batched_tokens", 16384 if is_large else 8192)
+    else:
+        sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))
+        tokens = max(cast(int, config.train.micro_batch_tokens), config.data.max_prompt_tokens)
+    tokens = min(tokens, sequences * sequence_tokens(config, purpose))
+    per_token = 3 * shape.intermediate // tensor_parallel(config) + 6 * shape.hidden
+    limits = [(config.rollout.top_p, config.rollout.top_k), (config.eval.top_p or 1, config.eval.top_k or 0)]
+    sorts = any(top_p < 1 or top_k > 0 for top_p, top_k in limits)
+    return {
+        "activations": tokens * per_token * DTYPE_BYTES[config.model.dtype],
+        "logits": sequences * shape.vocabulary * (40 if sorts else 18),
+    }
+
+
+def _vllm_limit(config: Config, name: str, default: int) -> int:
+    given = config.rollout.vllm_args.get(name)
+    return given if type(given) is int and 0 < given < 2**31 else default

@@ -1,0 +1,122 @@
+"""What the trainer allocates on one worker, in bytes. benchmarks/memory_plan.py holds it to the real one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+from rltui_engine.config.schema import Config
+from rltui_engine.machine.units import DTYPE_BYTES, ceil_div
+from rltui_engine.models.shape import ModelShape
+from rltui_engine.planning.activations import activations
+
+Parts = dict[str, int]
+
+LOGIT_CHUNK_ELEMENTS = {"cuda": 2**26, "cpu": 2**23}
+BYTES_PER_LOGIT = 14
+BYTES_PER_CAPPED_LOGIT = 22
+
+
+class Network(NamedTuple):
+    """Counts of parameters."""
+
+    trained: int
+    frozen: int
+
+
+def policy_network(config: Config, shape: ModelShape) -> Network:
+    model = config.model
+    if model.lora_rank:
+        return Network(shape.adapter_parameters(model.lora_rank, model.lora_targets), shape.parameters)
+    return Network(shape.parameters, 0)
+
+
+def critic_network(config: Config, shape: ModelShape) -> Network:
+    if config.algorithm.advantage != "gae":
+        return Network(0, 0)
+    trained, frozen = policy_network(config, shape)
+    head = 0 if shape.tied else shape.embedding_parameters
+    return Network(trained, frozen - head) if frozen else Network(trained - head, 0)
+
+
+def has_reference(config: Config) -> bool:
+    """With LoRA the base model serves as one."""
+    return config.algorithm.kl_coef > 0 and not config.model.lora_rank
+
+
+def resident_state(config: Config, shape: ModelShape) -> Parts:
+    """The shards that stay between updates."""
+    compute, shards = DTYPE_BYTES[config.model.dtype], cast(int, config.train.shard_size)
+    policy, critic = policy_network(config, shape), critic_network(config, shape)
+    return {
+        "weights": (4 * policy.trained + compute * policy.frozen) // shards,
+        "optimizer": 8 * policy.trained // shards,
+        "reference": compute * shape.parameters * has_reference(config) // shards,
+        "critic": (12 * critic.trained + compute * critic.frozen) // shards,
+    }
+
+
+def gradient_bytes(config: Config, shape: ModelShape) -> int:
+    return 4 * policy_network(config, shape).trained // cast(int, config.train.shard_size)
+
+
+def checkpoint_bytes(config: Config, shape: ModelShape) -> int:
+    return 12 * (policy_network(config, shape).trained + critic_network(config, shape).trained)
+
+
+def tokens_per_update(config: Config) -> int:
+    """The most that one update can give one worker."""
+    prompts = ceil_div(config.train.prompts_per_step, config.train.updates_per_step)
+    responses = ceil_div(prompts * config.rollout.group_size, cast(int, config.cluster.workers))
+    return responses * (config.data.max_prompt_tokens + config.rollout.max_response_tokens)
+
+
+def training_peak(config: Config, shape: ModelShape) -> Parts:
+    """The parts at the fullest moment of an update of several micro-batches."""
+    is_offloaded = config.train.offload == "always"
+    state = {} if is_offloaded else resident_state(config, shape)
+    moments = _moments(config, shape, accumulated=0 if is_offloaded else gradient_bytes(config, shape))
+    moment = max(moments, key=lambda parts: sum(parts.values()))
+    return state | moment | {"weights": state.get("weights", 0) + moment.get("weights", 0)}
+
+
+def _moments(config: Config, shape: ModelShape, accumulated: int) -> Iterator[Parts]:
+    """What is held beside the resident state, at each moment that can be the fullest."""
+    compute, shards = DTYPE_BYTES[config.model.dtype], cast(int, config.train.shard_size)
+    most = tokens_per_update(config)
+    tokens = min(cast(int, config.train.micro_batch_tokens), most)
+    held = activations(config, shape, tokens, most)
+    root, layer = compute * shape.root_parameters, compute * shape.layer_parameters
+    in_transit = shards > 1  # an all-gather's buffer is as large again as what it gathers
+    per_logit = BYTES_PER_CAPPED_LOGIT if shape.family == "gemma2" else BYTES_PER_LOGIT
+    logits = per_logit * min(LOGIT_CHUNK_ELEMENTS[config.cluster.device], tokens * shape.vocabulary)
+    # Counts of the parameters that get a gradient. Adapters' are too few to matter here.
+    head, whole_root, one_layer = (
+        0 if config.model.lora_rank else count
+        for count in (shape.embedding_parameters, shape.root_parameters, shape.layer_parameters)
+    )
+
+    # Before the update: a forward pass of each network, whose roots all stay gathered.
+    networks = 1 + has_reference(config) + (config.algorithm.advantage == "gae")
+    yield {
+        "weights": networks * root + layer * (1 + in_transit),
+        "activations": held.working,
+        "logits": logits,
+    }
+    # The forward pass starts.
+    yield {"weights": (root + layer) * (1 + in_transit) + (networks - 1) * root, "gradients": accumulated}
+    # The head's backward pass sums its gradient in float32, a chunk of logits at a time, and then casts it.
+    at_head = {"weights": root + layer * in_transit, "activations": held.kept}
+    yield at_head | {"gradients": accumulated + 4 * head, "logits": logits}
+    yield at_head | {"gradients": accumulated + (4 + compute * (compute < 4)) * head}
+    # A layer's backward pass, while the next is gathered and the last one's gradient is reduced.
+    yield {
+        "weights": root + layer * (1 + in_transit),
+        "gradients": accumulated + compute * (head + one_layer // 3) + 4 * one_layer,
+        "activations": held.kept + held.working,
+    }
+    # The embeddings' gradient arrives; if they are tied, it is added to the head's.
+    yield {"weights": root, "gradients": accumulated + (2 + shape.tied) * compute * head + 4 * one_layer}
+    # The root's gradient is copied to float32, and reduced into a new shard.
+    beside = max(compute * whole_root, compute * head + 4 * whole_root // shards)
+    yield {"gradients": accumulated + 4 * whole_root + beside}

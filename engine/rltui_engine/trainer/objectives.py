@@ -1,0 +1,60 @@
+"""A micro-batch's share of the update's loss, and the sums that its metrics come from."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rltui_engine.algorithms.kl import kl_per_token
+from rltui_engine.algorithms.losses import Tokens, policy_loss, value_loss
+from rltui_engine.config.schema import Config
+from rltui_engine.trainer.batching import MicroBatch
+from rltui_engine.trainer.policy import Network
+
+Objective = tuple[Tensor, dict[str, Tensor]]
+
+
+def policy_objective(policy: Network, batch: MicroBatch, config: Config) -> Objective:
+    algorithm, columns = config.algorithm, _Columns(batch, policy.device)
+    mask, advantages = columns.of("mask"), columns.of("advantages")
+    sampled = columns.join([np.asarray(example.sample.logprobs, np.float32) for example in batch])
+    logprobs, entropy = policy([example.sample for example in batch], config.rollout.temperature)
+    # With no update since sampling, this pass is itself the old policy.
+    old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
+    tokens = Tokens(logprobs, old, sampled, advantages, mask, columns.sequence, len(batch))
+    losses, clipped = policy_loss(tokens, algorithm)
+    figures = {"entropy": entropy, "clipped": clipped, "rollout_gap": (old - sampled).abs()}
+    if algorithm.kl_coef and algorithm.kl_in == "loss":
+        reference = torch.where(mask, columns.of("reference_logprobs"), logprobs.detach())
+        figures["ref_kl"] = kl_per_token(logprobs, reference, algorithm.kl_estimator)
+        losses = losses + algorithm.kl_coef * figures["ref_kl"]
+    if algorithm.entropy_coef:
+        losses = losses - algorithm.entropy_coef * entropy
+    sums = {name: torch.where(mask, values.detach().float(), 0).sum() for name, values in figures.items()}
+    return columns.weighted_sum(losses, mask), sums | {"tokens": mask.sum()}
+
+
+def critic_objective(critic: Network, batch: MicroBatch, config: Config) -> Objective:
+    columns = _Columns(batch, critic.device)
+    values = critic([example.sample for example in batch])
+    losses = value_loss(values, columns.of("old_values"), columns.of("returns"), config.critic.value_clip)
+    return columns.weighted_sum(losses, columns.of("mask")), {}
+
+
+class _Columns:
+    """The examples' per-token arrays, end to end on the device."""
+
+    def __init__(self, batch: MicroBatch, device: torch.device) -> None:
+        self._batch, self._device = batch, device
+        self.sequence = self.join([np.full(len(each.mask), index) for index, each in enumerate(batch)])
+        self._weights = self.join([np.full(len(each.mask), each.weight, np.float32) for each in batch])
+
+    def join(self, arrays: list[np.ndarray]) -> Tensor:
+        return torch.from_numpy(np.concatenate(arrays)).to(self._device)
+
+    def of(self, name: str) -> Tensor:
+        return self.join([getattr(example, name) for example in self._batch])
+
+    def weighted_sum(self, losses: Tensor, mask: Tensor) -> Tensor:
+        return (torch.where(mask, losses, 0) * self._weights).sum()

@@ -1,0 +1,131 @@
+"""The networks that FSDP shards: the policy, its reference, and the critic."""
+
+from __future__ import annotations
+
+from collections import UserList
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import CPUOffloadPolicy, MixedPrecisionPolicy, OffloadPolicy, fully_shard
+from torch.utils.checkpoint import checkpoint
+
+from rltui_engine.compute.attention import PackedAttention
+from rltui_engine.compute.logprobs import chunked_logprobs, plain_logprobs
+from rltui_engine.compute.packing import Packing
+from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, final_softcap, is_packable
+from rltui_engine.config.schema import Config
+from rltui_engine.samples import Sample
+from rltui_engine.trainer.lora import add_adapters
+
+# "sampled" is a policy that is only generated from.
+Role = Literal["policy", "reference", "critic", "sampled"]
+
+
+class Network(nn.Module):
+    """Maps samples to figures for each response token, in one flat tensor each.
+
+    The head is applied inside `forward`, because that is while FSDP has its weights gathered.
+    """
+
+    def __init__(self, model: Any, device: torch.device) -> None:
+        super().__init__()
+        self.model = model
+        self.device = device
+        self.packs = is_packable(model.config)
+
+    def __call__(self, samples: Sequence[Sample], *args: Any) -> Any:
+        # FSDP searches lists and dataclasses for tensors, and would visit every token id.
+        return super().__call__(UserList(samples), *args)
+
+    def _packed_hidden(self, samples: Sequence[Sample]) -> Tensor:
+        """The hidden state that predicts each response token."""
+        packing = Packing([sample.prompt_ids for sample in samples])
+        places: list[int] = []
+        for sample, prompt in zip(samples, packing.prompts, strict=True):
+            # The last token predicts nothing, so it is never fed in.
+            whole = packing.extend(prompt, sample.response_ids[:-1])
+            places += packing.places(whole)[len(sample.prompt_ids) - 1 :]
+        places_on_device = self._tensor(places)
+        hidden = self.model.base_model(
+            input_ids=self._tensor([packing.tokens]),
+            position_ids=self._tensor([packing.positions]),
+            use_cache=False,
+            attend=PackedAttention(packing, self.device),
+        ).last_hidden_state
+        return hidden.squeeze(0)[places_on_device]
+
+    def _padded(self, module: nn.Module, samples: Sequence[Sample]) -> Tensor:
+        """The module's own output at the same places. Padding comes last, where nothing attends to it."""
+        rows = [sample.prompt_ids + sample.response_ids[:-1] for sample in samples]
+        width = max(map(len, rows))
+        places = [
+            index * width + column
+            for index, sample in enumerate(samples)
+            for column in range(len(sample.prompt_ids) - 1, len(rows[index]))
+        ]
+        output = module(
+            input_ids=self._tensor([row + [0] * (width - len(row)) for row in rows]),
+            attention_mask=self._tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows]),
+            use_cache=False,
+        )[0]
+        return output.flatten(0, 1)[self._tensor(places)]
+
+    def _tensor(self, values: list[Any]) -> Tensor:
+        return torch.tensor(values, device=self.device)
+
+
+class Policy(Network):
+    def forward(self, samples: Sequence[Sample], temperature: float) -> tuple[Tensor, Tensor]:
+        """Log-probabilities and entropies."""
+        targets = self._tensor([token for sample in samples for token in sample.response_ids])
+        if not self.packs:
+            return plain_logprobs(self._padded(self.model, samples), targets, temperature)
+        hidden, head = self._packed_hidden(samples), self.model.get_output_embeddings()
+        return chunked_logprobs(hidden, head, targets, temperature, final_softcap(self.model.config))
+
+
+class Critic(Network):
+    def __init__(self, model: Any, device: torch.device) -> None:
+        super().__init__(model, device)
+        self.value_head = nn.Linear(model.get_output_embeddings().in_features, 1, device="meta")
+        model.set_output_embeddings(nn.Identity())
+
+    def forward(self, samples: Sequence[Sample]) -> Tensor:
+        hidden = self._packed_hidden(samples) if self.packs else self._padded(self.model.base_model, samples)
+        return self.value_head(hidden)[:, 0].to(torch.float32, copy=True)
+
+
+def build_network(config: Config, hf_config: Any, mesh: DeviceMesh, role: Role, device: torch.device) -> Any:
+    """A sharded network whose weights are still on the meta device."""
+    model = build_skeleton(hf_config, config.model)
+    if config.model.lora_rank and role != "reference":
+        add_adapters(model, config.model)
+    else:
+        model.requires_grad_(True)
+    if role in ("reference", "sampled"):
+        model.requires_grad_(False)
+    network = (Critic if role == "critic" else Policy)(model, device)
+    for parameter in network.parameters():
+        if parameter.requires_grad:  # 16-bit master weights would swallow small updates
+            parameter.data = parameter.data.float()
+    _shard(network, config, mesh, trains=role in ("policy", "critic"))
+    return network
+
+
+def _shard(network: Network, config: Config, mesh: DeviceMesh, trains: bool) -> None:
+    precision = MixedPrecisionPolicy(compute_dtype(config.model), torch.float32, cast_forward_inputs=False)
+    offload = OffloadPolicy()
+    if config.train.offload == "always":
+        offload = CPUOffloadPolicy(pin_memory=mesh.device_type == "cuda")
+    layer_classes = network.model._no_split_modules or ()
+    layers = [module for module in network.modules() if type(module).__name__ in layer_classes]
+    for layer in reversed(layers):  # FSDP wants inner modules first
+        if trains and config.train.gradient_checkpointing:
+            # transformers' own switch needs training mode, which would also turn dropout on.
+            layer.forward = partial(checkpoint, layer.forward, use_reentrant=False, preserve_rng_state=False)
+        fully_shard(layer, mesh=mesh, mp_policy=precision, offload_policy=offload)
+    fully_shard(network, mesh=mesh, mp_policy=precision, offload_policy=offload)

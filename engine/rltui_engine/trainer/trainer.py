@@ -1,0 +1,122 @@
+"""One rank's share of the policy, reference and critic, and the passes that run on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed.checkpoint as dcp
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+
+from rltui_engine.algorithms.kl import kl_per_token
+from rltui_engine.cluster.base import Progress
+from rltui_engine.config.schema import Config
+from rltui_engine.samples import Sample
+from rltui_engine.trainer.batching import MicroBatch, filler
+from rltui_engine.trainer.lora import adapters_off
+from rltui_engine.trainer.objectives import critic_objective, policy_objective
+from rltui_engine.trainer.optimizer import Optimizer
+
+OBJECTIVES = {"policy": policy_objective, "critic": critic_objective}
+
+
+class Trainer:
+    """`networks` holds loaded, sharded networks by role. All ranks must make the same calls."""
+
+    def __init__(
+        self, networks: dict[str, Any], config: Config, mesh: DeviceMesh, progress: Progress
+    ) -> None:
+        self.networks = networks
+        self.optimizers = {
+            role: Optimizer(networks[role], config, mesh) for role in OBJECTIVES if role in networks
+        }
+        self._config = config
+        self._ranks = mesh.size()
+        self._progress = progress
+
+    @torch.no_grad()
+    def annotate(
+        self, batches: Sequence[MicroBatch], wanted: Sequence[str]
+    ) -> list[list[dict[str, np.ndarray]]]:
+        """For each example of each micro-batch, the `wanted` fields of `Example`."""
+        results = []
+        for batch in batches:
+            samples = [example.sample for example in batch or [filler()]]
+            columns = self._annotations(samples, wanted)
+            ends = np.cumsum([len(sample.response_ids) for sample in samples])[:-1]
+            parts = {name: np.split(values.cpu().numpy(), ends) for name, values in columns.items()}
+            results.append([{name: parts[name][index] for name in parts} for index in range(len(batch))])
+            self._advance(batch)
+        for network in self.networks.values():
+            network.reshard()  # only a backward pass would otherwise release the root's gathered weights
+        return results
+
+    def update(self, role: str, batches: Sequence[MicroBatch], learning_rate: float) -> dict[str, float]:
+        """One optimizer step. Returns this rank's sums, and the norm and scale that all ranks share."""
+        sums: dict[str, float] = {}
+
+        def backward(loss_scale: float) -> None:
+            sums.clear()
+            sums.update(self.accumulate_gradient(role, batches, loss_scale))
+
+        optimizer = self.optimizers[role]
+        norm = optimizer.update(backward, learning_rate)
+        return sums | {"grad_norm": norm, "loss_scale": optimizer.loss_scale}
+
+    def accumulate_gradient(
+        self, role: str, batches: Sequence[MicroBatch], loss_scale: float
+    ) -> dict[str, float]:
+        sums: dict[str, Tensor] = {}
+        for batch in batches:
+            loss, figures = OBJECTIVES[role](self.networks[role], batch or [filler()], self._config)
+            # The examples' weights already hold the whole update's denominator; undo FSDP's averaging.
+            (loss * (loss_scale * self._ranks)).backward()
+            for name, value in (figures | {"loss": loss.detach()}).items():
+                sums[name] = sums[name] + value if name in sums else value
+            self._advance(batch)
+        return {name: value.item() for name, value in sums.items()}
+
+    def save(self, folder: Path) -> None:
+        dcp.save(
+            {role: optimizer.state() for role, optimizer in self.optimizers.items()}, checkpoint_id=folder
+        )
+
+    def restore(self, folder: Path) -> None:
+        states = {role: optimizer.state() for role, optimizer in self.optimizers.items()}
+        dcp.load(states, checkpoint_id=folder)
+        for role, optimizer in self.optimizers.items():
+            optimizer.restore_counters(states[role])
+
+    def tensors_beside_policy(self) -> Iterator[Tensor]:
+        """All that a weight sync can do without."""
+        for optimizer in self.optimizers.values():
+            for moments in optimizer.moments.values():
+                yield from moments.values()
+        for role, network in self.networks.items():
+            if role != "policy":
+                yield from network.parameters()
+
+    def _annotations(self, samples: list[Sample], wanted: Sequence[str]) -> dict[str, Tensor]:
+        policy, temperature = self.networks["policy"], self._config.rollout.temperature
+        columns = {}
+        if "old_logprobs" in wanted:
+            columns["old_logprobs"], _ = policy(samples, temperature)
+        if "reference_logprobs" in wanted:
+            with nullcontext() if "reference" in self.networks else adapters_off(policy):
+                columns["reference_logprobs"], _ = self.networks.get("reference", policy)(
+                    samples, temperature
+                )
+        if "kl" in wanted:
+            estimator = self._config.algorithm.kl_estimator
+            columns["kl"] = kl_per_token(columns["old_logprobs"], columns["reference_logprobs"], estimator)
+        if "old_values" in wanted:
+            columns["old_values"] = self.networks["critic"](samples)
+        return columns
+
+    def _advance(self, batch: MicroBatch) -> None:
+        self._progress.advance(done=len(batch), tokens=sum(example.sample.length for example in batch))

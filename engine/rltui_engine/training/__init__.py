@@ -1,1 +1,0 @@
-"""Training: the loop in the driver, and the FSDP trainer in each worker."""

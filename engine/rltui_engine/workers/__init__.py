@@ -1,0 +1,1 @@
+"""The worker that Ray wraps, and the driver's torch-free handles on all of them."""

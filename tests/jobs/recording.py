@@ -1,0 +1,99 @@
+"""Recordings of real runs, for the tests of alerts.
+
+python -m tests.jobs.recording [SCENARIO ...]      trains a tiny model in each scenario
+python -m tests.jobs.recording NAME=RUN_FOLDER     keeps a run that is already there
+"""
+
+import contextlib
+import json
+import string
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from rltui_engine.config.schema import Config
+from rltui_engine.config.writing import differences
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.files import parse_lines
+from rltui_engine.runs.folder import RunFolder
+
+RECORDINGS = Path(__file__).parent / "recordings"
+# A random model rarely ends a response, so a letter does it.
+BASE = {"rollout.stop": list(string.ascii_letters), "rollout.max_response_tokens": 32}
+BASE |= {"train.steps": 6, "train.epochs": None}
+
+
+def _odd(name):
+    return f"{Path(__file__).parent / 'odd_rewards.py'}:{name}"
+
+
+SCENARIOS = {
+    "healthy": {"train.lr": 1e-4, "algorithm.kl_coef": 0.01, "train.steps": 8},
+    "short-responses": {"rollout.stop": [], "rollout.max_response_tokens": 4, "train.steps": 3},
+    "all-wrong": {"reward.functions": [_odd("never")], "train.steps": 4},
+    "all-right": {"reward.functions": [_odd("always")], "train.steps": 4},
+    "often-none": {"reward.functions": [_odd("picky")], "train.steps": 3},
+    "huge-lr": {"train.lr": 0.3, "train.warmup_steps": 4, "train.steps": 9, "checkpoint.every": 1},
+    "one-response": {"train.lr": 1.0, "train.warmup_steps": 4, "train.steps": 9, "checkpoint.every": 1},
+    "kl-jump": {"train.lr": 0.2, "algorithm.kl_coef": 0.001, "train.steps": 3},
+    "entropy-bonus": {
+        "train.lr": 0.1,
+        "algorithm.entropy_coef": 5.0,
+        "train.weight_decay": 2.0,
+        "train.steps": 9,
+    },
+    "overflow": {"reward.functions": [_odd("enormous")], "algorithm.advantage": "dr_grpo"},
+    "sync-withheld": {"rollout.backend": "vllm", "train.steps": 4},
+}
+
+
+def load(name):
+    """The run's config, and its step and checkpoint events; each step has its groups."""
+    settings, *events = parse_lines((RECORDINGS / f"{name}.jsonl").read_bytes())
+    return Config().replace(settings), events
+
+
+def keep(name, folder):
+    settings = differences(folder.config(), Config())
+    lines = [{key: value for key, value in settings.items() if key not in ("model.name", "reward.functions")}]
+    for event in parse_lines(folder.events.read_bytes()):
+        if event["type"] == "checkpoint":
+            lines.append({"type": "checkpoint", "step": event["step"]})
+        elif event["type"] == "step":
+            groups = parse_lines(folder.read(f"samples/step-{event['step']:06d}.jsonl"))
+            lines.append(
+                event | {"groups": [{"responses": list(map(_brief, g["responses"]))} for g in groups]}
+            )
+    text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+    (RECORDINGS / f"{name}.jsonl").write_text(text)
+
+
+def _brief(response):
+    unused = ("advantage", "tokens", *(key for key in ("problem", "truncated") if not response[key]))
+    return {key: value for key, value in response.items() if key not in unused}
+
+
+def record(name, scratch):
+    from rltui_engine.workers.handles import Workers
+    from tests.support.engine import engine_config, run_loop
+    from tests.support.tiny_models import write_model
+
+    # Entropy can only climb in a model that starts out sure of itself.
+    model = write_model(scratch / f"model-{name}", initializer_range=0.6 if name == "entropy-bonus" else 0.05)
+    real_sync = Workers.sync
+
+    def sync(workers, step):
+        if step == 1 or name != "sync-withheld":
+            real_sync(workers, step)
+
+    with mock.patch.object(Workers, "sync", sync), contextlib.suppress(RunFailure):
+        run_loop(engine_config(model, 1, BASE | SCENARIOS[name]), scratch / name)
+    keep(name, RunFolder(scratch / name))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for argument in sys.argv[1:] or SCENARIOS:
+            name, _, path = argument.partition("=")
+            keep(name, RunFolder(path)) if path else record(name, Path(scratch))

@@ -1,0 +1,131 @@
+"""Alerts, raised by replaying recordings of real runs."""
+
+import pytest
+
+from rltui_engine.config.loading import Draft
+from rltui_engine.jobs.alerts.raising import Alerts
+from rltui_engine.runs.events import EventWriter
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.files import parse_lines
+from rltui_engine.runs.folder import find_run
+from tests.jobs.recording import RECORDINGS, load
+from tests.support.runs import make_run
+
+pytestmark = pytest.mark.usefixtures("own_home")
+
+QUICKSTARTS = sorted(path.stem for path in RECORDINGS.glob("quickstart*"))
+
+
+@pytest.fixture(autouse=True)
+def no_sign_crashes(caplog):
+    yield
+    assert not caplog.get_records("call")
+
+
+def replay(name, settings=None, resume_after=None):
+    """The alerts, in order. It does what the training loop does, and can be stopped and resumed once."""
+    config, recorded = load(name)
+    config, folder = config.replace({"reward.functions": ["exact"]} | (settings or {})), make_run(name)
+    events = EventWriter(folder)
+    alerts = Alerts(config, events)
+    for event in recorded:
+        if event["type"] == "checkpoint":
+            events.emit("checkpoint", step=event["step"], path="")
+            continue
+        events.emit("step", step=event["step"], metrics=event["metrics"])
+        alerts.after_step(event["step"], event["metrics"], event["groups"])
+        if event["step"] == resume_after:
+            events = EventWriter(folder)
+            events.emit("started", step=resume_after)
+            alerts = Alerts(config, events)
+    return raised(folder)
+
+
+def raised(folder):
+    return [event for event in parse_lines(folder.read("events.jsonl")) if event["type"] == "alert"]
+
+
+def codes(alerts):
+    return [alert["code"] for alert in alerts]
+
+
+@pytest.mark.parametrize(
+    ("recording", "expected"),
+    [
+        ("healthy", {}),
+        ("short-responses", {"responses-truncated": "100% of responses in step 1 were cut off at 4 tokens"}),
+        (
+            "all-wrong",
+            {"reward-constant": "'never' has given 0", "groups-too-hard": "100% all wrong, 0% all right"},
+        ),
+        (
+            "all-right",
+            {"reward-constant": 'it scored: "s"', "groups-too-easy": "0% all wrong, 100% all right"},
+        ),
+        ("often-none", {"reward-missing": "'picky' gave None for 58%"}),
+        ("sync-withheld", {"rollout-gap": "disagree since step 2"}),
+        ("kl-jump", {"kl-jump": "from 0 to 1.9 at step 2"}),
+        ("entropy-bonus", {"entropy-climbing": "high since step 4"}),
+        ("one-response", {"entropy-collapsed": "one response to every prompt", "responses-truncated": "80%"}),
+        (
+            "huge-lr",
+            {"responses-truncated": "67%", "entropy-collapsed": "since step 5", "groups-tied": "87%"},
+        ),
+    ],
+)
+def test_a_run_raises_its_alerts_once_and_no_others(recording, expected):
+    alerts = replay(recording)
+    assert codes(alerts) == list(expected)
+    for alert in alerts:
+        assert expected[alert["code"]] in alert["message"]
+        assert not Draft().with_overrides(alert["fix"] or []).findings
+
+
+@pytest.mark.parametrize("resume_after", [None, 10])
+@pytest.mark.parametrize("recording", QUICKSTARTS)
+def test_the_quickstart_raises_no_warning(recording, resume_after):
+    assert set(codes(replay(recording, resume_after=resume_after))) <= {"groups-too-easy"}
+
+
+def test_the_last_good_checkpoint_is_one_that_is_still_kept():
+    [collapse] = [each for each in replay("huge-lr", {"checkpoint.keep": 9}) if "entropy" in each["code"]]
+    assert "The last good checkpoint is step 3." in collapse["message"]
+    assert collapse["fix"] == ["train.lr=0.075"]
+
+
+def test_a_pruned_checkpoint_is_not_offered():
+    assert any("no checkpoint from before" in alert["message"] for alert in replay("huge-lr"))
+
+
+def test_a_resumed_run_does_not_repeat_itself():
+    assert codes(replay("short-responses", resume_after=1)) == ["responses-truncated"]
+
+
+def test_a_resumed_run_remembers_its_first_entropy_and_that_its_reward_once_varied():
+    after = codes(replay("huge-lr", resume_after=6))
+    assert "entropy-collapsed" in after and "reward-constant" not in after
+
+
+def test_ties_are_no_fault_where_a_critic_gives_the_baseline():
+    assert codes(replay("all-wrong", {"algorithm.advantage": "gae"})) == ["reward-constant"]
+
+
+def test_repeated_non_finite_updates_warn_once_and_then_end_the_run():
+    with pytest.raises(RunFailure, match="every step from 1 to 3") as failure:
+        replay("overflow")
+    assert (failure.value.code, failure.value.fix) == ("non-finite-updates", ["reward.weights=[1e-30]"])
+    assert codes(raised(find_run("overflow"))) == ["updates-skipped"]
+
+
+def test_a_reward_that_leaps_is_not_met_by_scaling_all_rewards_down():
+    (config, ordinary), (_, overflowing) = load("healthy"), load("overflow")
+    folder = make_run("r")
+    alerts = Alerts(config, EventWriter(folder))
+    for event in (ordinary[0], overflowing[1]):
+        alerts.after_step(event["step"], event["metrics"], event["groups"])
+    [alert] = raised(folder)
+    assert "leapt" in alert["message"] and alert["fix"] is None
+
+
+def test_skips_before_a_resume_do_not_count_against_it():
+    assert codes(replay("overflow", resume_after=2)) == ["updates-skipped"]

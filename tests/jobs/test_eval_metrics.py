@@ -1,0 +1,34 @@
+import statistics
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rltui_engine.jobs.eval_metrics import eval_metrics, pass_at, standard_error
+from rltui_engine.rewards.scores import Score
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=7), st.data())
+def test_pass_at_k_is_the_share_of_all_draws(passes, data):
+    k = data.draw(st.integers(1, len(passes)))
+    assert pass_at(k, len(passes), sum(passes)) == pytest.approx(
+        statistics.mean(map(any, combinations(passes, k)))
+    )
+
+
+@given(st.lists(st.floats(-9, 9), min_size=2, max_size=9), st.integers(1, 4))
+def test_repeating_a_response_does_not_shrink_the_standard_error(values, copies):
+    textbook = statistics.stdev(values) / len(values) ** 0.5
+    assert standard_error([[value] * copies for value in values]) == pytest.approx(textbook, abs=1e-9)
+
+
+def test_passing_goes_by_the_first_reward_and_a_missing_one_fails():
+    def score(right):
+        return Score(None if right is None else right + 1, {"math": right, "format": 1.0})
+
+    metrics = eval_metrics([[score(1), score(0), score(None)], [score(0), score(0), score(0)]])
+    assert (metrics["rows"], metrics["reward/mean"], metrics["reward/by/format"]) == (2, 1.2, 1)
+    assert [metrics[f"pass@{k}"] for k in (1, 2, 3)] == pytest.approx([1 / 6, 1 / 3, 1 / 2])
+    assert metrics["pass@3/stderr"] == pytest.approx(0.5)
+    assert eval_metrics([[score(1)]])["reward/stderr"] is None

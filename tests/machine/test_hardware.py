@@ -1,0 +1,123 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rltui_engine.findings import Refusal
+from rltui_engine.machine.hardware import CARDS, Hardware, detect_hardware, parse_hardware
+from rltui_engine.machine.units import GIB, MIB
+
+
+@pytest.mark.parametrize(
+    ("spec", "label", "count", "mib", "capability"),
+    [
+        ("8xA100-80G", "8 × A100 80G", 8, 81920, (8, 0)),
+        ("2x8xH100-80G", "2 × 8 × H100 80G", 16, 81559, (9, 0)),
+        ("h100", "1 × H100 80G", 1, 81559, (9, 0)),
+        ("4Xa100-40gb", "4 × A100 40G", 4, 40960, (8, 0)),
+        ("1xRTX2080Ti", "1 × RTX2080Ti", 1, 11264, (7, 5)),
+        ("2x4090", "2 × RTX4090", 2, 24564, (8, 9)),
+        ("1xRTX4090-24G", "1 × RTX4090", 1, 24564, (8, 9)),
+        ("1xT4-16G", "1 × T4", 1, 15360, (7, 5)),
+        ("1xA10G", "1 × A10G", 1, 23028, (8, 6)),
+        ("8xH200-141G", "8 × H200", 8, 143771, (9, 0)),
+        ("1xRTX2080Ti-22G", "1 × RTX2080Ti 22G", 1, 21176, (7, 5)),
+        ("2xNew-100G", "2 × New 100G", 2, 96256, None),
+        ("1x100G", "1 × GPU 100G", 1, 96256, None),
+    ],
+)
+def test_specs(spec, label, count, mib, capability):
+    hardware = parse_hardware(spec)
+    gpu = hardware.gpus[0]
+    assert (hardware.label, hardware.gpu_count, gpu.total_bytes // MIB, gpu.capability) == (
+        label,
+        count,
+        mib,
+        capability,
+    )
+    assert Hardware.from_json(json.loads(json.dumps(hardware.to_json()))) == hardware
+
+
+def test_every_listed_card_is_found_by_its_name():
+    assert {name: parse_hardware(f"1x{name}").gpus[0].total_bytes // MIB for name in CARDS} == {
+        name: card.memory_mib for name, card in CARDS.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("1xH1000", "Did you mean"),
+        ("1xZ", "1xZ-48G"),
+        ("0xT4", "1 to 72"),
+        ("128xH100", "4x8x"),
+        ("", "Write cpu"),
+    ],
+)
+def test_a_bad_spec_says_how_to_write_one(spec, words):
+    with pytest.raises(Refusal, match=words):
+        parse_hardware(spec)
+
+
+@given(st.text("0128xX-GgH T4\n٣", max_size=12) | st.text())
+def test_any_spec_is_parsed_or_refused(spec):
+    try:
+        hardware = parse_hardware(spec)
+    except Refusal as refusal:
+        assert refusal.findings[0].code == "bad-hardware"
+    else:
+        assert all(gpu.total_bytes > 0 for gpu in hardware.gpus)
+
+
+@pytest.fixture
+def three_gpus(monkeypatch):
+    """Stands in for the NVIDIA driver."""
+    driver = SimpleNamespace(
+        NVMLError=OSError,
+        nvmlMemory_v2=2,
+        nvmlInit=lambda: None,
+        nvmlShutdown=lambda: None,
+        nvmlDeviceGetCount=lambda: 3,
+        nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetHandleByUUID=lambda uuid: 1,
+        nvmlDeviceGetDeviceHandleFromMigDeviceHandle=lambda handle: 0,
+        nvmlDeviceGetName=lambda index: "Tesla T4" if index == 2 else "NVIDIA H100 80GB HBM3",
+        nvmlDeviceGetUUID=lambda index: f"GPU-{index}abc",
+        nvmlDeviceGetCudaComputeCapability=lambda index: (7, 5) if index == 2 else (9, 0),
+        nvmlDeviceGetMemoryInfo=lambda index, version: SimpleNamespace(total=80 * GIB, used=index * GIB),
+    )
+    monkeypatch.setitem(sys.modules, "pynvml", driver)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def test_detection(three_gpus):
+    hardware = detect_hardware()
+    assert hardware.label == "2 × H100 80G + 1 × T4"
+    assert [gpu.used_bytes for gpu in hardware.gpus] == [0, GIB, 2 * GIB]
+    assert 0 < hardware.host_free_bytes <= hardware.host_bytes
+    assert not hardware.planned
+
+
+@pytest.mark.parametrize(
+    ("visible", "chosen", "indices"),
+    [
+        ("2,0", None, [2, 0]),
+        ("", None, []),
+        ("1,-1,2", None, [1]),
+        ("GPU-1a", None, [1]),
+        ("MIG-5f", None, [0]),
+        ("0", "1,2", [1, 2]),
+    ],
+)
+def test_choosing_gpus(three_gpus, monkeypatch, visible, chosen, indices):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert [gpu.index for gpu in detect_hardware(chosen).gpus] == indices
+
+
+@pytest.mark.parametrize("chosen", ["3", "0,0", "a", ""])
+def test_gpus_that_are_not_there_are_refused(three_gpus, chosen):
+    with pytest.raises(Refusal, match="out of 0,1,2"):
+        detect_hardware(chosen)

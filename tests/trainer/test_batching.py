@@ -1,0 +1,102 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rltui_engine.compute.packing import Packing
+from rltui_engine.config.schema import AlgorithmConfig, Config
+from rltui_engine.jobs.learning import split_into_updates, worth_training
+from rltui_engine.samples import Request, Sample, sample_seeds
+from rltui_engine.trainer.batching import Example, plan_micro_batches
+from rltui_engine.workers.handles import share_requests
+
+lengths = st.integers(1, 40)
+shapes = st.lists(st.tuples(lengths, st.lists(lengths, min_size=1, max_size=6)), max_size=8)
+
+
+def make_groups(shape):
+    def example(prompt, length):
+        sample = Sample(prompt, [0] * length, [0.0] * length, [True] * length, False, 0)
+        return Example(sample, np.ones(length, bool), advantages=np.zeros(length))
+
+    return [[example([index] * size, each) for each in group] for index, (size, group) in enumerate(shape)]
+
+
+def packed_tokens(batch):
+    prompts = {tuple(each.sample.prompt_ids) for each in batch}
+    return sum(map(len, prompts)) + sum(len(each.sample.response_ids) for each in batch)
+
+
+@given(shapes, st.integers(1, 5), st.integers(80, 400), st.booleans())
+def test_ranks_get_equally_many_micro_batches_within_the_budget(shape, ranks, budget, packed):
+    examples = [each for group in make_groups(shape) for each in group]
+    plan = plan_micro_batches(examples, ranks, budget, packed)
+    assert len(plan) == ranks
+    assert len(plan[0]) >= 1
+    batches = [batch for together in zip(*plan, strict=True) for batch in together]
+    assert [id(each) for batch in batches for each in batch] == list(map(id, examples))
+    for batch in filter(None, batches):
+        padded = len(batch) * max(each.sample.length for each in batch)
+        assert (packed_tokens(batch) if packed else padded) <= budget
+
+
+def test_ranks_are_balanced_by_tokens_not_by_samples():
+    examples = [each for group in make_groups([(1, [100] * 4), (1, [10] * 40)]) for each in group]
+    [first], [second] = plan_micro_batches(examples, 2, 10_000)
+    assert (packed_tokens(first), packed_tokens(second)) == (401, 401)
+
+
+@given(st.lists(st.integers(1, 9), max_size=12), st.integers(1, 8))
+def test_samplers_get_even_shares_in_order(sizes, samplers):
+    requests = [Request([index], sample_seeds(0, "step 1", index, size)) for index, size in enumerate(sizes)]
+    shares = share_requests(requests, samplers)
+
+    def rows(some):
+        return [(request.prompt_ids, seed) for request in some for seed in request.seeds]
+
+    assert [row for share in shares for row in rows(share)] == rows(requests)
+    counts = [len(rows(share)) for share in shares]
+    assert max(counts) - min(counts) <= 1
+
+
+def test_seeds_differ_by_run_step_prompt_and_sample():
+    places = [(0, "step 1", 0), (1, "step 1", 0), (0, "step 2", 0), (0, "step 1", 1)]
+    assert len({seed for place in places for seed in sample_seeds(*place, 3)}) == 12
+
+
+@given(shapes.filter(bool), st.integers(1, 8))
+def test_each_update_has_whole_groups_and_its_own_denominator(shape, count):
+    groups = make_groups(shape)
+    updates = split_into_updates(groups, Config().replace({"train.updates_per_step": count}))
+    assert len(updates) == min(count, len(groups))
+    assert sum(len({each.sample.prompt_ids[0] for each in update}) for update in updates) == len(groups)
+    for update in updates:
+        assert abs(sum(each.weight * each.mask.sum() for each in update) - 1) < 1e-9
+
+
+def test_a_zero_advantage_is_skipped_only_where_that_is_exact():
+    [examples] = make_groups([(3, [2, 2, 2])])
+    examples[1].advantages[0] = 1
+    assert len(worth_training(examples, AlgorithmConfig())) == 1
+    assert len(worth_training(examples, AlgorithmConfig(kl_coef=0.1, kl_in="reward"))) == 1
+    assert len(worth_training(examples, AlgorithmConfig(kl_coef=0.1))) == 3
+    assert len(worth_training(examples, AlgorithmConfig(entropy_coef=0.1))) == 3
+
+
+tokens = st.lists(st.integers(0, 2), max_size=4)
+
+
+@given(st.integers(1, 12), st.lists(st.tuples(tokens, tokens), min_size=1, max_size=8))
+def test_a_packed_row_holds_each_sequence_at_its_own_positions(shared, pairs):
+    prompts = [[7] * shared + prompt for prompt, _ in pairs]
+    packing = Packing(prompts)
+    for prompt, segment, (_, response) in zip(prompts, packing.prompts, pairs, strict=True):
+        places = packing.places(packing.extend(segment, response))
+        assert [packing.tokens[place] for place in places] == prompt + response
+        assert [packing.positions[place] for place in places] == list(range(len(places)))
+
+
+def test_what_sequences_share_is_held_once():
+    packing = Packing([[7] * 10 + [1], [7] * 10 + [1], [7] * 10 + [2, 2]])
+    for segment in packing.prompts:
+        packing.extend(segment, [5, 5, 5])
+    assert len(packing.tokens) == 10 + 1 + 2 + 2 * 3
