@@ -10,9 +10,9 @@ import pytest
 from rltui_engine.config.loading import load_text
 from rltui_engine.findings import Refusal
 from rltui_engine.importers.output import to_text
-from rltui_engine.importers.shell.doubts import MARK
 from rltui_engine.importers.shell.reader import read_script
 from rltui_engine.importers.shell.syntax import ScriptError
+from rltui_engine.importers.shell.unknowns import PLACEHOLDER
 from rltui_engine.importers.trainers import import_config
 
 ARGUMENTS = ["first", "a=1 2", "third"]
@@ -43,8 +43,16 @@ CERTAIN = [
     "X=1; if [[ -d /a && ( -f b ) ]]; then X=1; else Y=2; fi; show $X",
     'X=1; [ -z "$SET" ] && { X=2; exit 1; }; show $X',
     "X=1; unset X; show ${X:-gone}",
+    "P=p; E=e; OUT=$HOME/$P/$E/logs; show $OUT dir=$HOME/$P-$E/x",
+    "A=1 B=2\nshow $A $B",
+    "true | true | true\nX=2\nshow $X 2>&1",
+    """L=${L:-['console','wandb']}; show $L "${NONE:-['a']}" ${SET:?set it; see above}""",
+    "true <<'PY' 2>&1 | true\nPYTHON=1\nPY\nshow ${PYTHON:-none}",
+    "show a 2>/dev/null b \\\n",
+    "show a \\ \nshow b",
+    "show a \\\n  # a comment \\\nshow b",
 ]
-IN_DOUBT = [
+UNKNOWN = [
     ("X=$(nproc)", "the output of `nproc` (line 1)"),
     ("X=`nproc`", "a command's output (line 1)"),
     ("\nX=$(( $(echo ')') * 2 ))", "the output of `echo` (line 2)"),
@@ -54,6 +62,7 @@ IN_DOUBT = [
     ("X=$7", "$7, which is not set here"),
     ("if true; then X=1; else X=2; fi", "a branch (line 1)"),
     ("X=1\nif a; then :; elif b; then X=2; fi", "a branch (line 2)"),
+    ("X=1; if a; then :; elif X=2; then :; fi", "a branch"),
     ("if a; then Y=1; fi; X=${Y:-2}", "a branch"),
     ("if a; then Y=1; fi; X=${Y:+2}", "a branch"),
     ("X=1; test -d a || X=2", "a branch"),
@@ -70,6 +79,11 @@ IN_DOUBT = [
     ("X=$((1 / 0))", "arithmetic"),
     ("X=$((010))", "arithmetic"),
     ("X=$RANDOM", "$RANDOM"),
+    ('A=(a b); IFS=$(comma); X="${A[*]}"', "the output of `comma`"),
+    ("Y=$(date); X=${Y:0:1}", "the output of `date`"),
+    ("Y=$(date); X=${#Y}", "the output of `date`"),
+    ("Y=$(date); X=${Y//1/2}", "the output of `date`"),
+    ("Y=$(date); eval X=a$Y", "the output of `date`"),
 ]
 
 
@@ -79,8 +93,8 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def shown(script, folder):
-    calls, doubts = read_script(script, ARGUMENTS, ENVIRONMENT, folder)
-    return [list(call.words[1:]) for call in calls if call.words[0] == "show"], doubts
+    calls, unknowns = read_script(script, ARGUMENTS, ENVIRONMENT, folder)
+    return [list(call.words[1:]) for call in calls if call.words[0] == "show"], unknowns
 
 
 def shown_by_bash(script, **environment):
@@ -96,10 +110,21 @@ def test_words_are_what_bash_makes_of_them(script, tmp_path):
     assert shown(script, tmp_path)[0] == shown_by_bash(script) != []
 
 
-@pytest.mark.parametrize(("script", "cause"), IN_DOUBT)
+@pytest.mark.parametrize(("script", "cause"), UNKNOWN)
 def test_a_value_that_needs_running_is_not_guessed(script, cause, tmp_path):
-    [[word]], doubts = shown(script + '\nshow "key=$X"', tmp_path)
-    assert cause in doubts.cause(word)
+    [[word]], unknowns = shown(script + '\nshow "key=$X"', tmp_path)
+    assert cause in unknowns.cause(word)
+
+
+def test_each_unknown_value_keeps_its_own_cause(tmp_path):
+    words, unknowns = shown("show $(date)\n" * 1100, tmp_path)
+    causes = [unknowns.cause(word) for [word] in words]
+    assert causes == [f"the output of `date` (line {line})" for line in range(1, 1101)]
+
+
+@pytest.mark.parametrize("script", CERTAIN)
+def test_windows_line_ends_change_nothing(script, tmp_path):
+    assert shown(script.replace("\n", "\r\n"), tmp_path)[0] == shown(script, tmp_path)[0] != []
 
 
 def test_a_sourced_file_is_read_and_setting_up_python_is_passed_over(tmp_path):
@@ -176,14 +201,18 @@ def random_program(rng, depth=0):
 
 
 @pytest.mark.slow
-def test_whatever_is_not_marked_holds_on_every_path_through_bash(tmp_path):
+def test_whatever_is_known_holds_on_every_path_through_bash(tmp_path):
     certain = 0
     for seed in range(150):
         script = f'X=x; Y=y; {random_program(random.Random(seed))}; show "$X" "$Y" "${{Z:-z}}" "${{X-u}}"'
         [ours], _ = shown(script, tmp_path)
         paths = "\n".join(f"(P={p} Q={q}; {script})" for p in (0, 1, 2) for q in (0, 1))
         for theirs in shown_by_bash(paths):
-            known = [(word, other) for word, other in zip(ours, theirs, strict=True) if not MARK.search(word)]
+            known = [
+                (word, other)
+                for word, other in zip(ours, theirs, strict=True)
+                if not PLACEHOLDER.search(word)
+            ]
             assert all(word == other for word, other in known), script
             certain += len(known)
     assert certain > 1000
@@ -291,7 +320,7 @@ def test_noise_never_crashes_hangs_or_runs_a_command(tmp_path, side_effects, rou
     for seed in range(rounds):
         rng = random.Random(seed)
         trainer = rng.choice(list(STARTS))
-        text = "\n".join([*rng.sample(CERTAIN[:15], 1), rng.choice(IN_DOUBT)[0], STARTS[trainer] + '$X "$@"'])
+        text = "\n".join([*rng.sample(CERTAIN[:15], 1), rng.choice(UNKNOWN)[0], STARTS[trainer] + '$X "$@"'])
         for _ in range(rng.randint(1, 5)):
             at = rng.randint(rng.choice([0, len(text) - 60]), len(text))
             text = text[:at] + rng.choice(NOISE) + text[at + rng.choice([0, 0, 1, 5]) :]

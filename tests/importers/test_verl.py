@@ -236,7 +236,7 @@ def test_the_generation_server_reads_the_training_files(imported):
     assert (values["data.eval"], values["eval.samples"]) == (["/t.parquet"], 4)
 
 
-def test_a_value_in_doubt_gets_neither_a_guess_nor_verls_default(imported):
+def test_an_unknown_value_gets_neither_a_guess_nor_verls_default(imported):
     script = f"""B=$(cat size); if gpu; then MORE="{ROLLOUT}.n=4 {ROLLOUT}.enforce_eager=True"; fi
         {START} data.train_batch_size=$B {ACTOR}.ppo_mini_batch_size=8 \\
         trainer.experiment_name=$(date) $MORE $(more)"""

@@ -65,7 +65,7 @@ def run(args: Namespace) -> int:
 
     print(text, end="", flush=True)
     style = Style(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
-    advice = TRAINERS[args.trainer].reader.advice
+    advice = TRAINERS[args.trainer].advice
     print("", *_account(conversion, advice, style), sep="\n", file=style.stream)
     passes = _print_check(draft, conversion.purpose, args.output or "FILE", style)
     if any(advice in why for why in conversion.unsupported.values()):

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rltui_engine.config.yaml_nodes import MAX_DEPTH, plain_scalar
-from rltui_engine.importers.shell.doubts import MARK
+from rltui_engine.importers.shell.unknowns import PLACEHOLDER
 from rltui_engine.importers.source import Source, read_yaml
-from rltui_engine.importers.value import Undecided
-
-# Says why a text from a script is in doubt, or None if it is not.
-Doubt = Callable[[str], Undecided | None]
 
 OVERRIDE = re.compile(r"(\+{0,2}|~)([\w.@/-]+)=(.*)", re.DOTALL)
 
@@ -35,7 +31,7 @@ _KEY = re.compile(r"""\s*+["']?([\w.-]++)["']?\s*+:""")
 
 
 def parse_value(text: str) -> Any:
-    """Hydra's lists, mappings and quotes, which also cover JSON. What doesn't parse stays text."""
+    """Reads a value with Hydra's lists, mappings and quotes, or JSON. What doesn't parse stays text."""
     text = text.strip()
     if text[:1] in ("[", "{", "'", '"'):
         try:
@@ -67,8 +63,8 @@ def _parse_from(text: str, position: int, depth: int) -> tuple[Any, int]:
     return list(items.values()) if word == "[" else items, token.end()
 
 
-def add_overrides(source: Source, words: Sequence[str], doubt: Doubt) -> None:
-    """Hydra's arguments, on top of the config file that its flags name."""
+def add_overrides(source: Source, words: Sequence[str]) -> None:
+    """Adds Hydra's arguments to the source, on top of the config file that its flags name."""
     flags: dict[str, str] = {}
     overrides = []
     remaining = iter(words)
@@ -85,51 +81,50 @@ def add_overrides(source: Source, words: Sequence[str], doubt: Doubt) -> None:
         if stock := _VERL_OWN_CONFIG.fullmatch(name):
             source.add("--config-name", stock[1])
         else:
-            _add_named_file(source, file, doubt)
+            _add_named_file(source, file)
     for word in overrides:
         if match := OVERRIDE.fullmatch(word + "=" if re.fullmatch(r"~[\w.]+", word) else word):
-            source.add(match[2], doubt(word) or (None if match[1] == "~" else parse_value(match[3])))
+            source.add(
+                match[2], source.why_unknown(word) or (None if match[1] == "~" else parse_value(match[3]))
+            )
         else:
-            _add_stray(source, word, doubt, "It is not of the form key=value.")
+            _add_stray(source, word, "It is not of the form key=value.")
 
 
-def add_flags(source: Source, words: Sequence[str], doubt: Doubt) -> None:
-    """Flags with no value, one or several, on top of the file that --config names."""
+def add_flags(source: Source, words: Sequence[str]) -> None:
+    """Adds flags with no value, one or several to the source, on top of the file that --config names."""
     flags: dict[str, list[str]] = {}
     current: list[str] | None = None
     for word in words:
         match = _FLAG.fullmatch(word)
         if match and (word.startswith("--") or current != []):  # key=value, unless a flag awaits its value
             current = flags[match[1].replace("-", "_")] = [match[3]] if match[2] or match[3] else []
-        elif current is None or (current and MARK.fullmatch(word)):
-            _add_stray(source, word, doubt, "It follows no --flag.")
+        elif current is None or (current and PLACEHOLDER.fullmatch(word)):
+            _add_stray(source, word, "It follows no --flag.")
         elif word:
             current.append(word)
     for file in flags.pop("config", [])[:1]:
-        _add_named_file(source, file, doubt)
+        _add_named_file(source, file)
     for key, texts in flags.items():
         value = [parse_value(text) for text in texts] if len(texts) > 1 else parse_value(*texts or ["true"])
         if key.startswith("no_") and key != "no_cuda" and not texts:
             key, value = key[3:], False
-        source.add(key, doubt("".join(texts)) or value)
+        source.add(key, source.why_unknown("".join(texts)) or value)
 
 
-def _add_named_file(source: Source, name: str, doubt: Doubt) -> None:
-    path = None if doubt(name) else source.locate(name)
+def _add_named_file(source: Source, name: str) -> None:
+    undecided = source.why_unknown(name)
+    path = None if undecided else source.locate(name)
     if path and os.path.isfile(path):
         source.add("", read_yaml(path))
     else:
-        why = undecided.why if (undecided := doubt(name)) else f"There is no file {path or name}."
+        why = undecided.why if undecided else f"There is no file {path or name}."
         source.strays["--config"] = f"The settings in the file that it names are missing. {why}"
 
 
-def _add_stray(source: Source, word: str, doubt: Doubt, why: str) -> None:
-    undecided = doubt(word)
-    name = MARK.sub("…", word)[:80]
-    if undecided:
-        name = (
-            f"argument {len(source.strays) + 1} ({name})"
-            if name != "…"
-            else f"argument {len(source.strays) + 1}"
-        )
-    source.strays[name] = f"It could set any key. {undecided.why}" if undecided else why
+def _add_stray(source: Source, word: str, why: str) -> None:
+    name = PLACEHOLDER.sub("…", word)[:80]
+    if undecided := source.why_unknown(word):
+        name = f"argument {len(source.strays) + 1}" + ("" if name == "…" else f" ({name})")
+        why = f"It could set any key. {undecided.why}"
+    source.strays[name] = why

@@ -38,7 +38,7 @@ _OFF = (False,)
 
 
 def _listed(value: Value) -> list[str] | None:
-    """A list, or one text with commas."""
+    """The items of a list, or of one text with commas."""
     return [part.strip() for item in value.items() for part in item.split(",") if part.strip()] or None
 
 

@@ -23,7 +23,7 @@ MAX_SUGGESTIONS = 50
 
 @dataclass
 class Conversion:
-    """Each of the source's keys is in exactly one of `mapped`, `ignored` and `unsupported`."""
+    """Our settings for a source, each of whose keys is in one of `mapped`, `ignored` and `unsupported`."""
 
     title: str
     purpose: Purpose
@@ -40,7 +40,7 @@ class Conversion:
 
 
 def _comparable(value: Any) -> Any:
-    """The same for `0.` and 0, and for `False`, "false" and 0."""
+    """A form of a value in which `0.` equals 0, and "false" equals `False` and 0."""
     if not isinstance(value, str):
         return value
     try:
@@ -73,7 +73,7 @@ class _Converter:
             if key in self.used and key not in self.objections:
                 result.mapped[key] = self.used[key]
             else:
-                is_harmless, why = self._judge(key)
+                is_harmless, why = self._verdict(key)
                 (result.ignored if is_harmless else result.unsupported)[key] = why
         result.unsupported |= {key: why for key, why in self.source.strays.items() if key not in self.given}
         result.unknown |= self.source.strays.keys()
@@ -143,7 +143,7 @@ class _Converter:
         cause = f"It can't be converted without {' and '.join(problem.keys)}, so {outcome}"
         self.blocked |= dict.fromkeys(rule.keys, cause if culprits else f"{problem.why} For now, {outcome}")
 
-    def _judge(self, key: str) -> tuple[bool, str]:
+    def _verdict(self, key: str) -> tuple[bool, str]:
         """Whether leaving out a key that no rule used is harmless, and why or why not."""
         if why := self.objections.get(key):
             return False, why
@@ -155,12 +155,12 @@ class _Converter:
         if rule := next((rule for rule in self.dialect.rules if matches(key, " ".join(rule.keys))), None):
             return True, "It is empty." if self.given[key] in (None, {}, []) else rule.idle
         for feature in self.dialect.features:
-            if verdict := self._judge_feature(key, feature):
+            if verdict := self._feature_verdict(key, feature):
                 return verdict
         why = self.dialect.why_ignored(key)
         return (True, why) if why else (False, self._unknown(key))
 
-    def _judge_feature(self, key: str, feature: Feature) -> tuple[bool, str] | None:
+    def _feature_verdict(self, key: str, feature: Feature) -> tuple[bool, str] | None:
         is_switch = matches(key, " ".join(feature.switches))
         if not is_switch and not matches(key, feature.details):
             return None
@@ -174,9 +174,9 @@ class _Converter:
         if feature.switches and not on:
             return True, "It is switched off, or set to what rltui does anyway."
         value = self.references.resolve(key) if is_switch else None
-        doubt = value.why if isinstance(value, Undecided) else ""
+        why_unknown = value.why if isinstance(value, Undecided) else ""
         return False, " ".join(
-            filter(None, [f"rltui does not support {feature.name}.", feature.instead, doubt])
+            filter(None, [f"rltui does not support {feature.name}.", feature.instead, why_unknown])
         )
 
     def _given_among(self, patterns: str) -> list[str]:

@@ -36,7 +36,7 @@ def _counterpart(key: str) -> str | None:
 
 
 def _is_part_of(key: str, theirs: str) -> bool:
-    """Half remembered, as in actor.optim.lr or train.learning_rate."""
+    """Whether the key is theirs, half remembered, as in actor.optim.lr or train.learning_rate."""
     return "." in key and (theirs.endswith("." + key) or key.endswith("." + theirs))
 
 

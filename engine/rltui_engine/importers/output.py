@@ -15,7 +15,7 @@ MAX_LISTED = 40
 
 
 def to_text(conversion: Conversion, folder: Path | None = None) -> str:
-    """Only what differs from rltui's defaults. Paths inside `folder`, the file's own, become relative."""
+    """Writes the settings that differ from the defaults as YAML. Paths inside `folder` become relative."""
     values = differences(Config().replace(conversion.values), Config())
     values = {key: _shortened(key, value, folder) for key, value in values.items()}
     if values.get("rollout.top_k") == -1:  # off, like the default

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rltui_engine.findings import refuse
-from rltui_engine.importers.arguments import OVERRIDE, Doubt
-from rltui_engine.importers.shell.doubts import MARK, Doubts
+from rltui_engine.importers.arguments import OVERRIDE
 from rltui_engine.importers.shell.reader import Call, read_script
 from rltui_engine.importers.shell.syntax import ScriptError
+from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
 from rltui_engine.importers.source import Source, read_text, read_yaml, unreadable
+from rltui_engine.importers.tables import Dialect
 from rltui_engine.importers.value import Undecided
 
 # A command that only mentions the trainer.
@@ -37,13 +38,14 @@ _LAUNCHER_WORKERS = re.compile(r"--(?:num[_-]processes|nproc[_-]per[_-]node)[= ]
 
 
 @dataclass(frozen=True)
-class Reader:
-    """How one trainer is started."""
+class Trainer:
+    """Another trainer: how to find its settings in a script, a file or arguments, and which tables apply."""
 
     name: str
     usual_command: str
     program: str  # a regular expression for the word that its arguments follow
-    add_arguments: Callable[[Source, Sequence[str], Doubt], None]
+    add_arguments: Callable[[Source, Sequence[str]], None]
+    dialect: Callable[[Source], Dialect]
 
     @property
     def advice(self) -> str:
@@ -61,7 +63,7 @@ class Reader:
             words = words[1:]
         elif not words[0].startswith(("-", "~")) and "=" not in words[0] and self._start(words) is None:
             raise refuse("import-not-found", f"There is no file called {words[0]}.")
-        self._add_command(source, words, lambda text: None)
+        self._add_command(source, words)
         return source
 
     def _is_script(self, path: Path) -> bool:
@@ -83,18 +85,18 @@ class Reader:
                 return index
         return None
 
-    def _add_command(self, source: Source, words: Sequence[str], doubt: Doubt) -> None:
+    def _add_command(self, source: Source, words: Sequence[str]) -> None:
         start = self._start(words)
         if start is not None:
             source.program = words[start]
             launcher = " ".join(words[:start])
             if (workers := _LAUNCHER_WORKERS.search(launcher)) and not _SEVERAL_NODES.search(launcher):
-                self.add_arguments(source, [f"num_processes={workers[1]}"], doubt)
-        self.add_arguments(source, words[0 if start is None else start + 1 :], doubt)
+                self.add_arguments(source, [f"num_processes={workers[1]}"])
+        self.add_arguments(source, words[0 if start is None else start + 1 :])
 
     def _read_script(self, path: Path, arguments: Sequence[str]) -> Source:
         try:
-            calls, doubts = read_script(read_text(path), arguments, os.environ, Path.cwd())
+            calls, unknowns = read_script(read_text(path), arguments, os.environ, Path.cwd())
         except ScriptError as problem:
             raise unreadable(path, problem, problem.line, self.advice) from None
         starts = [call for call in dict.fromkeys(calls) if self._starts_trainer(call)]
@@ -105,7 +107,7 @@ class Reader:
         typed = next(
             (i for i, word in enumerate(arguments) if "=" in word or word[:2] == "--"), len(arguments)
         )
-        sources = [self._read_call(call, arguments[typed:], doubts) for call in starts[:20]]
+        sources = [self._read_call(call, arguments[typed:], unknowns) for call in starts[:20]]
         lines = ", ".join(dict.fromkeys(str(call.line) for call in starts[:20]))
         if len({source.program for source in sources}) > 1:
             raise unreadable(
@@ -119,14 +121,14 @@ class Reader:
         start = self._start(call.words)
         return start is not None and start < len(call.words) - 1 and call.words[0] not in _BYSTANDERS
 
-    def _read_call(self, call: Call, typed: Sequence[str], doubts: Doubts) -> Source:
-        def doubt(text: str) -> Undecided | None:
-            cause = doubts.cause(text)
+    def _read_call(self, call: Call, typed: Sequence[str], unknowns: UnknownValues) -> Source:
+        def why_unknown(text: str) -> Undecided | None:
+            cause = unknowns.cause(text)
             return Undecided(f"It depends on {cause}. {self.advice}") if cause else None
 
-        source = Source(doubt(call.folder) or Path(call.folder))
+        source = Source(why_unknown(call.folder) or Path(call.folder), why_unknown=why_unknown)
         passed_on = all(word in call.words for word in typed)
-        self._add_command(source, call.words if passed_on else [*call.words, *typed], doubt)
+        self._add_command(source, call.words if passed_on else [*call.words, *typed])
         return source
 
 
@@ -152,5 +154,5 @@ def _cut_off(calls: list[Call], first_line: int, source: Source) -> dict[str, st
         if call.line > first_line and (OVERRIDE.match(call.words[0]) or call.words[0].startswith("--"))
         for word in call.words
         if ("=" in word or word.startswith("--"))
-        and (key := MARK.sub("", word.partition("=")[0].lstrip("+-"))) not in source.values
+        and (key := PLACEHOLDER.sub("", word.partition("=")[0].lstrip("+-"))) not in source.values
     }

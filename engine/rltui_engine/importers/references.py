@@ -21,6 +21,8 @@ _RESOLVER = re.compile(r"\$\{(?!\s*oc\.(?:env|select):|[\w.\[\] ]+\})")
 
 
 class References:
+    """Gives each key's value with its `${…}` resolved, or why that can't be done."""
+
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
         self._resolved: dict[str, Any] = {}

@@ -22,7 +22,7 @@ def files(paths: Value) -> list[str] | None:
 
 
 def interval(steps: Value) -> float | None:
-    """Our 0 for any way of saying "never"."""
+    """The steps between two events, with our 0 for any way of saying "never"."""
     return None if steps.get() is None else max(steps.number(), 0)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,13 @@ from rltui_engine.importers.value import Undecided
 
 @dataclass
 class Source:
+    """Another trainer's settings as they were given, before any is converted."""
+
     folder: Path | Undecided  # where the trainer would have started relative paths
     values: dict[str, Any] = field(default_factory=dict)  # by dotted key
     strays: dict[str, str] = field(default_factory=dict)  # arguments that could not be used, and why
     program: str = ""  # the trainer's entry point, where it is known
+    why_unknown: Callable[[str], Undecided | None] = lambda text: None  # a script's words may be unknown
 
     def add(self, key: str, value: Any) -> None:
         if isinstance(value, dict) and value:

@@ -37,6 +37,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class SameAs:
+    """Stands for another key's value, among a switch's harmless ones."""
+
     key: str
 
 
@@ -66,6 +68,8 @@ class Dormant:
 
 @dataclass(frozen=True)
 class Dialect:
+    """All the tables for one program of a trainer."""
+
     title: str
     rules: tuple[Rule, ...]
     defaults: Mapping[str, Any]  # the trainer's own, where they affect training
@@ -79,7 +83,7 @@ class Dialect:
 
 
 def matches(key: str, patterns: str) -> bool:
-    """`*` is any text, and `section.*` also stands for the section itself."""
+    """Whether the key fits a pattern. `*` is any text, and `section.*` also fits the section itself."""
     return bool(patterns) and len(key) <= MAX_KEY_LENGTH and _compiled(patterns).fullmatch(key) is not None
 
 

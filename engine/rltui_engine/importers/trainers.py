@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from rltui_engine.findings import refuse
 from rltui_engine.importers import chatlearn
-from rltui_engine.importers.arguments import Doubt, add_flags, add_overrides
+from rltui_engine.importers.arguments import add_flags, add_overrides
 from rltui_engine.importers.conversion import Conversion, convert
-from rltui_engine.importers.reading import Reader
+from rltui_engine.importers.reading import Trainer
 from rltui_engine.importers.source import Source
 from rltui_engine.importers.tables import Dialect, matches
 from rltui_engine.importers.trl.rules import GRPO as TRL_GRPO
@@ -18,14 +17,8 @@ from rltui_engine.importers.verl.generation import GENERATION, GENERATION_SERVER
 from rltui_engine.importers.verl.rules import PPO
 
 
-@dataclass(frozen=True)
-class Trainer:
-    reader: Reader
-    dialect: Callable[[Source], Dialect]
-
-
 def _verl_dialect(source: Source) -> Dialect:
-    """Bare arguments don't say which program they were for, but their keys do."""
+    """Picks the tables for verl's program. Bare arguments don't name it, but their keys tell."""
     if "main_generation_server" in source.program:
         return GENERATION_SERVER
     own_keys = "model.path data.path data.n_samples"
@@ -34,8 +27,8 @@ def _verl_dialect(source: Source) -> Dialect:
     return GENERATION_SERVER if "data.output_path" in source.values else PPO
 
 
-def _add_chatlearn_arguments(source: Source, words: Sequence[str], doubt: Doubt) -> None:
-    add_overrides(source, words[1:] if list(words[:1]) == ["grpo"] else words, doubt)
+def _add_chatlearn_arguments(source: Source, words: Sequence[str]) -> None:
+    add_overrides(source, words[1:] if list(words[:1]) == ["grpo"] else words)
     for key, value in source.values.items():
         if isinstance(value, str):  # its older files write an environment variable as ${NAME:default}
             source.values[key] = re.sub(r"\$\{(\w+)(:?)(?=[^.\w]|(?<=:))", _from_environment, value)
@@ -47,38 +40,32 @@ def _from_environment(match: re.Match[str]) -> str:
 
 TRAINERS = {
     "verl": Trainer(
-        Reader(
-            "verl",
-            "python3 -m verl.trainer.main_ppo",
-            r"([^=\s]*[./])?main_(ppo|generation|dapo)\w*(\.py)?",
-            add_overrides,
-        ),
+        "verl",
+        "python3 -m verl.trainer.main_ppo",
+        r"([^=\s]*[./])?main_(ppo|generation|dapo)\w*(\.py)?",
+        add_overrides,
         _verl_dialect,
     ),
     "trl": Trainer(
-        Reader(
-            "trl",
-            "trl grpo",
-            r"grpo|trl\.scripts\.grpo|([^=\s]*/)?[\w-]*(grpo|gspo|train)[\w-]*\.py",
-            add_flags,
-        ),
+        "trl",
+        "trl grpo",
+        r"grpo|trl\.scripts\.grpo|([^=\s]*/)?[\w-]*(grpo|gspo|train)[\w-]*\.py",
+        add_flags,
         lambda source: TRL_GRPO,
     ),
     "chatlearn": Trainer(
-        Reader(
-            "chatlearn",
-            "python chatlearn/entrypoint.py",
-            r"([^=\s]*[./])?entrypoint(\.py)?",
-            _add_chatlearn_arguments,
-        ),
+        "chatlearn",
+        "python chatlearn/entrypoint.py",
+        r"([^=\s]*[./])?entrypoint(\.py)?",
+        _add_chatlearn_arguments,
         lambda source: chatlearn.GRPO,
     ),
 }
 
 
 def import_config(trainer: str, words: Sequence[str], workers: int | None = None) -> Conversion:
-    """`words` is a file and further arguments, or the trainer's arguments alone. Raises Refusal."""
-    source = TRAINERS[trainer].reader.read(words)
+    """Converts a file with further arguments, or the trainer's arguments alone. Raises Refusal."""
+    source = TRAINERS[trainer].read(words)
     conversion = convert(TRAINERS[trainer].dialect(source), source, workers)
     if not (conversion.mapped or conversion.ignored or conversion.unsupported.keys() - conversion.unknown):
         raise refuse(

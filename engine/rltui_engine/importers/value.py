@@ -56,7 +56,7 @@ class Value:
         return _FLAGS[text]
 
     def number(self) -> float:
-        """0 where there is no value."""
+        """The value as a finite number, or 0 where there is none."""
         with contextlib.suppress(ValueError):
             number = float(self.text() or 0)
             if math.isfinite(number) and abs(number) <= LARGEST:
@@ -70,7 +70,7 @@ class Value:
         return int(number)
 
     def positive(self) -> float | None:
-        """None for the 0, -1 or null that trainers use for "off"."""
+        """The number, or None for the 0, -1 or null that trainers use for "off"."""
         return self.number() if self.number() > 0 else None
 
     def items(self) -> list[str]:

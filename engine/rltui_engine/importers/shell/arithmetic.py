@@ -10,7 +10,7 @@ LARGEST = 2**63 - 1
 
 
 def _quotient(left: int, right: int) -> int:
-    """Bash rounds towards zero."""
+    """Divides as bash does, rounding towards zero."""
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
@@ -31,7 +31,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def calculate(expression: str) -> int | None:
-    """None for anything else, and wherever Python would read it otherwise than bash (-2**2, 010, --1)."""
+    """Works out a sum of numbers. None if it is none, or Python and bash differ on it (-2**2, 010, --1)."""
     expression = " ".join(expression.split())
     if not re.fullmatch(r"[-+*/%() 0-9]{1,300}", expression) or re.search(r"-.*\*\*|--|\+\+", expression):
         return None

@@ -1,4 +1,8 @@
-"""Reads a script's statements. Redirections, here-documents and conditions' tests are passed over."""
+"""Reads a script's statements. Redirections, here-documents and conditions' tests are passed over.
+
+tree-sitter-bash (0.25) can't do this job. With no error, it ends the word `$A/$B/c` at the second `$`,
+and joins the lines after `A=1 B=2` or `a | b | c` into one command. It rejects `${X:-['a','b']}`.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from rltui_engine.importers.shell.syntax import (
     Branch,
     Command,
     Function,
+    If,
     Loop,
     Opaque,
     ScriptError,
@@ -59,7 +64,7 @@ class _Parser(WordReader):
         self.take(r"(?:[ \t]|\\\n)*+(#[^\n]*)?")
 
     def _blank_lines(self) -> bool:
-        """False at the end of the script."""
+        """Moves past blank lines, comments and here-documents. False at the end of the script."""
         self._blanks()
         while self.take(r"\n"):
             for delimiter in self._here_documents:
@@ -70,7 +75,7 @@ class _Parser(WordReader):
         return not self.at_end
 
     def _chain(self) -> Block:
-        """Pipelines joined by && and ||, where each after the first may or may not run."""
+        """Reads pipelines joined by && and ||, where each after the first may or may not run."""
         line, statements = self.line, self._pipeline()
         optional: Block = []
         previous = None
@@ -133,15 +138,14 @@ class _Parser(WordReader):
 
     def _if(self) -> Block:
         line = self.line
-        conditions: Block = []
-        alternatives: list[Block] = []
-        while not alternatives or self.take("elif"):
-            condition = self._block_until("then", "if")
-            conditions += [Branch([condition, []], line)] if alternatives else condition
-            alternatives.append(self.block())
-        alternatives.append(self.block() if self.take("else") else [])
+        conditions: list[Block] = []
+        bodies: list[Block] = []
+        while not conditions or self.take("elif"):
+            conditions.append(self._block_until("then", "if"))
+            bodies.append(self.block())
+        bodies.append(self.block() if self.take("else") else [])
         self.expect("fi", "`if` is never closed", line)
-        return [*conditions, Branch(alternatives, line)]
+        return [If(conditions, bodies, line)]
 
     def _case(self) -> Block:
         line, unclosed = self.line, "`case` is never closed"

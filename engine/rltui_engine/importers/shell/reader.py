@@ -1,7 +1,7 @@
 """Follows a script from top to bottom and lists its commands, with their arguments expanded.
 
 Every side of a branch is followed and no test is decided: a variable that the sides disagree on is
-marked as in doubt, like the output of a command.
+unknown, like the output of a command.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from functools import reduce
 from pathlib import Path
 
 from rltui_engine.config import yaml_nodes
-from rltui_engine.importers.shell.doubts import MARK, Doubts, either_text, either_words
 from rltui_engine.importers.shell.parser import DECLARATIONS, parse
 from rltui_engine.importers.shell.syntax import (
     Assignment,
@@ -23,10 +22,13 @@ from rltui_engine.importers.shell.syntax import (
     Branch,
     Command,
     Function,
+    If,
     Loop,
     ScriptError,
+    Statement,
     Subshell,
 )
+from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues, either_text, either_words
 from rltui_engine.importers.shell.variables import Values, Variables
 from rltui_engine.importers.shell.words import MAX_DEPTH, NAME
 
@@ -44,15 +46,15 @@ class Call:
 
 def read_script(
     text: str, arguments: Sequence[str], environment: Mapping[str, str], folder: Path
-) -> tuple[list[Call], Doubts]:
-    """The calls' words and folders may hold marks, which the doubts explain. Raises ScriptError."""
+) -> tuple[list[Call], UnknownValues]:
+    """Lists the programs that a script calls, with the unknown values in them. Raises ScriptError."""
     reader = _Reader(Variables({**environment, "PWD": str(folder)}, arguments))
     try:
         with suppress(_Ended):
             reader.follow(parse(text))
     except RecursionError:
         raise ScriptError("it nests too deeply") from None
-    return reader.calls, reader.variables.doubts
+    return reader.calls, reader.variables.unknowns
 
 
 class _Ended(Exception):
@@ -80,10 +82,15 @@ class _Reader:
         finally:
             self._depth -= 1
 
-    def _statement(self, statement: Command | Branch | Loop | Subshell | Function) -> None:
+    def _statement(self, statement: Statement) -> None:
         match statement:
             case Command():
                 self._command(statement)
+            case If(conditions, bodies, line):
+                self.follow(conditions[0])
+                for condition in conditions[1:]:  # that of an elif may not be reached
+                    self._branch([condition, []], "a branch", line)
+                self._branch(bodies, "a branch", line)
             case Branch(alternatives, line):
                 self._branch(alternatives, "a branch", line)
             case Loop(body, line):
@@ -113,27 +120,27 @@ class _Reader:
     def _merge(self, outcomes: list[Values], what: str, line: int) -> None:
         if not outcomes:
             raise _Ended
-        mark = self.variables.mark(what, line)
+        placeholder = self.variables.placeholder(what, line)
 
         def either(first: list[str], second: list[str]) -> list[str]:
             if first is second:
                 return first
             self.variables.charge(sum(map(len, first + second)) + len(first + second))
             if len(first) == len(second) == 1:
-                return [either_text(first[0], second[0], mark)]
-            return either_words(first, second, mark)
+                return [either_text(first[0], second[0], placeholder)]
+            return either_words(first, second, placeholder)
 
         merged: Values = {}
         for name in {name for outcome in outcomes for name in outcome}:
             present = [outcome[name] for outcome in outcomes if name in outcome]
             merged[name] = reduce(either, present)
             if len(present) < len(outcomes):
-                merged[name] = either(merged[name], [""] if len(merged[name]) == 1 else []) or [mark]
+                merged[name] = either(merged[name], [""] if len(merged[name]) == 1 else []) or [placeholder]
         self.variables.values = merged
 
     @contextmanager
     def _rejoining(self, stack: list[list[Values]], what: str, line: int) -> Iterator[None]:
-        """Afterwards, the variables are those of any path that reached the end or left early."""
+        """Merges the variables of the paths that leave a function or loop, early or at its end."""
         stack.append([])
         with suppress(_Ended):
             yield
@@ -171,7 +178,7 @@ class _Reader:
         for word in words[1:]:  # export "NAME=value"
             if match := re.fullmatch(rf"({NAME})=(.*)", word, re.DOTALL):
                 self.variables.values[match[1]] = [match[2]]
-            elif MARK.search(word):
+            elif PLACEHOLDER.search(word):
                 self._forget_all(f"`{words[0]}` of a command's output", line)
 
     def _assign(self, assignment: Assignment) -> None:
@@ -207,7 +214,7 @@ class _Reader:
                     self.variables.values["@"] = words[index + 4 :]
                     self._follow_text(words[index + 2], line)
                 return
-        self.calls.append(Call(tuple(words), "".join(self.variables.values.get("PWD", ())), line))
+        self.calls.append(Call(tuple(words), self.variables.folder, line))
 
     def _follow_text(self, text: str, line: int) -> None:
         self.variables.charge(10 * len(text))
@@ -227,8 +234,10 @@ class _Reader:
             self.variables.values = {key: values[key] for key in values if key == "@" or key not in arguments}
         elif name == "shift":
             count = "".join(arguments) or "1"
-            is_known = re.fullmatch("[0-9]{1,9}", count) and not MARK.search("".join(values["@"]))
-            values["@"] = values["@"][int(count) :] if is_known else [self.variables.mark("`shift`", line)]
+            if re.fullmatch("[0-9]{1,9}", count) and not PLACEHOLDER.search("".join(values["@"])):
+                values["@"] = values["@"][int(count) :]
+            else:
+                self.variables.forget(["@"], "`shift`", line)
         elif name == "set" and "--" in arguments:
             values["@"] = arguments[arguments.index("--") + 1 :]
         elif name in ("cd", "pushd", "popd"):
@@ -240,24 +249,24 @@ class _Reader:
         return True
 
     def _change_folder(self, arguments: list[str], line: int) -> None:
-        values = self.variables.values
         if len(arguments) != 1 or arguments[0].startswith("-"):
             self.variables.forget(["PWD"], "a change of folder", line)
             return
-        folder = os.path.join("".join(values.get("PWD", ())), arguments[0])
+        folder = os.path.join(self.variables.folder, arguments[0])
         self.variables.charge(len(folder))
-        values["PWD"] = [doubt[0] if (doubt := MARK.search(folder)) else os.path.normpath(folder)]
+        unknown = PLACEHOLDER.search(folder)
+        self.variables.values["PWD"] = [unknown[0] if unknown else os.path.normpath(folder)]
 
     def _include(self, name: str, arguments: list[str], line: int) -> None:
-        """`source` and `eval` are followed where their text is at hand; else they may have set anything."""
+        """Follows `source` and `eval` where their text is at hand; else they may have set anything."""
         text = " ".join(arguments)
-        if name == "eval" and not MARK.match(text):
+        if name == "eval" and not PLACEHOLDER.match(text):
             self._follow_text(text, line)
             return
-        if not text or _SET_UP.search(text + (self.variables.doubts.cause(text) or "")):
+        if not text or _SET_UP.search(text + (self.variables.unknowns.cause(text) or "")):
             return
-        path = os.path.join("".join(self.variables.values.get("PWD", ())), arguments[0])
-        if name == "eval" or MARK.search(path) or not os.path.isfile(path):
+        path = os.path.join(self.variables.folder, arguments[0])
+        if name == "eval" or PLACEHOLDER.search(path) or not os.path.isfile(path):
             self._forget_all(f"`{name}` of something that can't be read", line)
             return
         try:

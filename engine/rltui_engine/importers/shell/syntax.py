@@ -19,7 +19,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Parameter:
-    """`${name[index] operator argument}`. The operator "length" is `${#name}`."""
+    """A use of a variable: `${name[index] operator argument}`. The operator "length" is `${#name}`."""
 
     name: str
     quoted: bool
@@ -37,7 +37,7 @@ class Arithmetic:
 
 @dataclass(frozen=True)
 class Opaque:
-    """Only running the script would tell its value."""
+    """A part of a word whose value only running the script would tell."""
 
     what: str
     line: int
@@ -62,9 +62,16 @@ class Command:
 
 @dataclass(frozen=True)
 class Branch:
-    """Exactly one of the alternatives runs."""
+    """A `case`, `&&` or `||`: exactly one of the alternatives runs."""
 
     alternatives: list[Block]
+    line: int
+
+
+@dataclass(frozen=True)
+class If:
+    conditions: list[Block]  # of the `if` and each `elif`
+    bodies: list[Block]  # one for each condition, then that of `else`, which may be empty
     line: int
 
 
@@ -85,4 +92,5 @@ class Function:
     body: Block
 
 
-Block = list[Command | Branch | Loop | Subshell | Function]
+Statement = Command | Branch | If | Loop | Subshell | Function
+Block = list[Statement]

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rltui_engine.importers.shell.arithmetic import calculate
-from rltui_engine.importers.shell.doubts import MARK, Doubts
 from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, ScriptError, Text, Word
-from rltui_engine.importers.shell.words import NAME
+from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
+from rltui_engine.importers.shell.words import NAME, OTHER_EXPANSION
 
 MAX_WORK = 3_000_000  # characters expanded and variables copied: a real script needs under 1% of this
 MAX_TRIMMED_LENGTH = 500
@@ -26,28 +26,34 @@ class _Piece(NamedTuple):
 
 
 class Variables:
+    """The variables on the path being followed, with a limit on the work that a script may cause."""
+
     def __init__(self, environment: Mapping[str, str], arguments: Iterable[str]) -> None:
         self.values: Values = {name: [text] for name, text in environment.items()} | {"@": list(arguments)}
-        self.doubts = Doubts()
+        self.unknowns = UnknownValues()
         self._work = 0
+
+    @property
+    def folder(self) -> str:
+        return "".join(self.values.get("PWD", ()))
 
     def charge(self, work: int) -> None:
         self._work += work
         if self._work > MAX_WORK:
             raise ScriptError("its variables, loops or functions expand past the limit")
 
-    def mark(self, what: str, line: int) -> str:
-        return self.doubts.mark(f"{what} (line {line})")
+    def placeholder(self, what: str, line: int) -> str:
+        return self.unknowns.placeholder(f"{what} (line {line})")
 
     def forget(self, names: Iterable[str], what: str, line: int) -> None:
-        self.values |= {name: [self.mark(what, line)] for name in names}
+        self.values |= {name: [self.placeholder(what, line)] for name in names}
 
     def text(self, word: Word) -> str:
-        """As on the right of an assignment, where nothing is split."""
+        """Expands a word into one text, as on the right of an assignment."""
         return "".join(" " * piece.starts_word + piece.text for piece in self._pieces(word))
 
     def words(self, word: Word) -> list[str]:
-        """As a command's argument, which may become any number of them."""
+        """Expands a command's argument, which may become any number of them."""
         words: list[list[str]] = []
         is_open = False
         for piece in self._pieces(word):
@@ -68,7 +74,7 @@ class Variables:
                 case Text(text):
                     pieces = [_Piece(text)]
                 case Opaque(what, line):
-                    pieces = [_Piece(self.mark(what, line))]
+                    pieces = [_Piece(self.placeholder(what, line))]
                 case Arithmetic(expression, line):
                     pieces = [_Piece(self._calculate(self.text(expression), line))]
                 case Parameter():
@@ -79,28 +85,30 @@ class Variables:
     def _calculate(self, expression: str, line: int) -> str:
         def number(name: re.Match[str]) -> str:
             text = self._lookup(name[0], line)
-            unset = self.mark(f"${name[0]}, which is not set here", line)
+            unset = self.placeholder(f"${name[0]}, which is not set here", line)
             value = text[0] if text else unset
             self.charge(len(value))
             return f"({value})"
 
         filled = re.sub(NAME, number, expression)
-        if doubt := MARK.search(filled):
-            return doubt[0]
+        if unknown := PLACEHOLDER.search(filled):
+            return unknown[0]
         result = calculate(filled)
-        if result is None and re.search(r"\+\+|--|[^=!<>]=[^=]", expression):
+        if result is not None:
+            return str(result)
+        if re.search(r"\+\+|--|[^=!<>]=[^=]", expression):
             self.forget(re.findall(NAME, expression), "arithmetic", line)
-        return self.mark("arithmetic that only bash can work out", line) if result is None else str(result)
+        return self.placeholder("arithmetic that only bash can work out", line)
 
     def _lookup(self, name: str, line: int) -> list[str] | None:
         arguments = self.values["@"]
         if name in ("@", "*"):
             return arguments
         if name in ("0", "?", "$", "!", "-", "RANDOM", "SECONDS", "BASH_SOURCE", "LINENO"):
-            return [self.mark(f"${name}", line)]
+            return [self.placeholder(f"${name}", line)]
         if name == "#" or name.isdigit():
-            if doubt := MARK.search("".join(arguments)):
-                return [doubt[0]]
+            if unknown := PLACEHOLDER.search("".join(arguments)):
+                return [unknown[0]]
             return [str(len(arguments))] if name == "#" else arguments[int(name) - 1 :][:1] or None
         return self.values.get(name, self.values.get("?"))  # "?" stands for any name, after a blind `source`
 
@@ -114,23 +122,24 @@ class Variables:
             if (chosen := self._default(part, items)) is not None:
                 return chosen
         elif items is None and index not in ("@", "*"):
-            items = [self.mark(f"${part.name}, which is not set here", part.line)]
+            items = [self.placeholder(f"${part.name}, which is not set here", part.line)]
         elif part.operator.lstrip(":") != "?" and part.operator:
             items = self._operate(part, items or [], is_list=index in ("@", "*"))
         if index == "*" and part.quoted:
-            separator = self.values.get("IFS", [" "])[0][:1] if self.values.get("IFS") else " "
-            items = [separator.join(items or ())]
+            separators = (self.values.get("IFS") or [" "])[0]
+            unknown = PLACEHOLDER.match(separators)
+            items = [(unknown[0] if unknown else separators[:1]).join(items or ())]
         return [_Piece(item, not part.quoted, position > 0) for position, item in enumerate(items or ())]
 
     def _element(self, items: list[str], index: str, part: Parameter) -> list[str]:
         if part.index is None:
             return items[:1]
         position = self._calculate(index, part.line)
-        doubt = MARK.search(position + "".join(items))
-        return [doubt[0]] if doubt else items[int(position) :][:1]
+        unknown = PLACEHOLDER.search(position + "".join(items))
+        return [unknown[0]] if unknown else items[int(position) :][:1]
 
     def _default(self, part: Parameter, items: list[str] | None) -> list[_Piece] | None:
-        """`${X:-a}`, `${X:=a}` and `${X:+a}`. None where the variable's own value stands."""
+        """Expands `${X:-a}`, `${X:=a}` and `${X:+a}`. None where the variable's own value stands."""
         text = "".join(items or ())
         is_set = bool(text) if part.operator[0] == ":" else bool(items)
         if is_set != part.operator.endswith("+"):
@@ -142,13 +151,13 @@ class Variables:
         for each in part.argument:
             splits = isinstance(each, Text) and not each.quoted
             pieces += [piece._replace(splits=piece.splits or splits) for piece in self._pieces((each,))]
-        # Whether the variable is empty may itself be in doubt.
-        return [*pieces, _Piece(text)] if text and not MARK.sub("", text) else pieces
+        # Whether the variable is empty may itself be unknown.
+        return [*pieces, _Piece(text)] if text and not PLACEHOLDER.sub("", text) else pieces
 
     def _operate(self, part: Parameter, items: list[str], is_list: bool) -> list[str]:
         argument = self.text(part.argument)
-        if doubt := MARK.search("".join(items) + argument):
-            return [doubt[0]]
+        if unknown := PLACEHOLDER.search("".join(items) + argument):
+            return [unknown[0]]
         if part.operator == "length":
             return [str(len(items) if is_list else len("".join(items)))]
         span = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", argument) if part.operator == ":" else None
@@ -158,12 +167,11 @@ class Variables:
         is_plain = not any(getattr(each, "quoted", False) for each in part.argument)
         self.charge(sum(map(len, items)) * (len(argument) + 10))
         edited = [_edit(item, part.operator, argument, is_plain) for item in items]
-        unknown = self.mark("a kind of ${…} that only bash can work out", part.line)
-        return [unknown if item is None else item for item in edited]
+        return [self.placeholder(OTHER_EXPANSION, part.line) if item is None else item for item in edited]
 
 
 def _edit(text: str, operator: str, pattern: str, is_plain: bool) -> str | None:
-    """Changes of case, trimming and replacing. None for the forms that are left to bash."""
+    """Changes the case of a value, trims it or replaces in it. None for the forms that are left to bash."""
     if operator in (",,", "^^") and not pattern:
         return text.lower() if operator == ",," else text.upper()
     has_wildcard = bool(re.search(r"[*?[]", pattern))

@@ -11,6 +11,7 @@ from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, S
 MAX_DEPTH = 40
 WORD_ENDS = " \t\n;&|()<>"
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+OTHER_EXPANSION = "a kind of ${…} that only bash can work out"
 
 _PLAIN = r"""[^\s;&|()<>\\'"`$}\]]+|."""
 _OPERATOR = r":?[-=+?]|##?|%%?|//?|,,|\^\^|:|"
@@ -18,7 +19,7 @@ _OUTPUT = "a command's output"
 
 
 class WordReader:
-    """A position in a script. It only moves forward, so reading takes linear time."""
+    """Reads words from a position in a script. It only moves forward, so reading takes linear time."""
 
     def __init__(self, text: str, line: int = 1) -> None:
         self.text = text
@@ -64,7 +65,7 @@ class WordReader:
         return tuple(parts)
 
     def arithmetic(self) -> Word:
-        """What follows `((`, up to the parentheses that close it."""
+        """Reads what follows `((`, up to the parentheses that close it."""
         line, open_parentheses = self.line, 2
         parts: Word = ()
         while open_parentheses:
@@ -122,5 +123,5 @@ class WordReader:
         argument = self.word("}", quoted and operator.lstrip(":") in ("-", "=", "+"))
         self.expect(r"\}", unclosed, line)
         if not name or (argument and not operator):
-            return Opaque("a kind of ${…} that only bash can work out", line)
+            return Opaque(OTHER_EXPANSION, line)
         return Parameter(name[0], quoted, line, index, "length" if is_length else operator, argument)

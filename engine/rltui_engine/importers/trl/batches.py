@@ -1,4 +1,4 @@
-"""TRL counts responses for each device and optimizer steps. We count prompts and rounds of sampling."""
+"""Converts TRL's counts, of responses per device and optimizer steps, to prompts and rounds of sampling."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from rltui_engine.importers.value import Unconvertible, Value
 
 
 class Batch(NamedTuple):
-    """In responses, over all workers."""
+    """The responses in one step and in one update, over all workers."""
 
     step: int
     update: int
@@ -53,7 +53,7 @@ def prompts_per_step(*values: Value) -> int:
 
 
 def to_steps(updates: float, passes: Value, *sizes: Value) -> int:
-    """TRL's steps are optimizer steps. Ours are rounds of sampling."""
+    """Converts TRL's steps, which are optimizer steps, to ours, which are rounds of sampling."""
     generated, per_generation = sizes[2:4]
     in_each = batch_sizes(*sizes).updates if generated.given or per_generation.given else 1
     return math.ceil(updates / (in_each * passes.count()))
@@ -64,7 +64,7 @@ def run_length(steps: Value, *pace: Value) -> int | None:
 
 
 def _span(value: Value, total: Value, *pace: Value, is_share: bool = False) -> int:
-    """A number of TRL's steps or, below 1, a share of the run."""
+    """Our steps for a number of TRL's steps or, below 1, a share of the run."""
     if value.number() >= 1 and not is_share:
         return to_steps(value.number(), *pace)
     if not total.positive():
