@@ -144,8 +144,10 @@ def test_a_command_inside_bash_c_is_found(tmp_path):
         ("a\nb 'c\nd", "never closed", 2),
         ("if a; then\nb", "never closed", 1),
         ("a\nfi", "closes nothing", 2),
-        ("$(" * 5000, "nests deeper", 1),
-        ("f() { f; }; f", "nest deeper", None),
+        ("$(" * 5000, "nest too deeply", None),
+        ("f() { f; }; f", "nest too deeply", None),
+        ("f() { local X=1; while a; do f || f; done; }; f", "nest too deeply", None),
+        ("X='eval $X'; eval $X", "nest too deeply", None),
         ("X=aaaaaaaa\n" + "X=$X$X\n" * 60, "limit", None),
         ("A=(a b)\n" + 'A=("${A[@]}" "${A[@]}")\n' * 60, "limit", None),
         (

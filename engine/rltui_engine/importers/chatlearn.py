@@ -108,7 +108,7 @@ RULES = (
     ),
     Rule("algorithm.kl_coef", f"{TRAINER}.kl_coef"),
     Rule("algorithm.entropy_coef", f"{TRAINER}.entropy_coef"),
-    Rule("rollout.backend", f"{RUNTIME}.rollout_backend", lambda name: name.choose({"vllm": "vllm"})),
+    Rule("rollout.backend", f"{RUNTIME}.rollout_backend", shared.one_of({"vllm": "vllm"})),
     Rule("rollout.group_size", _GROUP),
     Rule(
         "rollout.max_response_tokens",

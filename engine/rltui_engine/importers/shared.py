@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rltui_engine.config.schema import DTYPE_SPELLINGS
@@ -15,6 +16,11 @@ SPEED = "It affects only speed or memory, which rltui plans by itself."
 LOGGING = "It affects only logs or profiling; rltui always records metrics and samples."
 RUN_NAME = "Name a run with `rltui run --name`."
 RESUMING = "A checkpoint here always holds the whole state; `rltui resume` and `rltui export` use it."
+
+
+def one_of(choices: Mapping[str, Any]) -> Callable[[Value], Any]:
+    """Makes the conversion from their names for a setting's choices to ours."""
+    return lambda name: name.choose(choices)
 
 
 def files(paths: Value) -> list[str] | None:

@@ -48,10 +48,9 @@ class _Parser(WordReader):
 
     def block(self) -> Block:
         statements: Block = []
-        with self.nested():
-            while self._blank_lines() and not self.peek(_BLOCK_END):
-                statements += self._chain()
-                self.take(r";(?![;&])|&")
+        while self._blank_lines() and not self.peek(_BLOCK_END):
+            statements += self._chain()
+            self.take(r";(?![;&])|&")
         return statements
 
     def _block_until(self, closer: str, opener: str) -> Block:
@@ -97,8 +96,7 @@ class _Parser(WordReader):
         return stages[0] if len(stages) == 1 else [Subshell(stage) for stage in stages]
 
     def _statement(self) -> Block:
-        with self.nested():
-            compound = self._compound()
+        compound = self._compound()
         if compound is None:
             return [self._command()]
         while self._redirection():

@@ -30,7 +30,7 @@ from rltui_engine.importers.shell.syntax import (
 )
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues, either_text, either_words
 from rltui_engine.importers.shell.variables import Values, Variables
-from rltui_engine.importers.shell.words import MAX_DEPTH, NAME
+from rltui_engine.importers.shell.words import NAME
 
 # Files and hooks that set up Python or drivers, and are taken to leave a script's own variables alone.
 _SET_UP = re.compile(r"activate|conda|mamba|pyenv|bashrc|profile|set_env\.sh|modules?\.sh")
@@ -53,7 +53,7 @@ def read_script(
         with suppress(_Ended):
             reader.follow(parse(text))
     except RecursionError:
-        raise ScriptError("it nests too deeply") from None
+        raise ScriptError("its functions, blocks or expansions nest too deeply") from None
     return reader.calls, reader.variables.unknowns
 
 
@@ -69,18 +69,11 @@ class _Reader:
         self._returns: list[list[Values]] = []  # for each open function, the states that left it early
         self._breaks: list[list[Values]] = []  # the same for each open loop
         self._locals: list[dict[str, list[str] | None]] = []
-        self._depth = 0
 
     def follow(self, block: Block) -> None:
-        self._depth += 1
-        try:
-            if self._depth > MAX_DEPTH:
-                raise ScriptError(f"its functions or blocks nest deeper than {MAX_DEPTH} levels, the limit")
-            for statement in block:
-                self.variables.charge(20)
-                self._statement(statement)
-        finally:
-            self._depth -= 1
+        for statement in block:
+            self.variables.charge(20)
+            self._statement(statement)
 
     def _statement(self, statement: Statement) -> None:
         match statement:

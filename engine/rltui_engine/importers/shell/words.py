@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, ScriptError, Text, Word
 
-MAX_DEPTH = 40
 WORD_ENDS = " \t\n;&|()<>"
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 OTHER_EXPANSION = "a kind of ${…} that only bash can work out"
@@ -25,7 +22,6 @@ class WordReader:
         self.text = text
         self.position = 0
         self.line = line
-        self._depth = 0
 
     def skip_commands(self) -> None:
         """Moves past the commands of a `$(`, and its `)`."""
@@ -49,19 +45,10 @@ class WordReader:
     def at_end(self) -> bool:
         return self.position >= len(self.text)
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise ScriptError(f"it nests deeper than {MAX_DEPTH} levels, the limit", self.line)
-        yield
-        self._depth -= 1
-
     def word(self, ends: str = WORD_ENDS, quoted: bool = False) -> Word:
         parts: list[Text | Parameter | Arithmetic | Opaque] = []
-        with self.nested():
-            while not self.at_end and self.text[self.position] not in ends:
-                parts += self._part(quoted)
+        while not self.at_end and self.text[self.position] not in ends:
+            parts += self._part(quoted)
         return tuple(parts)
 
     def arithmetic(self) -> Word:

@@ -218,14 +218,14 @@ RULES = (
     Rule(
         "algorithm.advantage",
         "scale_rewards",
-        lambda scale: scale.choose(_SCALES),
+        shared.one_of(_SCALES),
         "`group` is `grpo`, `none` is `dr_grpo`.",
     ),
     Rule("algorithm.loss", "loss_type importance_sampling_level", _loss, "`sequence` is `gspo`."),
     Rule(
         "algorithm.aggregation",
         "loss_type",
-        lambda kind: kind.choose(_AGGREGATIONS),
+        shared.one_of(_AGGREGATIONS),
         "`dapo` is `token_mean`, `grpo` is `sequence_mean`, `dr_grpo` is `fixed_length`.",
     ),
     Rule(
@@ -306,7 +306,7 @@ RULES = (
     Rule(
         "train.schedule",
         "lr_scheduler_type",
-        lambda name: name.choose(_SCHEDULES),
+        shared.one_of(_SCHEDULES),
         "`linear` by default in TRL.",
     ),
     Rule(

@@ -15,13 +15,15 @@ _ADVANTAGES = {
     "rloo_vectorized": "rloo",
     "reinforce_plus_plus": "reinforce_pp",
 }
-_LOSSES = {"vanilla": "clip", "gspo": "gspo", "cispo": "cispo"}
-_AGGREGATIONS = {
+LOSSES = {"vanilla": "clip", "gspo": "gspo", "cispo": "cispo"}
+AGGREGATIONS = {
     "token-mean": "token_mean",
     "seq-mean-token-mean": "sequence_mean",
     "seq-mean-token-sum": "sequence_sum",
     "seq-mean-token-sum-norm": "fixed_length",
 }
+BACKENDS = {"vllm": "vllm", "hf": "transformers"}
+DEVICES = {"cuda": "auto", "cpu": "cpu"}
 _KL = {"kl": "k1", "k1": "k1", "abs": "abs", "mse": "k2", "k2": "k2", "low_var_kl": "k3", "k3": "k3"}
 
 
@@ -145,24 +147,8 @@ def workers(flag: Value, nodes: Value, per_node: Value) -> int:
     return nodes.count() * per_node.count()
 
 
-def backend(name: Value) -> Any:
-    return name.choose({"vllm": "vllm", "hf": "transformers"})
-
-
-def device(name: Value) -> Any:
-    return name.choose({"cuda": "auto", "cpu": "cpu"})
-
-
 def project(name: Value, loggers: Value) -> str | None:
     return name.text() if not loggers.given or "wandb" in loggers.items() else None
-
-
-def loss(mode: Value) -> Any:
-    return mode.choose(_LOSSES)
-
-
-def aggregation(mode: Value) -> Any:
-    return mode.choose(_AGGREGATIONS)
 
 
 def dual_clip(bound: Value, mode: Value) -> Any:

@@ -30,7 +30,7 @@ def _sampler(name: str) -> str:
 
 RULES = (
     Rule("model.name", f"model.path|{MODEL}.path", Value.text),
-    Rule("model.dtype", _sampler("dtype"), lambda name: name.choose(shared.DTYPES)),
+    Rule("model.dtype", _sampler("dtype"), shared.one_of(shared.DTYPES)),
     Rule(
         "model.trust_remote_code", f"model.trust_remote_code|data.trust_remote_code|{MODEL}.trust_remote_code"
     ),
@@ -38,7 +38,7 @@ RULES = (
     Rule("data.eval", "data.path|data.train_files", shared.files),
     Rule("data.prompt_column", "data.prompt_key"),
     Rule("data.max_prompt_tokens", _sampler("prompt_length") + "|data.max_prompt_length"),
-    Rule("rollout.backend", _sampler("name"), derive.backend),
+    Rule("rollout.backend", _sampler("name"), shared.one_of(derive.BACKENDS)),
     Rule("rollout.max_response_tokens", _sampler("response_length") + "|data.max_response_length"),
     Rule("rollout.top_p", _sampler("top_p")),
     Rule("rollout.top_k", _sampler("top_k")),
@@ -46,7 +46,7 @@ RULES = (
     Rule("rollout.memory_fraction", _sampler("gpu_memory_utilization")),
     Rule("eval.samples", f"data.n_samples|{ROLLOUT}.n"),
     Rule("eval.temperature", f"{_sampler('temperature')} {_sampler('do_sample')}", derive.temperature),
-    Rule("cluster.device", "trainer.device", derive.device),
+    Rule("cluster.device", "trainer.device", shared.one_of(derive.DEVICES)),
     Rule(
         "cluster.workers",
         f"{WORKERS} trainer.nnodes trainer.n_gpus_per_node",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rltui_engine.importers import shared
-from rltui_engine.importers.shared import DTYPES
 from rltui_engine.importers.tables import WORKERS, Dialect, Rule
 from rltui_engine.importers.value import Value
 from rltui_engine.importers.verl import derive
@@ -74,7 +73,7 @@ def _reward_file(name: str) -> str:
 RULES = (
     Rule("seed", "data.seed"),
     Rule("model.name", f"{MODEL}.path", Value.text),
-    Rule("model.dtype", f"{ROLLOUT}.dtype|{ACTOR}.fsdp_config.dtype", lambda name: name.choose(DTYPES)),
+    Rule("model.dtype", f"{ROLLOUT}.dtype|{ACTOR}.fsdp_config.dtype", shared.one_of(shared.DTYPES)),
     Rule("model.chat_template", f"{MODEL}.custom_chat_template", Value.text),
     Rule("model.chat_template_args", "data.apply_chat_template_kwargs.*"),
     Rule("model.trust_remote_code", f"{MODEL}.trust_remote_code|data.trust_remote_code"),
@@ -128,13 +127,13 @@ RULES = (
     Rule(
         "algorithm.loss",
         f"{ACTOR}.policy_loss.loss_mode",
-        derive.loss,
+        shared.one_of(derive.LOSSES),
         "`vanilla` is `clip`.",
     ),
     Rule(
         "algorithm.aggregation",
         f"{ACTOR}.loss_agg_mode",
-        derive.aggregation,
+        shared.one_of(derive.AGGREGATIONS),
         "`seq-mean-token-mean` is `sequence_mean`, `-sum` is `sequence_sum`, `-sum-norm` is `fixed_length`.",
     ),
     Rule("algorithm.clip_low", f"{ACTOR}.clip_ratio_low {ACTOR}.clip_ratio", derive.clip),
@@ -193,7 +192,7 @@ RULES = (
         _ESTIMATOR,
     ),
     Rule("critic.value_clip", "critic.cliprange_value", derive.with_critic, context=_ESTIMATOR),
-    Rule("rollout.backend", f"{ROLLOUT}.name", derive.backend, "`hf` is `transformers`."),
+    Rule("rollout.backend", f"{ROLLOUT}.name", shared.one_of(derive.BACKENDS), "`hf` is `transformers`."),
     Rule("rollout.group_size", f"{ROLLOUT}.n"),
     Rule("rollout.max_response_tokens", _RESPONSE_LENGTH),
     Rule("rollout.temperature", f"{ROLLOUT}.temperature {ROLLOUT}.do_sample", derive.temperature),
@@ -282,7 +281,7 @@ RULES = (
     Rule("checkpoint.every", "trainer.save_freq", shared.interval, "-1 is 0, which still saves at the end."),
     Rule("checkpoint.keep", "trainer.max_actor_ckpt_to_keep", Value.positive, "verl keeps all by default."),
     Rule("checkpoint.dir", "trainer.default_local_dir", Value.text),
-    Rule("cluster.device", "trainer.device", derive.device),
+    Rule("cluster.device", "trainer.device", shared.one_of(derive.DEVICES)),
     Rule("cluster.workers", _WORKERS, derive.workers, "Their product.", idle="--workers takes its place."),
     Rule("log.trackers", "trainer.logger", shared.trackers),
     Rule(
