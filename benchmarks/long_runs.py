@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rltui_engine.records import encode, to_json
+from rltui_engine.runs.events import DeviceEvent, StartedEvent
 from rltui_engine.runs.folder import find_run
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.source import FolderSource
@@ -46,8 +48,8 @@ def devices(seconds: int, count: int = 8) -> Iterator[dict[str, Any]]:
     fields = {"host": "gpu-a", "pid": 1, "name": "H100", "used_bytes": 6 << 33, "peak_bytes": 7 << 33}
     fields |= {"total_bytes": 80 << 30, "utilization": 0.9, "host_used_bytes": 1 << 35, "kv_cache_used": 0.5}
     for second in range(seconds):
-        if thinner.keeps(event := {"type": "device", "time": float(second), "rank": 0, **fields}):
-            yield from (event | {"rank": rank} for rank in range(count))
+        if thinner.keeps(event := DeviceEvent(0, time=float(second), **fields)):
+            yield from (to_json(event) | {"rank": rank} for rank in range(count))
 
 
 def measure() -> None:
@@ -72,7 +74,7 @@ def main(quick: bool) -> None:
                 json.dumps({"format": 1, "launches": [{"time": 0, "offset": 0}]})
             )
             with (folder / "events.jsonl").open("w") as file:
-                file.write(json.dumps({"type": "started", "time": 0, "step": 0, "total_steps": 10**6}) + "\n")
+                file.write(encode(StartedEvent("long", 0, 10**6, 8, "vllm", 1, time=0)) + "\n")
                 file.writelines(json.dumps(event) + "\n" for event in events)
             print(f"{label:<20}", end="", flush=True)
             subprocess.run(

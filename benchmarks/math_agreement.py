@@ -11,9 +11,8 @@ import time
 from pathlib import Path
 
 from rltui_engine.config.schema import Config
-from rltui_engine.data.prompt import Prompt
 from rltui_engine.rewards.pool import RewardPool
-from rltui_engine.rewards.scores import Response
+from rltui_engine.samples import Episode, Group, Prompt, Sample
 
 TARGET = 0.995
 
@@ -22,14 +21,16 @@ def read(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def marked_solutions(folder: Path) -> list[tuple[Response, bool]]:
-    """Each solution is judged against the reference of test.jsonl, in its published `#### 72` form."""
+def marked_solutions(folder: Path) -> list[tuple[Group, bool]]:
+    """Each solution is scored against the reference of test.jsonl, in its published `#### 72` form."""
     references = {row["question"]: row["answer"] for row in read(folder / "test.jsonl")}
     solutions = []
     for row in read(folder / "example_model_solutions.jsonl"):
         prompt = Prompt([], row["question"], references[row["question"]])
         marked = (value for value in row.values() if isinstance(value, dict))
-        solutions += [(Response(prompt, one["solution"], [], False), one["is_correct"]) for one in marked]
+        solutions += [
+            (Group(prompt, [Episode(Sample([]), one["solution"])]), one["is_correct"]) for one in marked
+        ]
     return solutions
 
 
@@ -40,13 +41,13 @@ def main() -> int:
     solutions = marked_solutions(path if path.is_dir() else path.parent)
     began = time.perf_counter()
     with RewardPool(Config().replace({"reward.functions": ["math"]})) as pool:
-        scores = pool.score([response for response, _ in solutions])
+        pool.score([group for group, _ in solutions])
     seconds = time.perf_counter() - began
-    pairs = zip(solutions, scores, strict=True)
-    differing = [(response, mark) for (response, mark), score in pairs if score.total != float(mark)]
-    for response, mark in differing:
-        reference = response.prompt.answer.rpartition("#### ")[2]
-        print(f"marked {'right' if mark else 'wrong'}, reference {reference}: …{response.text[-70:]!r}")
+    differing = [(group, mark) for group, mark in solutions if group.rewards != [float(mark)]]
+    for group, mark in differing:
+        text = group.episodes[0].text
+        reference = group.prompt.answer.rpartition("#### ")[2]
+        print(f"marked {'right' if mark else 'wrong'}, reference {reference}: …{text[-70:]!r}")
     agreeing = len(solutions) - len(differing)
     agreement = agreeing / len(solutions)
     print("solutions  agree  agreement  target  seconds")

@@ -14,7 +14,9 @@ from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import detect_hardware
 from rltui_engine.preflight.check import Report, evaluate
 from rltui_engine.preflight.facts import gather_facts
-from rltui_engine.workers.handles import Workers
+from rltui_engine.runs.folder import RunFolder
+from tests.support.engine import Workers
+from tests.support.runs import progress_of
 from tests.support.tiny_models import write_model
 
 GIB = 2**30
@@ -42,6 +44,7 @@ class Bench:
         self.hardware = detect_hardware()
         if not on_cpu and not self.hardware.gpus:
             sys.exit("There is no NVIDIA GPU here. --cpu tries the script without one.")
+        self.progress = progress_of(RunFolder(scratch / "run"))
         self.rank = Rank()
         self.rank.prepare(
             Seat(self.device, "transformers", meeting_file=str(scratch / "meeting")), lambda _: None
@@ -75,9 +78,6 @@ class Bench:
     def scatter(self, method: str, arguments: Any) -> list[Any]:
         return self.call(method, *arguments[0])
 
-    def set_phase(self, name: str, step: int, total: int = 0) -> None:
-        """Nobody is watching."""
-
     def plan(self, settings: dict[str, Any]) -> Report:
         """The check's answer, with every `auto` resolved."""
         usual = {
@@ -96,9 +96,7 @@ class Bench:
 
     def load(self, config: Config) -> Workers:
         self.unload()
-        workers = Workers(self, config)
-        workers.load("train")
-        return workers
+        return Workers(self, config)
 
     def unload(self) -> None:
         self.call("unload")

@@ -8,7 +8,6 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
-from rltui_engine.jobs.learning import learn
 from rltui_engine.samples import Sample
 
 # Dense 16-bit TFLOP/s, from NVIDIA's data sheets. The first match counts.
@@ -32,7 +31,7 @@ def measure(bench: Bench) -> list[str]:
 
     def group(prompt_tokens: int, lengths: list[int]) -> list[Sample]:
         prompt = random_tokens(rng, prompt_tokens)
-        return [Sample(prompt, random_tokens(rng, n), [-12.0] * n, [True] * n, False, 0) for n in lengths]
+        return [Sample(prompt, random_tokens(rng, n), [-12.0] * n) for n in lengths]
 
     workloads = {
         f"one sequence of {budget:,}": [group(1, [budget - 1])],
@@ -86,7 +85,7 @@ def rltui_update(bench: Bench, groups: Groups, budget: int) -> Callable[[], obje
     }
     workers = bench.load(bench.plan(settings).config)
     rewards = [list(map(float, range(len(samples)))) for samples in groups]
-    return lambda: learn(workers, groups, rewards, 1, 1)
+    return lambda: workers.learn(groups, rewards)
 
 
 def plain_update(bench: Bench, groups: Groups, budget: int) -> Callable[[], object]:

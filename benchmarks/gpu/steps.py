@@ -6,7 +6,6 @@ import zlib
 from typing import Any
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
-from rltui_engine.jobs.learning import learn
 from rltui_engine.samples import Request, Sampling, sample_seeds
 
 PHASES = ("sync", "generate", "train")
@@ -58,12 +57,12 @@ def run_case(bench: Bench, name: str, settings: dict[str, Any]) -> list[str]:
     for step in (1, 2, 3):
         seeds = (sample_seeds(0, str(step), index, config.rollout.group_size) for index in range(prompts))
         requests = [Request(random_tokens(rng, prompt_tokens), each) for each in seeds]
-        timed("sync", workers.sync, step)
-        samples = timed("generate", workers.generate, requests, Sampling.for_training(config), step)
+        timed("sync", workers.sync)
+        samples = timed("generate", workers.generate, requests, Sampling.for_training(config), False)
         rewards = [
             [zlib.crc32(str(each.response_ids).encode()) / 2**32 for each in group] for group in samples
         ]
-        metrics = timed("train", learn, workers, samples, rewards, step, 3).metrics
+        metrics = timed("train", workers.learn, samples, rewards, step, 3).metrics
         if not (metrics["policy/grad_norm"] > 0 and metrics["policy/rollout_gap"] < LARGEST_GAP):
             problems.append(f"{name}, step {step}: {metrics}")
 

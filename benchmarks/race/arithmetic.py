@@ -33,7 +33,7 @@ def step_flops(folder: RunFolder) -> float:
     paths = [event["path"] for event in events if event["type"] == "samples"]
     products = 0
     for group in (group for path in paths for group in read_samples(LocalHost(), folder.name, path)):
-        lengths = [response["tokens"] for response in group["responses"]]
-        fed = tokenizer.count([group["prompt"]])[0] + sum(lengths) - len(lengths)
+        lengths = [response.tokens for response in group.responses]
+        fed = tokenizer.count([group.prompt])[0] + sum(lengths) - len(lengths)
         products += body * fed + width * shape["vocab_size"] * sum(lengths)
     return 8 * products / len(paths)

@@ -1,16 +1,41 @@
-"""What goes to a sampler and what comes back. The driver uses these too, so no torch here."""
+"""A response's way through a step: a `Request` to a sampler becomes a `Group` of `Episode`s."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from rltui_engine.config.schema import Config
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One row of the data, ready for the model and for reward functions."""
+
+    token_ids: list[int]
+    text: str  # as the model sees it
+    answer: Any = None
+    row: dict[str, Any] = field(default_factory=dict)
+    messages: list[dict[str, Any]] = field(default_factory=list)  # before the chat template
+    is_chat: bool = False  # whether the file holds messages, not text
+    place: str = ""  # file and line
+
+    @property
+    def question(self) -> str:
+        """The user's last turn."""
+        turns = (message["content"] for message in reversed(self.messages) if message["role"] == "user")
+        return next(turns, self.text)
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """Every value is explicit, so that a model's generation_config.json can't add one."""
+    """How to sample. Every value is explicit, so that a model's generation_config.json can't add one."""
 
     max_tokens: int
     temperature: float
@@ -46,18 +71,74 @@ class Request:
     seeds: list[int]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
+    """The tokens of one response. A sampler adds to them until the response ends."""
+
     prompt_ids: list[int]
-    response_ids: list[int]  # as sampled, with the end token if there was one
-    logprobs: list[float]  # the sampler's, one per response token
-    loss_mask: list[bool]  # one per response token: whether the policy produced it
-    truncated: bool
-    policy_version: int  # steps that the weights had been trained for
+    response_ids: list[int] = field(default_factory=list)  # as sampled, with the end token if there was one
+    logprobs: list[float] = field(default_factory=list)  # the sampler's, one per response token
+    truncated: bool = False  # by the limit, before an end token or a stop text
 
     @property
     def length(self) -> int:
         return len(self.prompt_ids) + len(self.response_ids)
+
+
+@dataclass(frozen=True)
+class Score:
+    total: float | None  # the weighted sum; None leaves the episode out
+    # Unweighted, by name and in order; extra figures as NAME/FIGURE.
+    parts: dict[str, float | None] = field(default_factory=dict)
+    problem: str | None = None  # why there is no total
+
+
+@dataclass(eq=False)
+class Episode:
+    """One response, and what each stage of a step adds. An array has an entry for each response token."""
+
+    sample: Sample
+    text: str = ""
+    score: Score = field(default=Score(None))
+    old_logprobs: np.ndarray | None = None  # the trainer's, before the step's first update
+    reference_logprobs: np.ndarray | None = None
+    kl: np.ndarray | None = None  # only if it is taken from the reward
+    old_values: np.ndarray | None = None  # the critic's
+    advantages: np.ndarray | None = None
+    returns: np.ndarray | None = None  # what the critic learns
+    weight: float = 0.0  # each token's share of the update's loss, whatever micro-batch it lands in
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """The tokens to learn from: all, until some are masked."""
+        import numpy as np  # the check makes episodes too, and should start quickly
+
+        return np.ones(len(self.sample.response_ids), bool)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The responses to one prompt."""
+
+    prompt: Prompt
+    episodes: list[Episode]
+
+    @property
+    def rewards(self) -> list[float]:
+        """Those of the episodes that have one."""
+        return [each.score.total for each in self.episodes if each.score.total is not None]
+
+    def singly(self) -> list[Group]:
+        """A group of one for each episode."""
+        return [Group(self.prompt, [episode]) for episode in self.episodes]
+
+
+def with_prompts(groups: Iterable[Group]) -> list[tuple[Prompt, Episode]]:
+    return [(group.prompt, episode) for group in groups for episode in group.episodes]
+
+
+def episodes_of(groups: Iterable[Group]) -> list[Episode]:
+    return [episode for group in groups for episode in group.episodes]
 
 
 def sample_seeds(run_seed: int, occasion: str, prompt: int, count: int) -> list[int]:

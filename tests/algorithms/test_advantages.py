@@ -1,32 +1,33 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rltui_engine.algorithms.advantages import ADVANTAGES, Trajectory, estimate_advantages
 from rltui_engine.algorithms.aggregation import AGGREGATIONS, token_weights
+from rltui_engine.algorithms.registry import ADVANTAGES, LOSSES
 from rltui_engine.algorithms.schedules import SCHEDULES, learning_rate_factor
 from rltui_engine.config.schema import SETTINGS, AlgorithmConfig, TrainConfig
+from tests.support.episodes import episode, with_advantages
 
 each_advantage = pytest.mark.parametrize("advantage", ADVANTAGES)
 each_group_relative = pytest.mark.parametrize("advantage", ["grpo", "dr_grpo", "rloo"])
 each_seed = pytest.mark.parametrize("seed", range(5))
 
 
-def trajectory(random, reward):
+def random_episode(random, reward):
     length = random.integers(0, 9)
     penalties, values = random.normal(size=(2, length)).astype(np.float32)
-    return Trajectory(reward, random.random(length) > 0.3, penalties / 10, values)
+    return episode(reward, random.random(length) > 0.3, penalties / 10, values)
 
 
 def random_groups(random):
-    return [[trajectory(random, random.normal()) for _ in range(size)] for size in random.integers(1, 6, 4)]
+    return [
+        [random_episode(random, random.normal()) for _ in range(size)] for size in random.integers(1, 6, 4)
+    ]
 
 
 def advantages(groups, advantage):
-    estimates = estimate_advantages(groups, AlgorithmConfig(advantage, gamma=0.9, gae_lambda=0.8))
+    estimates = with_advantages(groups, AlgorithmConfig(advantage, gamma=0.9, gae_lambda=0.8))
     return [[each.advantages.tolist() for each in group] for group in estimates]
 
 
@@ -34,6 +35,7 @@ def advantages(groups, advantage):
     ("key", "table"),
     [
         ("algorithm.advantage", ADVANTAGES),
+        ("algorithm.loss", LOSSES),
         ("algorithm.aggregation", AGGREGATIONS),
         ("train.schedule", SCHEDULES),
     ],
@@ -46,25 +48,25 @@ def test_every_choice_has_its_function(key, table):
 @settings(max_examples=25)
 @given(st.floats(-1e9, 1e9), st.integers(1, 17))
 def test_a_tied_group_gets_exact_zeros(advantage, reward, size):
-    assert advantages([[Trajectory(reward, np.ones(2, bool))] * size], advantage) == [[[0, 0]] * size]
+    assert advantages([[episode(reward, [True, True]) for _ in range(size)]], advantage) == [[[0, 0]] * size]
 
 
 @each_advantage
 @each_seed
-def test_an_unjudged_response_gets_zero_and_changes_no_other(advantage, seed):
+def test_an_unscored_response_gets_zero_and_changes_no_other(advantage, seed):
     random = np.random.default_rng(seed)
     groups = random_groups(random)
-    with_unjudged = [[trajectory(random, None), *group] for group in [*groups, []]]
+    with_unscored = [[random_episode(random, None), *group] for group in [*groups, []]]
 
-    results = advantages(with_unjudged, advantage)
+    results = advantages(with_unscored, advantage)
 
     assert [group[1:] for group in results[:-1]] == advantages(groups, advantage)
     assert not any(any(group[0]) for group in results)
 
 
-def test_an_unjudged_response_does_not_move_the_critic():
-    unjudged = Trajectory(None, np.ones(2, bool), values=np.array([0.25, -1.0]))
-    [[estimate]] = estimate_advantages([[unjudged]], AlgorithmConfig("gae"))
+def test_an_unscored_response_does_not_move_the_critic():
+    unscored = episode(None, np.ones(2, bool), values=np.array([0.25, -1.0]))
+    [[estimate]] = with_advantages([[unscored]], AlgorithmConfig("gae"))
     assert estimate.returns.tolist() == [0.25, -1.0]
 
 
@@ -75,10 +77,10 @@ def test_what_masked_tokens_hold_changes_nothing(advantage, seed):
 
     def spoiled(each):
         penalties, values = (
-            np.where(each.mask, each.penalties, np.nan),
-            np.where(each.mask, each.values, np.inf),
+            np.where(each.mask, each.kl, np.nan),
+            np.where(each.mask, each.old_values, np.inf),
         )
-        return replace(each, penalties=penalties, values=values)
+        return episode(each.score.total, each.mask, penalties, values)
 
     assert advantages([list(map(spoiled, group)) for group in groups], advantage) == advantages(
         groups, advantage
@@ -88,12 +90,12 @@ def test_what_masked_tokens_hold_changes_nothing(advantage, seed):
 @each_advantage
 @pytest.mark.parametrize("mask", [[], [False, False], [True]])
 def test_a_step_with_hardly_any_tokens_gives_zeros(advantage, mask):
-    alone = Trajectory(1.0, np.array(mask, bool), values=np.zeros(len(mask)))
+    alone = episode(1.0, np.array(mask, bool), values=np.zeros(len(mask)))
     assert advantages([[alone], []], advantage) == [[[0] * len(mask)], []]
 
 
 def test_a_masked_response_still_counts_in_its_groups_baseline():
-    group = [Trajectory(1.0, np.ones(1, bool)), Trajectory(0.0, np.zeros(1, bool))]
+    group = [episode(1.0, np.ones(1, bool)), episode(0.0, np.zeros(1, bool))]
     assert advantages([group], "dr_grpo") == [[[0.5], [0]]]
 
 
@@ -106,8 +108,8 @@ def test_returns_of_a_long_response_follow_the_recurrence(gamma):
         following = (position == length - 1) - penalties[position] + gamma * following
         expected.append(following)
 
-    long = Trajectory(1.0, np.ones(length, bool), penalties, np.zeros(length))
-    [[estimate]] = estimate_advantages([[long]], AlgorithmConfig("gae", gamma=gamma))
+    long = episode(1.0, np.ones(length, bool), penalties, np.zeros(length))
+    [[estimate]] = with_advantages([[long]], AlgorithmConfig("gae", gamma=gamma))
 
     np.testing.assert_allclose(estimate.returns, expected[::-1], atol=1e-6)
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rltui_engine.algorithms.advantages import ADVANTAGES, Trajectory, estimate_advantages
 from rltui_engine.algorithms.aggregation import AGGREGATIONS, token_weights
+from rltui_engine.algorithms.registry import ADVANTAGES
 from rltui_engine.algorithms.schedules import learning_rate_factor
 from rltui_engine.config.schema import SETTINGS, AlgorithmConfig, TrainConfig
+from tests.support.episodes import episode, with_advantages
 
 VERL = json.loads(Path(__file__).with_name("verl_numbers.json").read_text())
 
@@ -54,10 +55,10 @@ def test_advantages(batch, advantage):
         by_sequence(batch, "penalties"),
         by_sequence(batch, "old_values"),
     )
-    trajectories = map(Trajectory, batch["rewards"], *columns)
-    groups = [[next(trajectories) for _ in range(size)] for size in batch["group_sizes"]]
+    episodes = map(episode, batch["rewards"], *columns)
+    groups = [[next(episodes) for _ in range(size)] for size in batch["group_sizes"]]
 
-    estimates = sum(estimate_advantages(groups, AlgorithmConfig(advantage, **VERL["settings"])), [])  # noqa: RUF017
+    estimates = sum(with_advantages(groups, AlgorithmConfig(advantage, **VERL["settings"])), [])  # noqa: RUF017
 
     assert_same(np.concatenate([each.advantages for each in estimates]), batch["advantages"][advantage])
     if advantage == "gae":

@@ -8,7 +8,7 @@ from rltui.cli.main import main
 from rltui.drawing.devices import draw_devices
 from rltui.drawing.lines import text_of, width_of
 from rltui.state.logs import KEPT_BYTES, LogTail
-from rltui.state.samples import Group
+from rltui.state.samples import question_in
 from rltui_engine.runs.state import Device
 
 GIB = 2**30
@@ -62,7 +62,7 @@ def test_only_the_end_of_a_huge_log_is_fetched(host, runs):
     ],
 )
 def test_lists_show_the_question_without_its_template(prompt):
-    assert Group(prompt, "", []).question == "2 + 2?"
+    assert question_in(prompt) == "2 + 2?"
 
 
 def test_compare_without_a_terminal_prints_only_the_settings_that_differ(runs, capsys):

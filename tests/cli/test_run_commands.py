@@ -16,7 +16,7 @@ from rltui.hosts.base import LinkLost
 from rltui.hosts.local import LocalHost
 from rltui_engine.findings import error
 from rltui_engine.runs.folder import all_runs, find_run
-from tests.support.runs import append, finished, make_run, phase, started, step
+from tests.support.runs import append, finished, make_run, phase, started, step, typed
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -91,7 +91,7 @@ def test_a_terminal_gets_the_newest_steps_and_a_status_line(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("NO_COLOR", "1")
     TextView("r").show(
-        [started(total=200), *map(step, range(1, 101)), phase("train", 101, done=1, total=4)], True
+        typed(started(total=200), *map(step, range(1, 101)), phase("train", 101, done=1, total=4)), True
     )
     *lines, status = terminal.getvalue().split("\n")
     assert "80 earlier steps" in lines[1] and len(lines) == 22

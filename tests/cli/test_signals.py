@@ -8,9 +8,8 @@ import time
 
 import pytest
 
-from rltui_engine.runs.files import parse_lines
 from rltui_engine.runs.folder import find_run
-from tests.support.runs import SCRIPTED_DRIVER, append, step, wait_until
+from tests.support.runs import SCRIPTED_DRIVER, append, step, wait_until, written
 
 pytestmark = [pytest.mark.usefixtures("own_home"), pytest.mark.slow]
 
@@ -43,9 +42,7 @@ def viewer():
 
 
 def heard(name):
-    return [
-        event["signal"] for event in parse_lines(find_run(name).read("events.jsonl")) if "signal" in event
-    ]
+    return [event["signal"] for event in written(find_run(name), "heard")]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,11 +1,9 @@
-import json
-
 import pytest
 
 from rltui_engine.cluster.monitor import Monitor, Patience
 from rltui_engine.cluster.telemetry import Beat
-from rltui_engine.runs.events import EventWriter
 from rltui_engine.runs.folder import RunFolder
+from tests.support.runs import progress_of, written
 
 
 class Scene:
@@ -13,7 +11,8 @@ class Scene:
 
     def __init__(self, path):
         self.folder = RunFolder(path)
-        self.monitor = Monitor(EventWriter(self.folder), 2, Patience())
+        self.progress = progress_of(self.folder)
+        self.monitor = Monitor(self.progress, 2, Patience())
         self.beats = [None, None]
         self.time = 0
 
@@ -21,20 +20,19 @@ class Scene:
         for _ in range(seconds):
             self.time += 1
             for rank in {0, 1} - set(silent):
-                position = (phase or self.monitor.phase_number, done[rank], 10 * done[rank])
+                position = (phase or self.progress.phase_number, done[rank], 10 * done[rank])
                 self.beats[rank] = Beat(self.time, *position, self.time // 2, {"rank": rank}, None)
             self.monitor.observe(self.beats, 1)
 
     def events(self, kind):
-        events = map(json.loads, self.folder.events.read_text().splitlines())
-        return [event for event in events if event["type"] == kind]
+        return written(self.folder, kind)
 
 
 @pytest.fixture
 def scene(tmp_path):
     scene = Scene(tmp_path)
-    scene.monitor.set_phase("generate", 3, 8)
-    scene.monitor.begin_call(2)
+    scene.progress.begin_phase("generate", 3, 8)
+    scene.monitor.begin_call(2, scene.progress.phase_number)
     return scene
 
 
@@ -47,7 +45,7 @@ def test_progress_is_summed_and_shown_only_when_it_changes(scene):
 
 
 def test_a_late_beat_does_not_count_towards_the_next_phase(scene):
-    scene.monitor.set_phase("train", 3, 5)
+    scene.progress.begin_phase("train", 3, 5)
     scene.tick(done=(4, 4), phase=1)
     assert scene.events("phase")[-1]["done"] == 0
 
@@ -74,7 +72,7 @@ def test_a_silent_worker_that_computes_is_given_long_but_not_for_ever(scene):
 
 
 def test_while_loading_only_a_stopped_process_is_frozen(scene):
-    scene.monitor.set_phase("loading", 0, 0)
+    scene.progress.begin_phase("loading", 0, 0)
     scene.tick(15, silent=[1])
     assert scene.monitor.find_fault(lambda _: "idle") is None
     scene.tick(15, silent=[1])
@@ -97,7 +95,7 @@ def test_a_stall_names_the_rank_that_has_not_answered_once(scene):
 
 def test_loading_may_take_longer_and_a_stall_outside_a_call_is_the_drivers(tmp_path, caplog):
     scene = Scene(tmp_path)
-    scene.monitor.set_phase("loading", 0, 0)
+    scene.progress.begin_phase("loading", 0, 0)
     scene.tick(600)
     assert scene.events("alert") == []
     scene.tick(600)

@@ -49,7 +49,7 @@ def test_calls_run_on_the_main_thread_with_the_users_home_and_priority(pair):
 
 def test_progress_and_devices_are_reported_in_mid_call(pair):
     start = time.time() - 0.001
-    pair.set_phase("generate", 1, total=20)
+    pair.progress.begin_phase("generate", 1, total=20)
     pair.call("work", 10, 0.3)
     done = [event["done"] for event in since(pair, start, "phase")]
     assert (done[0], done[-1]) == (0, 20)
@@ -75,7 +75,7 @@ def test_a_refusal_on_every_rank_keeps_its_words_and_the_group(pair):
 
 def test_no_progress_blames_the_rank_that_the_other_waits_for(pair, caplog):
     start = time.time()
-    pair.set_phase("train", 7)
+    pair.progress.begin_phase("train", 7)
     pair.scatter("dawdle_then_meet", [(0,), (6,)])
     (alert,) = [event for event in since(pair, start, "alert") if "train" in event["message"]]
     assert (alert["code"], alert["step"]) == ("no-progress", 7)
@@ -94,7 +94,7 @@ def test_a_worker_that_holds_the_gil_is_not_taken_for_frozen(pair):
 
 def test_one_ranks_error_is_reported_while_its_peer_hangs():
     with private_group(2, PLAIN) as group:
-        group.set_phase("train", 2)
+        group.progress.begin_phase("train", 2)
         with pytest.raises(RunFailure) as caught:
             group.scatter("fail_or_meet", [(None,), ("CUDA out of memory. Tried to allocate 2 GiB",)])
         assert caught.value.code == "gpu-out-of-memory"

@@ -140,7 +140,6 @@ def test_written_settings_read_back_the_same(text, stop, lr, args):
     config = Config().replace(values)
     assert load_text(to_yaml(config.flat()), "config.yaml").config == config
     assert Draft().with_overrides(format_override(*pair) for pair in values.items()).config == config
-    assert Config.from_json(config.to_json()) == config
     assert Draft().with_values(differences(config, Config())).config == config
 
 
@@ -152,10 +151,3 @@ def test_no_input_raises(key, text):
         load_text(text, "my.yaml", Path("/")),
     ):
         assert isinstance(draft.config, Config)
-
-
-def test_the_schema_is_an_omegaconf_structured_config():
-    from omegaconf import OmegaConf
-
-    config = load_config("quickstart").config
-    assert OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), config.to_json())) == config

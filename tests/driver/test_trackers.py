@@ -1,13 +1,13 @@
 import struct
 import sys
+from contextlib import contextmanager
 
 import pytest
 
 from rltui_engine.driver import trackers
-from rltui_engine.driver.trackers import attach_trackers
-from rltui_engine.runs.events import EventWriter
-from rltui_engine.runs.files import parse_lines
-from tests.support.runs import make_run, wait_until
+from rltui_engine.driver.trackers import Trackers
+from rltui_engine.runs.events import EvalEvent, StartedEvent, StepEvent
+from tests.support.runs import make_run, progress_of, wait_until, written
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -22,16 +22,24 @@ def offline(monkeypatch, tmp_path):
 
 
 def alerts(folder):
-    return [event for event in parse_lines(folder.read("events.jsonl")) if event["type"] == "alert"]
+    return written(folder, "alert")
+
+
+@contextmanager
+def tracked(folder):
+    progress = progress_of(folder)
+    running = Trackers(progress)
+    running.start(folder.config().log.trackers)
+    yield progress.events
+    running.close(succeeded=True)
 
 
 def track(folder, first_step, reward):
-    events = EventWriter(folder)
-    with attach_trackers(folder.config(), folder, events):
-        events.emit("started", step=first_step - 1, total_steps=2, pid=1)
+    with tracked(folder) as events:
+        events.emit(StartedEvent("r", first_step - 1, 2, 1, "transformers", 1))
         for step in range(first_step, 3):
-            events.emit("step", step=step, metrics={"reward/mean": reward, "policy/entropy": None})
-        events.emit("eval", step=2, metrics={"reward/mean": 0.75})
+            events.emit(StepEvent(step, {"reward/mean": reward, "policy/entropy": None}))
+        events.emit(EvalEvent(2, {"reward/mean": 0.75}))
     assert alerts(folder) == []
 
 
@@ -73,10 +81,9 @@ def test_wandb_gets_the_config_and_metrics_offline():
 def test_a_tracker_that_fails_is_one_warning(monkeypatch):
     monkeypatch.setattr(trackers, "TRACKER_COMMAND", [sys.executable, "-S", "-c", "raise OSError('no key')"])
     folder = make_run("r", overrides=["log.trackers=wandb"])
-    events = EventWriter(folder)
-    with attach_trackers(folder.config(), folder, events):
+    with tracked(folder) as events:
         wait_until(lambda: alerts(folder))
-        events.emit("step", step=1, metrics={})
+        events.emit(StepEvent(1, {}))
     [alert] = alerts(folder)
     assert (alert["severity"], alert["code"]) == ("warning", "tracker-failed") and "no key" in alert[
         "message"
@@ -87,8 +94,7 @@ def test_a_tracker_that_hangs_stalls_nothing(monkeypatch):
     monkeypatch.setattr(trackers, "TRACKER_COMMAND", ["sh", "-c", "exec sleep 900"])
     monkeypatch.setattr(trackers, "FLUSH_SECONDS", 0.05)
     folder = make_run("r", overrides=["log.trackers=wandb"])
-    events = EventWriter(folder)
-    with attach_trackers(folder.config(), folder, events):
+    with tracked(folder) as events:
         for step in range(200):
-            events.emit("step", step=step, metrics={"x" * 1000: 1})  # more than a pipe holds
+            events.emit(StepEvent(step, {"x" * 1000: 1}))  # more than a pipe holds
     assert "in time" in alerts(folder)[0]["message"]

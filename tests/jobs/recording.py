@@ -10,13 +10,14 @@ import string
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences
+from rltui_engine.records import decode_lines
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.runs.files import parse_lines
 from rltui_engine.runs.folder import RunFolder
+from rltui_engine.samples import Episode, Group, Prompt, Sample, Score
+from tests.support.runs import written
 
 RECORDINGS = Path(__file__).parent / "recordings"
 # A random model rarely ends a response, so a letter does it.
@@ -50,18 +51,27 @@ SCENARIOS = {
 
 def load(name):
     """The run's config, and its step and checkpoint events; each step has its groups."""
-    settings, *events = parse_lines((RECORDINGS / f"{name}.jsonl").read_bytes())
+    settings, *events = decode_lines((RECORDINGS / f"{name}.jsonl").read_bytes(), dict)
+    for event in events:
+        event["groups"] = [
+            Group(Prompt([], ""), list(map(_episode, each["responses"]))) for each in event.get("groups", ())
+        ]
     return Config().replace(settings), events
+
+
+def _episode(response):
+    score = Score(response["reward"], response["rewards"], response.get("problem"))
+    return Episode(Sample([], truncated=response.get("truncated", False)), response["text"], score)
 
 
 def keep(name, folder):
     settings = differences(folder.config(), Config())
     lines = [{key: value for key, value in settings.items() if key not in ("model.name", "reward.functions")}]
-    for event in parse_lines(folder.events.read_bytes()):
+    for event in written(folder):
         if event["type"] == "checkpoint":
             lines.append({"type": "checkpoint", "step": event["step"]})
         elif event["type"] == "step":
-            groups = parse_lines(folder.read(f"samples/step-{event['step']:06d}.jsonl"))
+            groups = decode_lines(folder.read(f"samples/step-{event['step']:06d}.jsonl"), dict)
             lines.append(
                 event | {"groups": [{"responses": list(map(_brief, g["responses"]))} for g in groups]}
             )
@@ -75,19 +85,13 @@ def _brief(response):
 
 
 def record(name, scratch):
-    from rltui_engine.workers.handles import Workers
-    from tests.support.engine import engine_config, run_loop
+    from tests.support.engine import engine_config, only_the_first_sync, run_loop
     from tests.support.tiny_models import write_model
 
     # Entropy can only climb in a model that starts out sure of itself.
     model = write_model(scratch / f"model-{name}", initializer_range=0.6 if name == "entropy-bonus" else 0.05)
-    real_sync = Workers.sync
-
-    def sync(workers, step):
-        if step == 1 or name != "sync-withheld":
-            real_sync(workers, step)
-
-    with mock.patch.object(Workers, "sync", sync), contextlib.suppress(RunFailure):
+    fault = only_the_first_sync() if name == "sync-withheld" else contextlib.nullcontext()
+    with fault, contextlib.suppress(RunFailure):
         run_loop(engine_config(model, 1, BASE | SCENARIOS[name]), scratch / name)
     keep(name, RunFolder(scratch / name))
 

@@ -3,13 +3,12 @@
 import pytest
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.jobs.alerts.raising import Alerts
-from rltui_engine.runs.events import EventWriter
+from rltui_engine.jobs.alerts.monitor import AlertMonitor
+from rltui_engine.runs.events import StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.runs.files import parse_lines
 from rltui_engine.runs.folder import find_run
 from tests.jobs.recording import RECORDINGS, load
-from tests.support.runs import make_run
+from tests.support.runs import make_run, progress_of, written
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -17,7 +16,7 @@ QUICKSTARTS = sorted(path.stem for path in RECORDINGS.glob("quickstart*"))
 
 
 @pytest.fixture(autouse=True)
-def no_sign_crashes(caplog):
+def no_rule_crashes(caplog):
     yield
     assert not caplog.get_records("call")
 
@@ -26,23 +25,23 @@ def replay(name, settings=None, resume_after=None):
     """The alerts, in order. It does what the training loop does, and can be stopped and resumed once."""
     config, recorded = load(name)
     config, folder = config.replace({"reward.functions": ["exact"]} | (settings or {})), make_run(name)
-    events = EventWriter(folder)
-    alerts = Alerts(config, events)
+    progress, saved = progress_of(folder), []
+    alerts = AlertMonitor(config, progress)
     for event in recorded:
         if event["type"] == "checkpoint":
-            events.emit("checkpoint", step=event["step"], path="")
+            saved.append(event["step"])
             continue
-        events.emit("step", step=event["step"], metrics=event["metrics"])
-        alerts.after_step(event["step"], event["metrics"], event["groups"])
+        progress.step = event["step"]
+        progress.events.emit(StepEvent(event["step"], event["metrics"]))
+        alerts.after_step(event["metrics"], event["groups"], saved[-config.checkpoint.keep :])
         if event["step"] == resume_after:
-            events = EventWriter(folder)
-            events.emit("started", step=resume_after)
-            alerts = Alerts(config, events)
+            progress.events.emit(StartedEvent(name, resume_after, 99, 1, "transformers", 1))
+            alerts = AlertMonitor(config, progress)
     return raised(folder)
 
 
 def raised(folder):
-    return [event for event in parse_lines(folder.read("events.jsonl")) if event["type"] == "alert"]
+    return written(folder, "alert")
 
 
 def codes(alerts):
@@ -120,9 +119,11 @@ def test_repeated_non_finite_updates_warn_once_and_then_end_the_run():
 def test_a_reward_that_leaps_is_not_met_by_scaling_all_rewards_down():
     (config, ordinary), (_, overflowing) = load("healthy"), load("overflow")
     folder = make_run("r")
-    alerts = Alerts(config, EventWriter(folder))
+    progress = progress_of(folder)
+    alerts = AlertMonitor(config, progress)
     for event in (ordinary[0], overflowing[1]):
-        alerts.after_step(event["step"], event["metrics"], event["groups"])
+        progress.step = event["step"]
+        alerts.after_step(event["metrics"], event["groups"], [])
     [alert] = raised(folder)
     assert "leapt" in alert["message"] and alert["fix"] is None
 

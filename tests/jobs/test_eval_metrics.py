@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltui_engine.jobs.eval_metrics import eval_metrics, pass_at, standard_error
-from rltui_engine.rewards.scores import Score
+from rltui_engine.samples import Score
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=7), st.data())

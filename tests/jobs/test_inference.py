@@ -13,9 +13,10 @@ from rltui_engine.jobs import evaluation
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.journal import journal_path
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.runs.events import EventWriter
+from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.folder import RunFolder
 from tests.support.data import write_jsonl
+from tests.support.runs import progress_of
 
 pytestmark = pytest.mark.slow
 
@@ -80,15 +81,14 @@ def generate_on_shared_workers(config, output, stop_at_row=None):
     folder.logs.mkdir(parents=True, exist_ok=True)
 
     def listen(event):
-        if event["type"] == "rows":
-            rows.append(event["done"])
-            if event["done"] == stop_at_row:
+        if isinstance(event, RowsEvent):
+            rows.append(event.done)
+            if event.done == stop_at_row:
                 stop.set()
 
-    events = EventWriter(folder)
-    events.listeners.append(listen)
+    progress = progress_of(folder, listen)
     group = shared_group(config.cluster.workers)
-    return run_job(JobContext(config, folder, events, stop, group, {"output": str(output)})).status, rows
+    return run_job(JobContext(config, folder, progress, stop, group, {"output": str(output)})).status, rows
 
 
 def test_generate_gives_39_rows_in_order_with_vllm_tensor_parallel_2(tiny_model, tmp_path, home):

@@ -8,6 +8,7 @@ import pytest
 from rltui.cli.jobs import Progress
 from rltui.cli.main import main
 from rltui_engine.jobs.output import write_rows
+from rltui_engine.runs.events import PhaseEvent, RowsEvent
 from tests.support.data import write_jsonl
 
 
@@ -85,10 +86,10 @@ def test_refusals(rltui, words, code):
 
 def test_progress_counts_rows_across_chunks_and_estimates_from_this_sitting():
     progress = Progress(samples=4)
-    progress.apply({"type": "rows", "done": 50, "total": 100})
+    progress.apply(RowsEvent(50, 100))
     assert progress.line(0) == "Starting the workers"
-    progress.apply({"type": "phase", "name": "generate", "done": 0, "time": 100})
-    progress.apply({"type": "phase", "name": "generate", "done": 40, "time": 105})
+    progress.apply(PhaseEvent("generate", 0, 0, time=100))
+    progress.apply(PhaseEvent("generate", 0, 40, time=105))
     assert progress.line(105) == "60 of 100 rows, about 20s left"
-    progress.apply({"type": "rows", "done": 60, "total": 100})
+    progress.apply(RowsEvent(60, 100))
     assert progress.line(105) == "60 of 100 rows, about 20s left"

@@ -7,12 +7,14 @@ from textwrap import dedent
 import psutil
 import pytest
 
-from rltui_engine.data.prompt import Prompt
-from rltui_engine.rewards import process_pool as crew
+from rltui_engine.rewards import process_pool
 from rltui_engine.rewards.arguments import reward_names
-from rltui_engine.rewards.pool import Response, RewardPool, Score, reward_metrics
+from rltui_engine.rewards.metrics import reward_metrics
+from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.failure import RunFailure
+from rltui_engine.samples import Prompt, Score, episodes_of
 from tests.support.data import config_with, prompts_of, write_jsonl
+from tests.support.episodes import answered
 
 
 @pytest.fixture
@@ -27,11 +29,16 @@ def pool_of(tmp_path):
 
 def groups_of(*groups):
     prompts = [Prompt([], f"Q{n}", "a", place=f"quiz.csv, line {n + 2}") for n in range(len(groups))]
-    return [Response(p, text, [0], False) for p, texts in zip(prompts, groups, strict=True) for text in texts]
+    return list(map(answered, prompts, groups))
+
+
+def scores_of(pool, groups, *more, **named):
+    pool.score(groups, *more, **named)
+    return [episode.score for episode in episodes_of(groups)]
 
 
 def totals(pool, *groups):
-    return [score.total for score in pool.score(groups_of(*groups))]
+    return [score.total for score in scores_of(pool, groups_of(*groups))]
 
 
 def wait_for(condition):
@@ -70,9 +77,7 @@ def test_every_signature_gets_what_it_names(pool_of, tmp_path):
     settings = {"reward__weights": [1, 10, -0.5, 100], "reward__args": {"bonus": 3}}
     progress = []
     with pool_of(code, "own", "verl", "trl", "exact", **settings) as pool:
-        scores = pool.score(
-            [Response(prompt, text, [1], False) for text in ("5", "six")], progress.append, step=4
-        )
+        scores = scores_of(pool, [answered(prompt, ["5", "six"], [1])], progress.append, step=4)
     assert scores == [
         Score(112.5, {"own": 3, "own/chars": 1, "verl": 1, "trl": 1, "exact": 1}),
         Score(1.5, {"own": 3, "own/chars": 3, "verl": 0, "trl": 3, "exact": 0}),
@@ -108,7 +113,7 @@ def test_an_isolated_failure_leaves_out_only_its_sample(pool_of, caplog, name):
     }
     items = groups_of(*(["ok", kind, "ok"] for kind in problems))
     with pool_of(TROUBLE, name, reward__timeout_seconds=1.5) as pool:
-        scores = pool.score(items)
+        scores = scores_of(pool, items)
         assert totals(pool, ["ok"]) == [1]
     assert [score.total for score in scores] == [1, None, 1] * len(problems)
     for line, (score, (kind, says)) in enumerate(zip(scores[1::3], problems.items(), strict=True), 2):
@@ -149,7 +154,7 @@ def test_a_broken_reward_stops_a_large_step_early(pool_of):
 
 @pytest.mark.slow
 def test_slow_scoring_gets_more_processes_and_all_end_with_the_pool(pool_of, monkeypatch):
-    monkeypatch.setattr(crew, "_GROW_AFTER_SECONDS", 0.05)
+    monkeypatch.setattr(process_pool, "_GROW_AFTER_SECONDS", 0.05)
     code = "import os, time\ndef pid(response):\n    time.sleep(0.05)\n    return os.getpid()"
     with pool_of(code, "pid", cluster__device="cpu") as pool:
         pids = set()
@@ -167,10 +172,10 @@ def test_a_stuck_reward_and_its_children_die_with_a_killed_parent(tmp_path):
     )
     program = (
         "from rltui_engine.config.schema import Config\n"
-        "from rltui_engine.data.prompt import Prompt\n"
-        "from rltui_engine.rewards.pool import Response, RewardPool\n"
+        "from rltui_engine.samples import Episode, Group, Prompt, Sample\n"
+        "from rltui_engine.rewards.pool import RewardPool\n"
         f"pool = RewardPool(Config().replace({{'reward.functions': ['{tmp_path}/stuck.py:stuck']}}))\n"
-        "pool.score([Response(Prompt([], ''), '', [], False)])"
+        "pool.score([Group(Prompt([], ''), [Episode(Sample([]))])])"
     )
     with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE) as parent:
         processes = [psutil.Process(int(pid)) for pid in parent.stderr.readline().split()]

@@ -6,12 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
-from rltui_engine.jobs.learning import learn
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.samples import Request, Sampling, sample_seeds
-from rltui_engine.trainer.batching import Example
-from rltui_engine.workers.handles import Workers
-from tests.support.engine import engine_config, loaded_workers, run_loop, series
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.samples import Episode, Request, Sampling, sample_seeds
+from tests.support.engine import engine_config, loaded_workers, only_the_first_sync, run_loop, series
 from tests.support.tiny_models import END_ID, FAMILIES, write_model
 
 pytestmark = pytest.mark.slow
@@ -32,9 +30,9 @@ def with_generation_config(model, folder, **values):
 
 
 def largest_gap(workers, groups):
-    examples = [Example(each, np.array(each.loss_mask)) for group in groups for each in group]
-    workers.annotate(examples, ["old_logprobs"])
-    return max(np.abs(each.old_logprobs - each.sample.logprobs).max() for each in examples)
+    episodes = [Episode(each) for group in groups for each in group]
+    workers.trainer.annotate(episodes, ["old_logprobs"])
+    return max(np.abs(each.old_logprobs - each.sample.logprobs).max() for each in episodes)
 
 
 @pytest.mark.parametrize(
@@ -76,13 +74,12 @@ def test_long_rope_is_the_same_for_any_batch(tmp_path):
     rope = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 20} | factors
     model = write_model(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=20)
     workers = loaded_workers(engine_config(model))
-    assert largest_gap(workers, workers.generate(REQUESTS, Sampling(8, 1.0), step=1)) < 1e-3
+    assert largest_gap(workers, workers.generate(REQUESTS, Sampling(8, 1.0))) < 1e-3
 
 
-def test_the_rollout_gap_shows_a_withheld_sync(tiny_model, tmp_path, monkeypatch):
-    sync = Workers.sync
-    monkeypatch.setattr(Workers, "sync", lambda workers, step: step == 1 and sync(workers, step))
-    _, events = run_loop(engine_config(tiny_model(), 1, COOL | {"rollout.backend": "vllm"}), tmp_path)
+def test_the_rollout_gap_shows_a_withheld_sync(tiny_model, tmp_path):
+    with only_the_first_sync():
+        _, events = run_loop(engine_config(tiny_model(), 1, COOL | {"rollout.backend": "vllm"}), tmp_path)
     first, second = series(events, "policy/rollout_gap")
     assert first < 1e-3 < second
 
@@ -95,7 +92,7 @@ def test_how_responses_end(tiny_model, tmp_path, backend):
     config = engine_config(model, 1, {"rollout.backend": backend, "rollout.max_response_tokens": 12})
     workers = loaded_workers(config)
 
-    groups = workers.generate(REQUESTS, Sampling(12, 1.0), step=1)
+    groups = workers.generate(REQUESTS, Sampling(12, 1.0))
     samples = [sample for group in groups for sample in group]
     assert {sample.truncated for sample in samples} == {True, False}
     for sample in samples:
@@ -113,13 +110,13 @@ def test_how_responses_end(tiny_model, tmp_path, backend):
         if max(ids[end - 2 : end]) < 94  # two visible ASCII characters
     )
     expected = responses(groups)[index][:end]
-    stopped = workers.generate(REQUESTS, Sampling(12, 1.0, stop=(decode(expected[-2:]),)), step=1)
+    stopped = workers.generate(REQUESTS, Sampling(12, 1.0, stop=(decode(expected[-2:]),)))
     assert responses(stopped)[index] == expected
     assert not stopped[index // 4][index % 4].truncated
 
-    greedy = responses(workers.generate(REQUESTS, Sampling(6, 0.0), step=1))
-    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_k=1), step=1)) == greedy
-    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_p=1e-4), step=1)) == greedy
+    greedy = responses(workers.generate(REQUESTS, Sampling(6, 0.0)))
+    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_k=1))) == greedy
+    assert responses(workers.generate(REQUESTS, Sampling(6, 1.0, top_p=1e-4))) == greedy
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3_text", "gpt2"])
@@ -128,7 +125,7 @@ def test_responses_depend_on_their_seed_and_not_on_rank_or_batch(tiny_model, tmp
     cramped = {"rollout.memory_fraction": 1e-9, "train.micro_batch_tokens": 14, "data.max_prompt_tokens": 60}
     results = [
         responses(
-            loaded_workers(engine_config(model, workers, settings)).generate(REQUESTS, Sampling(16, 1.0), 1)
+            loaded_workers(engine_config(model, workers, settings)).generate(REQUESTS, Sampling(16, 1.0))
         )
         for workers, settings in [(1, {}), (2, {}), (1, cramped)]
     ]
@@ -136,9 +133,8 @@ def test_responses_depend_on_their_seed_and_not_on_rank_or_batch(tiny_model, tmp
     assert len(set(map(len, results[0]))) > 3
 
 
-def test_samples_carry_the_version_of_the_policy_that_made_them(tiny_model):
+def test_a_sampler_that_was_not_told_of_new_weights_refuses_to_generate(tiny_model):
     workers = loaded_workers(engine_config(tiny_model()))
-    before = workers.generate(REQUESTS, Sampling(4, 1.0), step=1)
-    learn(workers, before, [[0, 1, 0, 1]] * 3, step=1, steps=2)
-    after = workers.generate(REQUESTS, Sampling(4, 1.0), step=2)
-    assert (before[0][0].policy_version, after[0][0].policy_version) == (0, 1)
+    workers.learn(workers.generate(REQUESTS, Sampling(4, 1.0)), [[0, 1, 0, 1]] * 3)
+    with pytest.raises(RunFailure, match="no weights since the trainer ran"):
+        workers.generate(REQUESTS, Sampling(4, 1.0), sync=False)

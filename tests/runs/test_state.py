@@ -8,12 +8,13 @@ from rltui.console.run_view import TextView
 from rltui_engine.runs import summary
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import RunSummary, list_runs
-from tests.support.runs import append, device, finished, make_run, phase, started, step
+from tests.support.runs import append, device, finished, make_run, phase, started, step, typed
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
 ALERT = {
     "type": "alert",
+    "time": 3.0,
     "severity": "warning",
     "code": "c",
     "keys": [],
@@ -25,7 +26,7 @@ ALERT = {
 
 def fold(*events):
     state = RunState()
-    state.apply_all(events)
+    state.apply_all(typed(*events))
     return state
 
 
@@ -84,8 +85,9 @@ REAL = [
 @given(st.lists(st.tuples(st.sampled_from(REAL), st.integers(0, 20), JUNK), max_size=25))
 def test_no_malformed_event_breaks_the_state_or_the_console(mutations):
     view = TextView("r")
-    view.show([event | {list(event)[1:][at % (len(event) - 1)]: junk} for event, at, junk in mutations], True)
-    view.show([{"type": "from-the-future"}, step(5, 0.25) | {"new": 1}], True)
+    mutated = (event | {list(event)[1:][at % (len(event) - 1)]: junk} for event, at, junk in mutations)
+    view.show(typed(*mutated), True)
+    view.show(typed({"type": "from-the-future"}, step(5, 0.25) | {"new": 1}), True)
     view.close(ended=True)
     assert view.state.metrics.latest("reward/mean") == 0.25
 
@@ -115,8 +117,8 @@ def test_a_long_run_is_summarised_exactly_from_a_few_of_its_lines(monkeypatch):
             '"offset": 0', f'"offset": {folder.read("events.jsonl").index(b"5000,") - 200}'
         )
     )
-    parsed, parse = [], summary.parse_lines
-    monkeypatch.setattr(summary, "parse_lines", lambda data: parsed.append(len(data)) or parse(data))
+    parsed, parse = [], summary.parse_events
+    monkeypatch.setattr(summary, "parse_events", lambda data: parsed.append(len(data)) or parse(data))
     [run] = list_runs()
     assert (run.step, run.total_steps, run.reward, run.eval_reward) == (2001, 5000, 0.9, 0.8)
     assert run.rewards == sorted(run.rewards) and 40 < len(run.rewards) <= 60

@@ -1,15 +1,21 @@
 """Runs the real training loop on the shared workers, which saves starting Ray for each test."""
 
-import json
+import asyncio
+import itertools
 import threading
+from types import SimpleNamespace
+from unittest import mock
 
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import to_yaml
 from rltui_engine.jobs.context import JobContext
-from rltui_engine.runs.events import EventWriter
+from rltui_engine.jobs.learning import learn
+from rltui_engine.runs.events import StepEvent
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.workers.handles import Workers
+from rltui_engine.samples import Episode, Group, Prompt, Score
+from rltui_engine.workers.handles import ColocatedRollouts, load_workers
 from tests.conftest import VARIED_REWARD
+from tests.support.runs import progress_of, written
 from tests.support.workers import shared_group
 
 RESOLVED = {
@@ -36,13 +42,62 @@ RESOLVED = {
 def engine_config(model, workers=1, settings=None):
     """A config with no `auto` left, as the engine gets it."""
     sizes = {"model.name": str(model), "cluster.workers": workers, "train.shard_size": workers}
-    return Config().replace(RESOLVED | sizes | (settings or {}))
+    return Config().replace(RESOLVED | sizes | (settings or {})).resolved()
+
+
+def scored_groups(samples, rewards):
+    def episodes(samples, rewards):
+        return [Episode(each, score=Score(reward)) for each, reward in zip(samples, rewards, strict=True)]
+
+    return [
+        Group(Prompt(own[0].prompt_ids, ""), episodes(own, r))
+        for own, r in zip(samples, rewards, strict=True)
+    ]
+
+
+class Workers:
+    """A loaded group, driven by hand and not by the loop."""
+
+    def __init__(self, group, config, purpose="train", checkpoint=None):
+        self.group, self._trains = group, purpose == "train"
+        self.trainer, self.rollouts = load_workers(group, config, purpose, checkpoint)
+        self._versions = itertools.count()
+
+    def sync(self):
+        self.rollouts.update_weights(next(self._versions))
+
+    def generate(self, requests, sampling, sync=True):
+        async def together():
+            return await asyncio.gather(*(self.rollouts.generate(each, sampling) for each in requests))
+
+        if sync and self._trains:
+            self.sync()
+        return asyncio.run(together())
+
+    def learn(self, samples, rewards, step=1, steps=1):
+        """The result, with the groups that it came from."""
+        groups = scored_groups(samples, rewards)
+        result = learn(self.trainer, groups, step, steps, self.group.progress)
+        return SimpleNamespace(**vars(result), groups=[group.episodes for group in groups])
 
 
 def loaded_workers(config, purpose="train", checkpoint=None):
-    workers = Workers(shared_group(config.cluster.workers), config)
-    workers.load(purpose, checkpoint)
-    return workers
+    return Workers(shared_group(config.cluster.workers), config, purpose, checkpoint)
+
+
+def only_the_first_sync():
+    """A patch that leaves the sampler with the weights of step 0, and wakes it as a sync would."""
+    update = ColocatedRollouts.update_weights
+
+    def withhold(rollouts, version):
+        return update(rollouts, version) if version == 0 else rollouts._group.run(_wake_only)
+
+    return mock.patch.object(ColocatedRollouts, "update_weights", withhold)
+
+
+def _wake_only(worker):
+    worker._sampler.wake()
+    worker._is_sampling = True
 
 
 def run_loop(config, path, stop_after=None):
@@ -52,12 +107,11 @@ def run_loop(config, path, stop_after=None):
     folder, stop = RunFolder(path), threading.Event()
     folder.logs.mkdir(parents=True, exist_ok=True)
     (path / "config.yaml").write_text(to_yaml(config.flat()))
-    events = EventWriter(folder)
-    events.listeners.append(
-        lambda event: (event["type"], event.get("step")) == ("step", stop_after) and stop.set()
+    progress = progress_of(
+        folder, lambda event: isinstance(event, StepEvent) and event.step == stop_after and stop.set()
     )
-    outcome = train(JobContext(config, folder, events, stop, shared_group(config.cluster.workers)))
-    return outcome, [json.loads(line) for line in folder.events.read_bytes().splitlines()]
+    outcome = train(JobContext(config, folder, progress, stop, shared_group(config.cluster.workers)))
+    return outcome, written(folder)
 
 
 def series(events, name):

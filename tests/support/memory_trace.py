@@ -14,11 +14,12 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from transformers import AutoConfig
 
+from rltui_engine.algorithms.registry import has_critic, has_reference
 from rltui_engine.cluster.base import Progress
 from rltui_engine.compute import logprobs
 from rltui_engine.compute.attention import PackedAttention
-from rltui_engine.samples import Sample
-from rltui_engine.trainer.batching import KEYS_PER_BUDGET_TOKEN, Example, plan_micro_batches
+from rltui_engine.samples import Episode, Sample
+from rltui_engine.trainer.batching import KEYS_PER_BUDGET_TOKEN, plan_micro_batches
 from rltui_engine.trainer.policy import build_network
 from rltui_engine.trainer.trainer import Trainer
 from rltui_engine.trainer.weights import allocate
@@ -30,8 +31,8 @@ def traced_peak(config, config_json) -> dict[str, int]:
     """Bytes by torch's categories, and their "Total", at the peak of an update of full micro-batches."""
     architecture = AutoConfig.for_model(**config_json)
     roles = ["policy"]
-    roles += ["reference"] if config.algorithm.kl_coef and not config.model.lora_rank else []
-    roles += ["critic"] if config.algorithm.advantage == "gae" else []
+    roles += ["reference"] if has_reference(config) else []
+    roles += ["critic"] if has_critic(config) else []
     with _fake_mesh(config) as mesh, _branches_of(config):
         networks = {role: build_network(config, architecture, mesh, role, CPU) for role in roles}
         with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()):
@@ -45,7 +46,7 @@ def traced_peak(config, config_json) -> dict[str, int]:
             tracker.track_inputs(tuple(trainer.tensors_beside_policy()))
             with tracker:
                 trainer.accumulate_gradient("policy", [full_micro_batch(config)], loss_scale=1.0)
-                trainer.optimizers["policy"]._step(learning_rate=1e-6, shrink=1.0)
+                trainer.optimizers["policy"]._step(learning_rate=1e-6, grad_scale=1.0)
     return {
         getattr(name, "value", name): size for name, size in tracker.get_tracker_snapshot("peak")[CPU].items()
     }
@@ -53,21 +54,20 @@ def traced_peak(config, config_json) -> dict[str, int]:
 
 def full_micro_batch(config):
     """The trainer's worst case: short responses, which fill both the token budget and the limit on keys."""
-    random, examples = np.random.default_rng(0), []
+    random, episodes = np.random.default_rng(0), []
     budget, group = config.train.micro_batch_tokens, config.rollout.group_size
     excess = config.data.max_prompt_tokens * (group - KEYS_PER_BUDGET_TOKEN)
     length = max(2, math.ceil(excess / (group * (KEYS_PER_BUDGET_TOKEN - 1))))
-    zeros, mask = np.zeros(length, np.float32), np.ones(length, bool)
-    while len(plan_micro_batches(examples, 1, budget)[0]) == 1:
+    arrays = ("old_logprobs", "reference_logprobs", "kl", "old_values", "advantages", "returns")
+    zeros = dict.fromkeys(arrays, np.zeros(length, np.float32))
+    while len(plan_micro_batches(episodes, 1, budget)[0]) == 1:
         prompt = random.integers(100, size=config.data.max_prompt_tokens).tolist()
         for _ in range(config.rollout.group_size):
-            sample = Sample(
-                prompt, random.integers(100, size=length).tolist(), [0.0] * length, [True] * length, False, 0
-            )
-            examples.append(Example(sample, mask, 1.0, *[zeros] * 6))
-    while len(plan_micro_batches(examples, 1, budget)[0]) > 1:
-        examples.pop()
-    return examples
+            sample = Sample(prompt, random.integers(100, size=length).tolist(), [0.0] * length)
+            episodes.append(Episode(sample, weight=1.0, **zeros))
+    while len(plan_micro_batches(episodes, 1, budget)[0]) > 1:
+        episodes.pop()
+    return episodes
 
 
 @contextmanager

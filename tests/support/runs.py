@@ -7,7 +7,11 @@ from pathlib import Path
 
 from rltui_engine.config.loading import load_config
 from rltui_engine.launch.record import Plan, new_info, write_record
+from rltui_engine.records import decode_lines
+from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import RunFolder, runs_folder
+from rltui_engine.runs.progress import RunProgress
+from rltui_engine.runs.writer import EventWriter
 
 SCRIPTED_DRIVER = [sys.executable, str(Path(__file__).parent / "scripted_driver.py")]
 
@@ -48,6 +52,28 @@ def device(rank=0, used=10, time=0.0, **fields):
 
 def finished(status="completed", step=0, time=100.0, **fields):
     return {"type": "finished", "time": time, "status": status, "step": step, **fields}
+
+
+def typed(*events):
+    """As a viewer gets them from a file."""
+    return parse_events("\n".join(map(json.dumps, events)).encode())
+
+
+def written(folder, type=None):
+    """The run's events as plain JSON: all, or those of one type."""
+    events = decode_lines(folder.read("events.jsonl"), dict)
+    return [event for event in events if type in (None, event["type"])]
+
+
+def progress_of(folder, listen=lambda event: None):
+    """What a job reports to. `listen` hears each event once it is written."""
+
+    class Heard(EventWriter):
+        def emit(self, event):
+            super().emit(event)
+            listen(event)
+
+    return RunProgress(Heard(folder))
 
 
 def append(folder, *events):

@@ -25,8 +25,10 @@ from rltui_engine.cluster.monitor import Patience
 from rltui_engine.cluster.rank import WORKER_CLASS
 from rltui_engine.cluster.ray_group import RayGroup
 from rltui_engine.config.schema import Config
-from rltui_engine.runs.events import EventWriter
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.planning.resolve import resolve
 from rltui_engine.runs.folder import RunFolder
+from tests.support.runs import progress_of
 
 ROOT = Path(__file__).parents[2]
 SLOTS = 8
@@ -47,7 +49,14 @@ class GroupForTests(RayGroup):
         )
         self.folder = RunFolder(folder)
         self.folder.logs.mkdir(parents=True)
-        super().__init__(config, EventWriter(self.folder), self.folder.logs, patience, worker_class)
+        self.progress = progress_of(self.folder)
+        super().__init__(
+            resolve(config, None, Hardware(), "train"),
+            self.progress,
+            self.folder.logs,
+            patience,
+            worker_class,
+        )
         self._keeper = threading.Thread(target=self.serve, daemon=True)
         self._keeper.start()
 

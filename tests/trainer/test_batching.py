@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from rltui_engine.compute.packing import Packing
 from rltui_engine.config.schema import AlgorithmConfig, Config
 from rltui_engine.jobs.learning import split_into_updates, worth_training
-from rltui_engine.samples import Request, Sample, sample_seeds
-from rltui_engine.trainer.batching import Example, plan_micro_batches
+from rltui_engine.samples import Episode, Group, Prompt, Request, Sample, episodes_of, sample_seeds
+from rltui_engine.trainer.batching import plan_micro_batches
 from rltui_engine.workers.handles import share_requests
 
 lengths = st.integers(1, 40)
@@ -14,11 +14,14 @@ shapes = st.lists(st.tuples(lengths, st.lists(lengths, min_size=1, max_size=6)),
 
 
 def make_groups(shape):
-    def example(prompt, length):
-        sample = Sample(prompt, [0] * length, [0.0] * length, [True] * length, False, 0)
-        return Example(sample, np.ones(length, bool), advantages=np.zeros(length))
+    def episode(prompt, length):
+        sample = Sample(prompt, [0] * length, [0.0] * length)
+        return Episode(sample, advantages=np.zeros(length))
 
-    return [[example([index] * size, each) for each in group] for index, (size, group) in enumerate(shape)]
+    return [
+        Group(Prompt([], ""), [episode([index] * size, each) for each in group])
+        for index, (size, group) in enumerate(shape)
+    ]
 
 
 def packed_tokens(batch):
@@ -28,20 +31,20 @@ def packed_tokens(batch):
 
 @given(shapes, st.integers(1, 5), st.integers(80, 400), st.booleans())
 def test_ranks_get_equally_many_micro_batches_within_the_budget(shape, ranks, budget, packed):
-    examples = [each for group in make_groups(shape) for each in group]
-    plan = plan_micro_batches(examples, ranks, budget, packed)
+    episodes = episodes_of(make_groups(shape))
+    plan = plan_micro_batches(episodes, ranks, budget, packed)
     assert len(plan) == ranks
     assert len(plan[0]) >= 1
     batches = [batch for together in zip(*plan, strict=True) for batch in together]
-    assert [id(each) for batch in batches for each in batch] == list(map(id, examples))
+    assert [id(each) for batch in batches for each in batch] == list(map(id, episodes))
     for batch in filter(None, batches):
         padded = len(batch) * max(each.sample.length for each in batch)
         assert (packed_tokens(batch) if packed else padded) <= budget
 
 
 def test_ranks_are_balanced_by_tokens_not_by_samples():
-    examples = [each for group in make_groups([(1, [100] * 4), (1, [10] * 40)]) for each in group]
-    [first], [second] = plan_micro_batches(examples, 2, 10_000)
+    episodes = episodes_of(make_groups([(1, [100] * 4), (1, [10] * 40)]))
+    [first], [second] = plan_micro_batches(episodes, 2, 10_000)
     assert (packed_tokens(first), packed_tokens(second)) == (401, 401)
 
 
@@ -74,12 +77,12 @@ def test_each_update_has_whole_groups_and_its_own_denominator(shape, count):
 
 
 def test_a_zero_advantage_is_skipped_only_where_that_is_exact():
-    [examples] = make_groups([(3, [2, 2, 2])])
-    examples[1].advantages[0] = 1
-    assert len(worth_training(examples, AlgorithmConfig())) == 1
-    assert len(worth_training(examples, AlgorithmConfig(kl_coef=0.1, kl_in="reward"))) == 1
-    assert len(worth_training(examples, AlgorithmConfig(kl_coef=0.1))) == 3
-    assert len(worth_training(examples, AlgorithmConfig(entropy_coef=0.1))) == 3
+    episodes = episodes_of(make_groups([(3, [2, 2, 2])]))
+    episodes[1].advantages[0] = 1
+    assert len(worth_training(episodes, AlgorithmConfig())) == 1
+    assert len(worth_training(episodes, AlgorithmConfig(kl_coef=0.1, kl_in="reward"))) == 1
+    assert len(worth_training(episodes, AlgorithmConfig(kl_coef=0.1))) == 3
+    assert len(worth_training(episodes, AlgorithmConfig(entropy_coef=0.1))) == 3
 
 
 tokens = st.lists(st.integers(0, 2), max_size=4)

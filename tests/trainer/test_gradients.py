@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from rltui_engine.jobs.learning import learn
 from rltui_engine.samples import Sample
 from tests.support.engine import engine_config, loaded_workers, relative_error
 from tests.support.tiny_models import FAMILIES, PAD_ID
@@ -29,9 +28,7 @@ def make_samples():
     for extra in (0, 4, 11):
         prompt, responses = start + tokens(extra), [tokens(1), tokens(13), tokens(5)]
         responses.append(responses[-1])
-        groups.append(
-            [Sample(prompt, each, [-6.0] * len(each), [True] * len(each), False, 0) for each in responses]
-        )
+        groups.append([Sample(prompt, each, [-6.0] * len(each)) for each in responses])
     return groups
 
 
@@ -40,12 +37,12 @@ def record_gradients(worker):
     worker.recorded = []
     for role, optimizer in worker.trainer().optimizers.items():
 
-        def step(learning_rate, shrink, role=role, optimizer=optimizer):
+        def step(learning_rate, grad_scale, role=role, optimizer=optimizer):
             weights = optimizer.trained()
             gradients = {name: each.grad.full_tensor().numpy().copy() for name, each in weights.items()}
             worker.recorded.append({f"{role}.{name}": each for name, each in gradients.items()})
             for each in weights.values():
-                each.detach().sub_(each.grad * (learning_rate / shrink))
+                each.detach().sub_(each.grad * (learning_rate / grad_scale))
 
         optimizer._step = step
 
@@ -57,7 +54,7 @@ def recorded_gradients(worker):
 def engine_gradients(config, rewards=REWARDS):
     workers = loaded_workers(config)
     workers.group.run(record_gradients)
-    lesson = learn(workers, make_samples(), rewards, step=1, steps=1)
+    lesson = workers.learn(make_samples(), rewards, step=1, steps=1)
     return workers.group.run(recorded_gradients)[0], lesson
 
 
@@ -70,17 +67,17 @@ def plain_gradient(folder, entropy_coef=0.0):
     model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").eval()
     total = tokens = 0
     for group, rewards in zip(make_samples(), REWARDS, strict=True):
-        judged = torch.tensor([reward for reward in rewards if reward is not None])
+        scored = torch.tensor([reward for reward in rewards if reward is not None])
         for sample, reward in zip(group, rewards, strict=True):
             if reward is None:
                 continue
             logits = model(torch.tensor([sample.prompt_ids + sample.response_ids])).logits[0]
-            odds = torch.distributions.Categorical(
+            policy = torch.distributions.Categorical(
                 logits=logits[len(sample.prompt_ids) - 1 : -1] / TEMPERATURE
             )
-            advantage = (reward - judged.mean()) / (judged.std() + 1e-6)
-            total -= advantage * odds.log_prob(torch.tensor(sample.response_ids)).sum()
-            total -= entropy_coef * odds.entropy().sum()
+            advantage = (reward - scored.mean()) / (scored.std() + 1e-6)
+            total -= advantage * policy.log_prob(torch.tensor(sample.response_ids)).sum()
+            total -= entropy_coef * policy.entropy().sum()
             tokens += len(sample.response_ids)
     (total / tokens).backward()
     return {f"policy.model.{name}": each.grad.numpy() for name, each in model.named_parameters()}
@@ -165,7 +162,7 @@ def test_the_reference_stays_the_starting_model(tiny_model, lora_rank):
     workers = loaded_workers(
         engine_config(tiny_model(), 2, {"algorithm.kl_coef": 0.1, "model.lora_rank": lora_rank})
     )
-    first, second = (learn(workers, make_samples(), REWARDS, step, steps=2) for step in (1, 2))
+    first, second = (workers.learn(make_samples(), REWARDS, step, steps=2) for step in (1, 2))
     assert first.metrics["policy/ref_kl"] < 1e-7
     assert second.metrics["policy/ref_kl"] > 1e-4
     assert second.groups[0][1].reference_logprobs == pytest.approx(first.groups[0][1].reference_logprobs)

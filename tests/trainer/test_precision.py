@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from rltui_engine.jobs.learning import learn
 from tests.support.engine import (
     engine_config,
     loaded_workers,
@@ -33,7 +32,7 @@ def test_a_16_bit_run_trains(tiny_model, tmp_path, dtype):
 def test_an_update_too_small_for_bfloat16_is_kept(tiny_model):
     workers = loaded_workers(engine_config(tiny_model(), 1, {"model.dtype": "bfloat16", "train.lr": 1e-6}))
     before = weights_of(workers)["model.norm.weight"]
-    learn(workers, make_samples(), REWARDS, 1, 1)
+    workers.learn(make_samples(), REWARDS, 1, 1)
     assert abs(weights_of(workers)["model.norm.weight"] - before) == pytest.approx(1e-6, rel=0.2)
 
 
@@ -42,13 +41,9 @@ def test_float16_gradients_neither_underflow_nor_overflow(tiny_model, size, lowe
     rewards = [[reward and reward * size for reward in group] for group in REWARDS]
     settings = {"algorithm.advantage": "dr_grpo", "algorithm.rollout_correction": "none"}
     half, full = (
-        learn(
-            loaded_workers(engine_config(tiny_model(), 2, settings | {"model.dtype": dtype})),
-            make_samples(),
-            rewards,
-            1,
-            1,
-        ).metrics
+        loaded_workers(engine_config(tiny_model(), 2, settings | {"model.dtype": dtype}))
+        .learn(make_samples(), rewards)
+        .metrics
         for dtype in ("float16", "float32")
     )
     assert half["policy/grad_norm"] == pytest.approx(full["policy/grad_norm"], rel=0.01)
@@ -73,7 +68,7 @@ def test_all_ranks_skip_an_update_that_is_not_finite_on_one(tiny_model):
     workers = loaded_workers(engine_config(tiny_model(), 2))
     before = weights_of(workers)
     workers.group.run(poison_one_rank)
-    assert learn(workers, make_samples(), REWARDS, 1, 1).metrics["policy/skipped"] == 1
+    assert workers.learn(make_samples(), REWARDS, 1, 1).metrics["policy/skipped"] == 1
     assert relative_error(weights_of(workers), before) == 0
 
 
@@ -115,10 +110,10 @@ def test_only_the_critic_learns_in_its_warm_up(tiny_model):
     settings = {"algorithm.advantage": "gae", "critic.warmup_steps": 2, "critic.lr": 1e-3}
     workers = loaded_workers(engine_config(tiny_model(), 1, settings))
     start = weights_of(workers)
-    first, second = (learn(workers, make_samples(), REWARDS, step, 3).metrics for step in (1, 2))
+    first, second = (workers.learn(make_samples(), REWARDS, step, 3).metrics for step in (1, 2))
     assert second["critic/loss"] < first["critic/loss"]
     assert relative_error(weights_of(workers), start) == 0
-    learn(workers, make_samples(), REWARDS, 3, 3)
+    workers.learn(make_samples(), REWARDS, 3, 3)
     assert relative_error(weights_of(workers), start) > 0
 
 

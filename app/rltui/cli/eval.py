@@ -30,8 +30,8 @@ from rltui_engine.launch.subject import Subject, find_subject
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.rewards.answers import marked_answer
-from rltui_engine.rewards.scores import Response, Score
 from rltui_engine.runs.failure import RunFailure
+from rltui_engine.samples import Episode, Prompt
 
 Metrics = Mapping[str, float | None]
 
@@ -87,7 +87,7 @@ def _evaluate_saved(config: Config, args: Namespace) -> int:
         logger.removeHandler(handler)
     Style(sys.stderr).print_findings(saved.findings)
     if saved.metrics["reward/mean"] is None:
-        print_error("reward-failed", f"No response got a score: {saved.examples[0][1].problem}.", args)
+        print_error("reward-failed", f"No response got a score: {saved.examples[0][1].score.problem}.", args)
         return FAILED
     if not args.json:
         print(*_example_lines(saved.examples, Style(sys.stdout)), "", sep="\n")
@@ -108,14 +108,15 @@ class _Warnings(logging.Handler):
         self._status.print(self._status.style.wrap(first, f"{glyph} "), *(f"  {line}" for line in traceback))
 
 
-def _example_lines(examples: list[tuple[Response, Score]], style: Style) -> Iterator[str]:
+def _example_lines(examples: list[tuple[Prompt, Episode]], style: Style) -> Iterator[str]:
     room = max(20, min(style.width, 110) - 28)
     yield style.paint(f"{'reward':>7}  {'answer':<16}  response", "dim")
-    for response, score in examples:
-        answer = as_text(response.prompt.answer)
-        text = one_line(response.text[-room - 1 :])
+    for prompt, episode in examples:
+        answer = as_text(prompt.answer)
+        text = one_line(episode.text[-room - 1 :])
         shown = text if len(text) <= room else "…" + text[1 - room :]  # a response ends with its answer
-        yield f"{format_number(score.total):>7}  {one_line(marked_answer(answer) or answer, 16):<16}  {shown}"
+        expected = one_line(marked_answer(answer) or answer, 16)
+        yield f"{format_number(episode.score.total):>7}  {expected:<16}  {shown}"
 
 
 def _print_metrics(metrics: Metrics, title: str, args: Namespace) -> None:

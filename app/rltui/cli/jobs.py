@@ -19,15 +19,15 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal, error
 from rltui_engine.launch.lifecycle import request_stop, start_job
+from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.source import FolderSource
+from rltui_engine.runs.state import RunState
 
 DONE, FAILED, INTERRUPTED = 0, 1, 130
 POLL_SECONDS = 0.1
 LINE_EVERY_SECONDS = 30  # without a terminal
-
-Event = dict[str, Any]
 
 
 def add_job_arguments(parser: ArgumentParser) -> None:
@@ -63,22 +63,25 @@ class Progress:
     samples: int  # responses to each row
     rows: int = 0
     total: int = 0
-    _phase: Event = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=dict)
+    _phase: str = ""
+    _done: int = 0  # responses of the rows in hand
     _start: tuple[float, float] | None = None  # the time and the rows when generation began
 
     def apply(self, event: Event) -> None:
-        if event["type"] == "rows":
-            self.rows, self.total = event["done"], event["total"]
-            self._phase = self._phase | {"done": 0}
-        elif event["type"] == "phase":
-            self._phase = event
-            if self._start is None and event["name"] in ("generate", "eval"):
-                self._start = (event["time"], self.rows)
+        if isinstance(event, RowsEvent):
+            self.rows, self.total, self._done = event.done, event.total, 0
+        elif isinstance(event, PhaseEvent):
+            self._phase, self._done = event.name, event.done
+            if self._start is None and event.name in ("generate", "eval"):
+                self._start = (event.time, self.rows)
+        elif isinstance(event, EvalEvent):
+            self.metrics = event.metrics
 
     def line(self, now: float) -> str:
         if self._start is None:
-            return "Loading the model" if self._phase.get("name") == "loading" else "Starting the workers"
-        rows = min(self.total, self.rows + self._phase.get("done", 0) / self.samples)
+            return "Loading the model" if self._phase == "loading" else "Starting the workers"
+        rows = min(self.total, self.rows + self._done / self.samples)
         began, first = self._start
         text = f"{int(rows):,} of {self.total:,} rows"
         if first < rows < self.total:
@@ -98,24 +101,24 @@ def follow_job(config: Config, job: dict[str, Any], args: Namespace) -> Ending:
     signals, progress = StopSignals(), Progress(config.eval.samples)
     with signals.listening(), StatusLine(sys.stderr) as status:
         folder = start_job(config, job, args.gpus)
-        newest = _follow(folder, progress, status, signals, is_patient="output" in job)
-    finished, metrics = newest["finished"], newest.get("eval", {}).get("metrics", {})
-    if finished["status"] == "failed":
-        _print_failure(finished, args, folder)
+        state = _follow(folder, progress, status, signals, is_patient="output" in job)
+    metrics = progress.metrics
+    if failure := state.failure:
+        print_error(failure.code, f"{failure.message}\nThe logs are in {folder.logs}.", args, failure.fix)
         return Ending(FAILED, progress.rows, {})
     if metrics.get("reward/missing"):
         print(f"The samples that were left out are in {plain(folder.logs)}/driver.log.", file=sys.stderr)
     else:
         shutil.rmtree(folder.path, ignore_errors=True)
-    return Ending(DONE if finished["status"] == "completed" else INTERRUPTED, progress.rows, metrics)
+    return Ending(DONE if state.status == "completed" else INTERRUPTED, progress.rows, metrics)
 
 
 def _follow(
     folder: RunFolder, progress: Progress, status: StatusLine, signals: StopSignals, is_patient: bool
-) -> dict[str, Event]:
-    """Returns the last event of each type. A patient job finishes its chunk at the first Ctrl-C."""
+) -> RunState:
+    """A patient job finishes its chunk at the first Ctrl-C."""
     follower = Follower(FolderSource(folder), folder.name)
-    newest: dict[str, Event] = {}
+    state = RunState()
     obeyed, printed, printed_at = 0, "", 0.0
     while not follower.ended:
         if signals.count > obeyed:
@@ -123,22 +126,16 @@ def _follow(
             request_stop(folder, now)
             status.print("Stopping." if now else "Finishing the rows in hand. Ctrl-C again stops now.")
         for event in follower.poll():
-            newest[event["type"]] = event
+            state.apply(event)
             progress.apply(event)
-            if event["type"] == "alert":
-                status.print(status.style.wrap(event["message"], "▲ "))
+            if isinstance(event, AlertEvent):
+                status.print(status.style.wrap(event.message, "▲ "))
         status.show(line := progress.line(time.time()))
         if not status.style.is_terminal and line != printed and time.time() - printed_at > LINE_EVERY_SECONDS:
             status.print(line)
             printed, printed_at = line, time.time()
         time.sleep(POLL_SECONDS)
-    return newest
-
-
-def _print_failure(finished: Event, args: Namespace, folder: RunFolder) -> None:
-    print_error(
-        finished["code"], f"{finished['message']}\nThe logs are in {folder.logs}.", args, finished["fix"]
-    )
+    return state
 
 
 def print_error(code: str, message: str, args: Namespace, fix: list[str] | None = None) -> None:

@@ -12,7 +12,8 @@ from rltui.console.style import Style
 from rltui.console.table import table_lines
 from rltui.text import format_duration, format_number, one_line
 from rltui_engine.runs.follow import read_state
-from rltui_engine.runs.state import RunState, Series
+from rltui_engine.runs.series import Series
+from rltui_engine.runs.state import RunState
 
 _EVAL, _TIME = (
     Column("eval/reward/mean", "eval", 0, format_number),

@@ -15,7 +15,8 @@ from rltui.text import (
     one_line,
     plural,
 )
-from rltui_engine.runs.state import Alert, Phase, RunState
+from rltui_engine.runs.events import AlertEvent
+from rltui_engine.runs.state import Phase, RunState
 
 ACTIVITIES = {
     "starting": "starting the workers",
@@ -102,7 +103,7 @@ def start_line(state: RunState, style: Style) -> str:
     return style.paint(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")
 
 
-def alert_lines(alert: Alert, style: Style) -> list[str]:
+def alert_lines(alert: AlertEvent, style: Style) -> list[str]:
     fix = [style.paint(f"  To try: {one_line(' '.join(alert.fix))}", "dim")] if alert.fix else []
     return [style.finding(alert.finding), *fix]
 

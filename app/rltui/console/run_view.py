@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import time
 from collections.abc import Sequence
@@ -11,8 +10,17 @@ from typing import Protocol
 from rltui.console import run_lines
 from rltui.console.status_line import StatusLine
 from rltui.text import format_duration, plain
-from rltui_engine.runs.files import jsonable
-from rltui_engine.runs.state import Event, RunState
+from rltui_engine.records import decode_lines, encode
+from rltui_engine.runs.events import (
+    AlertEvent,
+    CheckpointEvent,
+    EvalEvent,
+    Event,
+    FinishedEvent,
+    StartedEvent,
+    StepEvent,
+)
+from rltui_engine.runs.state import RunState
 
 BACKLOG_STEPS = 20  # how many earlier steps a terminal shows on attaching
 QUIET_SECONDS = 30  # a log hears of a long phase this often
@@ -22,7 +30,8 @@ STALE_SECONDS = 30
 class RunView(Protocol):
     state: RunState
 
-    def show(self, events: Sequence[Event], caught_up: bool) -> None: ...
+    def show(self, events: Sequence[Event], caught_up: bool, lines: bytes) -> None:
+        """`lines` has the same events as they are written."""
 
     def say(self, text: str) -> None:
         """Something about the viewer, not the run."""
@@ -34,9 +43,9 @@ class JsonView:
     def __init__(self) -> None:
         self.state = RunState()
 
-    def show(self, events: Sequence[Event], caught_up: bool) -> None:
-        self.state.apply_all(event for event in events if event["type"] in ("started", "phase", "finished"))
-        sys.stdout.writelines(json.dumps(jsonable(event)) + "\n" for event in events)
+    def show(self, events: Sequence[Event], caught_up: bool, lines: bytes) -> None:
+        self.state.apply_all(events)
+        sys.stdout.writelines(encode(event) + "\n" for event in decode_lines(lines, dict))
         sys.stdout.flush()
 
     def say(self, text: str) -> None:
@@ -52,18 +61,17 @@ class TextView:
         self._address = address
         self._line = StatusLine(sys.stdout)
         self._style = self._line.style
-        self._waiting: list[tuple[str, str]] = []  # lines not yet printed, with their events' types
+        self._waiting: list[tuple[Event | None, str]] = []  # lines not yet printed, with their events
         self._in_backlog = True
         self._last_phase = ""
         self._spoke = 0.0  # by the run's clock, which may not be ours
         self._heard = time.monotonic()
 
-    def show(self, events: Sequence[Event], caught_up: bool) -> None:
+    def show(self, events: Sequence[Event], caught_up: bool, lines: bytes = b"") -> None:
         for event in events:
-            revision = self.state.revision
             self.state.apply(event)
-            if self.state.revision != revision and (lines := self._lines_for(event["type"])):
-                self._waiting += [(event["type"], line) for line in lines]
+            if said := self._lines_for(event):
+                self._waiting += [(event, line) for line in said]
                 self._spoke = self.state.last_time
         if events:
             self._heard = time.monotonic()
@@ -80,20 +88,20 @@ class TextView:
         if ended:
             self._line.print(*run_lines.next_steps(self.state, self._address, self._style))
 
-    def _lines_for(self, kind: str) -> list[str]:
+    def _lines_for(self, event: Event) -> list[str]:
         state, style = self.state, self._style
-        match kind:
-            case "started":
+        match event:
+            case StartedEvent():
                 return [run_lines.start_line(state, style)]
-            case "step":
+            case StepEvent():
                 return [run_lines.step_line(state, style)]
-            case "eval":
+            case EvalEvent():
                 return [run_lines.eval_line(state, style)]
-            case "alert":
-                return run_lines.alert_lines(state.alerts[-1], style)
-            case "checkpoint":
-                return [style.paint(f"saved a checkpoint at step {state.checkpoints[-1].step}", "dim")]
-            case "finished":
+            case AlertEvent():
+                return run_lines.alert_lines(event, style)
+            case CheckpointEvent():
+                return [style.paint(f"saved a checkpoint at step {event.step}", "dim")]
+            case FinishedEvent():
                 return ["", *run_lines.ending_lines(state, style)]
         return [] if style.is_terminal else self._progress_for_log()
 
@@ -109,12 +117,12 @@ class TextView:
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
-        steps = [index for index, (kind, _) in enumerate(waiting) if kind == "step"]
+        steps = [index for index, (event, _) in enumerate(waiting) if isinstance(event, StepEvent)]
         if self._in_backlog and self._style.is_terminal and len(steps) > BACKLOG_STEPS + 1:
             cut = steps[-BACKLOG_STEPS]
-            notable = [each for each in waiting[:cut] if each[0] in ("started", "alert")]
+            notable = [each for each in waiting[:cut] if isinstance(each[0], StartedEvent | AlertEvent)]
             skipped = f"… {len(steps) - BACKLOG_STEPS:,} earlier steps; `rltui metrics` lists them all"
-            waiting = [*notable, ("", self._style.paint(skipped, "dim")), *waiting[cut:]]
+            waiting = [*notable, (None, self._style.paint(skipped, "dim")), *waiting[cut:]]
         self._in_backlog = False
         self._line.print(*(line for _, line in waiting))
 

@@ -71,7 +71,7 @@ def watch(host: Host, run: str, view: RunView, offset: int = 0, signals: StopSig
             if signals and signals.count > obeyed:
                 obeyed = signals.count
                 _ask_to_stop(host, run, view, now=obeyed > 1)
-            view.show(patiently(follower.poll, host, view.say), follower.caught_up)
+            view.show(patiently(follower.poll, host, view.say), follower.caught_up, follower.lines)
             if follower.caught_up and not follower.ended:
                 time.sleep(poll_seconds(host))
     except KeyboardInterrupt:

@@ -9,8 +9,9 @@ from rltui.drawing.bars import cells_of, sparkline
 from rltui.drawing.lines import SEVERITY, Line, fit, flow, joined, wrap
 from rltui.state.metrics import REWARD, format_metric, series_of, value_at
 from rltui.text import format_count, format_duration, format_number, format_share
+from rltui_engine.runs.events import AlertEvent
 from rltui_engine.runs.series import Series
-from rltui_engine.runs.state import Alert, RunState
+from rltui_engine.runs.state import RunState
 
 HEALTH = {
     "policy/ref_kl": "KL",
@@ -98,7 +99,7 @@ def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     return [joined(speeds), *flow(health, width)]
 
 
-def alert_rows(alerts: Sequence[Alert], width: int) -> list[Line]:
+def alert_rows(alerts: Sequence[AlertEvent], width: int) -> list[Line]:
     """The newest first."""
     rows: list[Line] = []
     for alert in reversed(alerts):

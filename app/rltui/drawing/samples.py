@@ -94,5 +94,5 @@ def response_text(response: Response, width: int) -> list[Line]:
 def reward_parts(response: Response) -> Line:
     return joined(
         [(f"{name} ", "dim"), (NOTHING if value is None else _figure(value), "")]
-        for name, value in response.parts.items()
+        for name, value in response.rewards.items()
     )

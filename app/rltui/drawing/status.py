@@ -10,6 +10,7 @@ from rltui.drawing.lines import Line, first_that_fits, joined, spread, width_of
 from rltui.hosts.base import LOCAL, LoginNeeded
 from rltui.state.watching import Watch
 from rltui.text import format_age, format_count, format_duration
+from rltui_engine.algorithms.registry import ADVANTAGES
 
 STALE_SECONDS = 60
 
@@ -28,7 +29,6 @@ PHASES = {
     "eval": "evaluating",
     "checkpoint": "saving",
 }
-_ALGORITHMS = {"dr_grpo": "Dr. GRPO", "reinforce_pp": "REINFORCE++", "gae": "PPO"}
 
 
 def crumbs(*names: str) -> Line:
@@ -42,7 +42,8 @@ def status_line(status: str, word: str = "") -> Line:
 
 def identity(algorithm: str, model: str, data: Sequence[str]) -> list[Line]:
     sources = " + ".join(dict.fromkeys(map(_data_name, data)))
-    names = (_ALGORITHMS.get(algorithm, algorithm.upper()), PurePath(model).name, sources)
+    title = ADVANTAGES[algorithm].title if algorithm in ADVANTAGES else algorithm
+    names = (title, PurePath(model).name, sources)
     return [[(name, "dim")] for name in names if name]
 
 

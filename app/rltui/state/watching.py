@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from rltui.hosts.base import Host, LinkLost
 from rltui.state.samples import Group, most_telling, read_groups
 from rltui_engine.findings import Refusal
+from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.source import read_config, read_info, read_requested
-from rltui_engine.runs.state import Event, RunState
+from rltui_engine.runs.state import RunState
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft

@@ -1,116 +1,91 @@
-"""Turns a step's rewards into an advantage for every response token."""
+"""Turns a step's rewards into an advantage for every response token.
+
+An estimator sees only episodes that have a reward, and returns a number for each of their unmasked tokens.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Sequence
 
 import numpy as np
 
+from rltui_engine.algorithms.registry import advantage_of
 from rltui_engine.config.schema import AlgorithmConfig
+from rltui_engine.samples import Episode, Group, episodes_of
 
 
-@dataclass(frozen=True)
-class Trajectory:
-    """One response. Each array has an entry for each of its tokens."""
+def assign_advantages(groups: Sequence[Group], algorithm: AlgorithmConfig) -> None:
+    """Sets each episode's `advantages` and, for a critic, its `returns`.
 
-    reward: float | None  # None: it could not be judged
-    mask: np.ndarray  # the tokens to learn from
-    penalties: np.ndarray | None = None  # KL times its coefficient, taken from the reward
-    values: np.ndarray | None = None  # the critic's
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """float32, one entry a token, 0 where masked. Only a critic has `returns` to learn."""
-
-    advantages: np.ndarray
-    returns: np.ndarray | None = None
-
-
-# An estimator sees judged responses only, and gives entries for their unmasked tokens only.
-Estimator = Callable[[Sequence[Trajectory], AlgorithmConfig], list[Estimate]]
+    An episode without a reward has no part in any baseline, and moves neither the policy nor the critic.
+    """
+    method = advantage_of(algorithm)
+    estimator = pkgutil.resolve_name(method.function)
+    for pool in [group.episodes for group in groups] if method.scope == "group" else [episodes_of(groups)]:
+        scored = [each for each in pool if each.score.total is not None]
+        estimates = estimator(scored, algorithm) if scored else []
+        raw = dict(zip(scored, estimates, strict=True))
+        final = dict(zip(scored, _whiten(estimates), strict=True)) if method.whitens and scored else raw
+        for episode in pool:
+            episode.advantages = _on_all_tokens(final.get(episode, 0.0), episode)
+            if method.needs_critic:
+                episode.returns = _on_all_tokens(raw.get(episode, 0.0) + _values(episode), episode)
 
 
-def estimate_advantages(
-    groups: Sequence[Sequence[Trajectory]], algorithm: AlgorithmConfig
-) -> list[list[Estimate]]:
-    """A response without a reward gets 0, and has no part in any baseline."""
-    estimator, scope = ADVANTAGES[algorithm.advantage]
-    judged = [[each for each in group if each.reward is not None] for group in groups]
-    pools = judged if scope == "group" else [[each for group in judged for each in group]]
-    estimates = (estimate for pool in pools if pool for estimate in estimator(pool, algorithm))
-    return [
-        [
-            _with_masked_tokens(_neutral(each) if each.reward is None else next(estimates), each)
-            for each in group
-        ]
-        for group in groups
-    ]
-
-
-def grpo(group: Sequence[Trajectory], algorithm: AlgorithmConfig) -> list[Estimate]:
+def grpo(group: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]:
     """Distance from the group's mean, in standard deviations."""
-    centred = _centred_scores(group)
-    return _for_all_tokens(centred / (_deviation(centred) + 1e-6), group)
+    centred = _centred_rewards(group, algorithm)
+    return _for_each_token(centred / (_deviation(centred) + 1e-6), group)
 
 
-def dr_grpo(group: Sequence[Trajectory], algorithm: AlgorithmConfig) -> list[Estimate]:
+def dr_grpo(group: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]:
     """Distance from the group's mean."""
-    return _for_all_tokens(_centred_scores(group), group)
+    return _for_each_token(_centred_rewards(group, algorithm), group)
 
 
-def rloo(group: Sequence[Trajectory], algorithm: AlgorithmConfig) -> list[Estimate]:
+def rloo(group: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]:
     """Distance from the mean of the group's other responses."""
-    return _for_all_tokens(_centred_scores(group) * len(group) / max(len(group) - 1, 1), group)
+    return _for_each_token(_centred_rewards(group, algorithm) * len(group) / max(len(group) - 1, 1), group)
 
 
-def reinforce_pp(step: Sequence[Trajectory], algorithm: AlgorithmConfig) -> list[Estimate]:
-    """The discounted reward still to come, whitened over the step's tokens."""
-    returns = [_discounted_sums(_token_rewards(each), algorithm.gamma) for each in step]
-    return [Estimate(advantages) for advantages in _whiten(returns)]
+def reinforce_pp(step: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]:
+    """The discounted reward still to come."""
+    return [_discounted_sums(_token_rewards(each, algorithm), algorithm.gamma) for each in step]
 
 
-def gae(step: Sequence[Trajectory], algorithm: AlgorithmConfig) -> list[Estimate]:
-    """Generalised advantage estimation against a critic, whitened over the step's tokens."""
-    advantages, returns = [], []
-    for each in step:
-        if each.values is None:
-            raise ValueError("gae needs the critic's values")
-        values = each.values[each.mask].astype(np.float64)
-        surprises = _token_rewards(each) - values
-        surprises[:-1] += algorithm.gamma * values[1:]
-        advantages.append(_discounted_sums(surprises, algorithm.gamma * algorithm.gae_lambda))
-        returns.append(advantages[-1] + values)
-    return list(map(Estimate, _whiten(advantages), returns))
+def gae(step: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]:
+    """Generalised advantage estimation against the critic's values."""
+    advantages = []
+    for episode in step:
+        values = _values(episode)
+        td_errors = _token_rewards(episode, algorithm) - values
+        td_errors[:-1] += algorithm.gamma * values[1:]
+        advantages.append(_discounted_sums(td_errors, algorithm.gamma * algorithm.gae_lambda))
+    return advantages
 
 
-# Each estimator, and what it compares a response with: its group or the whole step.
-ADVANTAGES: dict[str, tuple[Estimator, str]] = {
-    "grpo": (grpo, "group"),
-    "dr_grpo": (dr_grpo, "group"),
-    "rloo": (rloo, "group"),
-    "reinforce_pp": (reinforce_pp, "step"),
-    "gae": (gae, "step"),
-}
+def _values(episode: Episode) -> np.ndarray:
+    assert episode.old_values is not None, "the critic has not seen this episode"
+    return episode.old_values[episode.mask].astype(np.float64)
 
 
-def _penalties(trajectory: Trajectory) -> np.ndarray:
-    if trajectory.penalties is None:
-        return np.zeros(np.count_nonzero(trajectory.mask))
-    return trajectory.penalties[trajectory.mask].astype(np.float64)
+def _kl_penalties(episode: Episode, algorithm: AlgorithmConfig) -> np.ndarray:
+    if episode.kl is None:
+        return np.zeros(np.count_nonzero(episode.mask))
+    return (algorithm.kl_coef * episode.kl[episode.mask]).astype(np.float64)
 
 
-def _token_rewards(trajectory: Trajectory) -> np.ndarray:
-    rewards = -_penalties(trajectory)
-    rewards[-1:] += trajectory.reward
+def _token_rewards(episode: Episode, algorithm: AlgorithmConfig) -> np.ndarray:
+    rewards = -_kl_penalties(episode, algorithm)
+    rewards[-1:] += episode.score.total
     return rewards
 
 
-def _centred_scores(group: Sequence[Trajectory]) -> np.ndarray:
-    scores = np.array([each.reward - _penalties(each).sum() for each in group])
+def _centred_rewards(group: Sequence[Episode], algorithm: AlgorithmConfig) -> np.ndarray:
+    rewards = np.array([each.score.total - _kl_penalties(each, algorithm).sum() for each in group])
     # The mean of equal numbers can miss them by rounding; their differences are exactly 0.
-    shifted = scores - scores[0]
+    shifted = rewards - rewards[0]
     return shifted - shifted.mean()
 
 
@@ -119,9 +94,10 @@ def _deviation(centred: np.ndarray) -> float:
     return float(np.sqrt(np.square(centred).sum() / max(centred.size - 1, 1)))
 
 
-def _for_all_tokens(advantages: np.ndarray, group: Sequence[Trajectory]) -> list[Estimate]:
-    lengths = (np.count_nonzero(each.mask) for each in group)
-    return [Estimate(np.full(length, value)) for length, value in zip(lengths, advantages, strict=True)]
+def _for_each_token(advantages: np.ndarray, group: Sequence[Episode]) -> list[np.ndarray]:
+    return [
+        np.full(np.count_nonzero(each.mask), value) for each, value in zip(group, advantages, strict=True)
+    ]
 
 
 def _discounted_sums(terms: np.ndarray, discount: float) -> np.ndarray:
@@ -142,17 +118,7 @@ def _whiten(sequences: list[np.ndarray]) -> list[np.ndarray]:
     return [(each - mean) / scale for each in sequences]
 
 
-def _neutral(trajectory: Trajectory) -> Estimate:
-    """Moves neither the policy nor the critic."""
-    returns = None if trajectory.values is None else trajectory.values[trajectory.mask]
-    return Estimate(np.zeros(np.count_nonzero(trajectory.mask)), returns)
-
-
-def _with_masked_tokens(estimate: Estimate, trajectory: Trajectory) -> Estimate:
-    def place(unmasked: np.ndarray) -> np.ndarray:
-        full = np.zeros(len(trajectory.mask), np.float32)
-        full[trajectory.mask] = unmasked
-        return full
-
-    returns = None if estimate.returns is None else place(estimate.returns)
-    return Estimate(place(estimate.advantages), returns)
+def _on_all_tokens(unmasked: np.ndarray | float, episode: Episode) -> np.ndarray:
+    full = np.zeros(len(episode.mask), np.float32)
+    full[episode.mask] = unmasked
+    return full

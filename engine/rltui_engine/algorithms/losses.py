@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from rltui_engine.algorithms.registry import loss_of
 from rltui_engine.config.schema import AlgorithmConfig
 
 MAX_CORRECTION = 2.0
@@ -36,7 +38,7 @@ class Tokens:
 def policy_loss(tokens: Tokens, algorithm: AlgorithmConfig) -> tuple[Tensor, Tensor]:
     """Each token's loss in float32, and whether it was clipped. Masked tokens give 0 and False."""
     tokens = _without_masked(tokens)
-    loss, clipped = LOSSES[algorithm.loss](tokens, algorithm)
+    loss, clipped = pkgutil.resolve_name(loss_of(algorithm).function)(tokens, algorithm)
     gap = CORRECTIONS[algorithm.rollout_correction](tokens).detach()
     return loss * _ratio(gap).clamp(max=MAX_CORRECTION), clipped & tokens.mask
 
@@ -64,12 +66,6 @@ def cispo(tokens: Tokens, algorithm: AlgorithmConfig) -> tuple[Tensor, Tensor]:
     weight = _clipped(ratio, algorithm)
     return -weight * tokens.advantages * tokens.logprobs, weight != ratio
 
-
-LOSSES: dict[str, Callable[[Tokens, AlgorithmConfig], tuple[Tensor, Tensor]]] = {
-    "clip": clip,
-    "gspo": gspo,
-    "cispo": cispo,
-}
 
 # The log of the importance weight that makes up for sampling from the sampler, not the trainer.
 CORRECTIONS: dict[str, Callable[[Tokens], Tensor]] = {

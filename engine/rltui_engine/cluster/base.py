@@ -16,9 +16,6 @@ class WorkerGroup(Protocol):
     def scatter(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         """One tuple of arguments for each rank."""
 
-    def set_phase(self, name: str, step: int, total: int = 0) -> None:
-        """Announces a phase, and counts the workers' progress towards `total` from zero."""
-
 
 @dataclass
 class Progress:

@@ -6,21 +6,18 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from rltui_engine.cluster.telemetry import Beat, stack_of
 from rltui_engine.findings import warning
 from rltui_engine.machine.limits import ProcessState
+from rltui_engine.runs.events import DeviceEvent
 from rltui_engine.runs.failure import Fault
-
-if TYPE_CHECKING:
-    from rltui_engine.runs.events import EventWriter
+from rltui_engine.runs.progress import START_PHASES, RunProgress
 
 log = logging.getLogger(__name__)
 
-_START_PHASES = ("starting", "loading")
 # These report no progress, and take long for a large model on a slow disk or link.
-_UNCOUNTED_PHASES = (*_START_PHASES, "checkpoint")
+_UNCOUNTED_PHASES = (*START_PHASES, "checkpoint")
 _COLLECTIVE_FRAMES = ("distributed_c10d.py", "_functional_collectives.py", "_fsdp_collectives.py")
 
 
@@ -47,45 +44,28 @@ class _Watched:
 
 
 class Monitor:
-    """Time is what `observe` is told, so that a driver that was suspended doesn't blame its workers."""
+    """Watches the workers through their heartbeats.
 
-    def __init__(self, events: EventWriter, size: int, patience: Patience) -> None:
-        self._events, self._patience = events, patience
+    Time is what `observe` is told, so that a driver that was suspended doesn't blame its workers.
+    """
+
+    def __init__(self, progress: RunProgress, size: int, patience: Patience) -> None:
+        self._progress, self._patience = progress, patience
         self._ranks = [_Watched() for _ in range(size)]
         self._lock = threading.Lock()
         self._busy: set[int] = set()
-        self._caller = threading.get_ident()
-        self._heading = ("starting", 0, 0)
-        self._shown = (0, 0)
-        self._latest: dict[str, Any] = {"name": "starting", "step": 0}
+        self._phase_number = 0  # of the newest call
+        self._last_seen = progress.phase
         self._quiet = 0.0
         self._alerted: set[str] = set()
-        self.phase_number = 0
-        events.listeners.append(self._note_event)
 
-    @property
-    def phase(self) -> str:
-        return self._latest["name"]
-
-    @property
-    def step(self) -> int:
-        return self._latest["step"]
-
-    def close(self) -> None:
-        self._events.listeners.remove(self._note_event)
-
-    def set_phase(self, name: str, step: int, total: int) -> None:
-        with self._lock:
-            self.phase_number += 1
-            self._heading, self._shown = (name, step, total), (0, 0)
-            for rank in self._ranks:
-                rank.done = rank.tokens = 0
-            self._caller = threading.get_ident()
-            self._events.phase(name, step, total=total)
-
-    def begin_call(self, ranks: int) -> None:
+    def begin_call(self, ranks: int, phase_number: int) -> None:
         with self._lock:
             self._busy = set(range(ranks))
+            if phase_number != self._phase_number:
+                self._phase_number = phase_number
+                for rank in self._ranks:
+                    rank.done = rank.tokens = 0
 
     def end_call(self, rank: int, done: int, tokens: int) -> None:
         with self._lock:
@@ -102,6 +82,8 @@ class Monitor:
                 self._hear(rank, beat, seconds)
             if self._busy:
                 self._show_progress()
+            if self._progress.phase is not self._last_seen:
+                self._last_seen, self._quiet = self._progress.phase, 0
             self._quiet += seconds
             self._check_stall()
 
@@ -114,16 +96,11 @@ class Monitor:
             if state == "gone":
                 return Fault("worker-died", "Its process is gone.", rank=rank)
             # At the start, a healthy process may also sleep: on the GPU's driver, or on a remote file.
-            excusable = state == "busy" or (state == "idle" and self.phase in _START_PHASES)
+            excusable = state == "busy" or (state == "idle" and self._progress.phase.name in START_PHASES)
             if not excusable or watched.silent > self._patience.busy_silence:
                 return Fault("worker-frozen", f"No heartbeat for {watched.silent:.0f} s.", rank=rank)
             watched.excused = watched.silent
         return None
-
-    def _note_event(self, event: dict[str, Any]) -> None:
-        """The loop announces the phases that run in the driver without telling the group."""
-        if event["type"] == "phase":
-            self._latest, self._quiet = event, 0
 
     def _hear(self, rank: int, beat: Beat | None, seconds: float) -> None:
         watched = self._ranks[rank]
@@ -133,36 +110,35 @@ class Monitor:
             return
         watched.beat, watched.silent, watched.excused = beat, 0, 0
         if beat.device and (last is None or beat.reading != last.reading):
-            self._events.emit("device", **beat.device)
+            self._progress.events.emit(DeviceEvent(**beat.device))
         # A beat can be older than the end of the last call, or than the phase.
-        if beat.phase == self.phase_number and rank in self._busy:
+        if beat.phase == self._phase_number and rank in self._busy:
             watched.done, watched.tokens = max(watched.done, beat.done), max(watched.tokens, beat.tokens)
 
     def _show_progress(self) -> None:
-        progress = (sum(r.done for r in self._ranks), sum(r.tokens for r in self._ranks))
-        if progress != self._shown:
-            self._shown, self._quiet = progress, 0
-            name, step, total = self._heading
-            self._events.phase(name, step, done=progress[0], total=total, tokens=progress[1])
+        done, tokens = sum(rank.done for rank in self._ranks), sum(rank.tokens for rank in self._ranks)
+        self._progress.advance(self._phase_number, done, tokens)
 
     def _check_stall(self) -> None:
-        limit = self._patience.uncounted_stall if self.phase in _UNCOUNTED_PHASES else self._patience.stall
-        if self._quiet < limit or self.phase in self._alerted:
+        phase = self._progress.phase
+        limit = self._patience.uncounted_stall if phase.name in _UNCOUNTED_PHASES else self._patience.stall
+        if self._quiet < limit or phase.name in self._alerted:
             return
-        self._alerted.add(self.phase)
+        self._alerted.add(phase.name)
         stacks = {rank: getattr(self._ranks[rank].beat, "stack", None) for rank in sorted(self._busy)}
         for rank, stack in stacks.items():
-            log.warning("Stack of rank %d, with no progress in %s:\n%s", rank, self.phase, stack)
+            log.warning("Stack of rank %d, with no progress in %s:\n%s", rank, phase.name, stack)
         if not stacks:
             log.warning(
-                "Stack of the driver, with no progress in %s:\n%s", self.phase, stack_of(self._caller)
+                "Stack of the driver, with no progress in %s:\n%s",
+                phase.name,
+                stack_of(self._progress.thread),
             )
         message = (
-            f"No progress in the {self.phase} phase for {_duration(self._quiet)}, on {_suspects(stacks)}. "
+            f"No progress in the {phase.name} phase for {_duration(self._quiet)}, on {_suspects(stacks)}. "
             "The stack is in the run's log. If it stays so, stop the run with --now and resume it."
         )
-        finding = warning("no-progress", message)
-        self._events.emit("alert", **finding.to_json(), step=self.step, fix=None)
+        self._progress.alert(warning("no-progress", message), step=phase.step)
 
 
 def _suspects(stacks: dict[int, str | None]) -> str:

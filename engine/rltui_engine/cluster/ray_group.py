@@ -20,13 +20,13 @@ from rltui_engine.cluster.monitor import Monitor, Patience
 from rltui_engine.cluster.placement import assign_seats, no_room
 from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
 from rltui_engine.cluster.shared_folder import marker_in, not_shared
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.limits import out_of_memory_kills
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose
 
 if TYPE_CHECKING:
     from rltui_engine.cluster.actors import Actors
-    from rltui_engine.runs.events import EventWriter
+    from rltui_engine.runs.progress import RunProgress
 
 POLL_SECONDS = 0.25
 # When one rank fails, its peers fail too, and their errors can arrive before the one that caused them.
@@ -43,14 +43,18 @@ class GroupClosed(BaseException):
 
 @contextmanager
 def start_workers(
-    config: Config, events: EventWriter, logs: Path, scratch: Path | None = None, shared: Path | None = None
+    config: ResolvedConfig,
+    progress: RunProgress,
+    logs: Path,
+    scratch: Path | None = None,
+    shared: Path | None = None,
 ) -> Iterator[RayGroup]:
     """Returns at once; the first call waits until the workers are up.
 
     `scratch` is for an embedded Ray's sockets. `shared` is a folder that workers on other nodes must see.
     """
     guard_environment(is_embedded(config.cluster.address))
-    group = RayGroup(config, events, logs, shared=shared)
+    group = RayGroup(config, progress, logs, shared=shared)
     keeper = threading.Thread(target=_keep, args=(group, config, logs, scratch), name="ray", daemon=True)
     keeper.start()
     try:
@@ -60,7 +64,7 @@ def start_workers(
         keeper.join(CLOSE_SECONDS)
 
 
-def _keep(group: RayGroup, config: Config, logs: Path, scratch: Path | None) -> None:
+def _keep(group: RayGroup, config: ResolvedConfig, logs: Path, scratch: Path | None) -> None:
     gpus = group.size if config.cluster.device == "cuda" else 0
     with group.failing(), connect(config.cluster.address, group.size, gpus, logs, scratch):
         group.serve()
@@ -71,18 +75,18 @@ class RayGroup:
 
     def __init__(
         self,
-        config: Config,
-        events: EventWriter,
+        config: ResolvedConfig,
+        progress: RunProgress,
         logs: Path,
         patience: Patience = Patience(),  # noqa: B008 (it is frozen)
         worker_class: str = WORKER_CLASS,
         shared: Path | None = None,
     ) -> None:
-        self.size = int(config.cluster.workers)
+        self.size = config.cluster.workers
         self.failure: RunFailure | None = None
         self._config, self._logs, self._patience, self._worker_class = config, logs, patience, worker_class
-        self._shared = shared
-        self._monitor = Monitor(events, self.size, patience)
+        self._progress, self._shared = progress, shared
+        self._monitor = Monitor(progress, self.size, patience)
         self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
         self._ready, self._closed = threading.Event(), threading.Event()
         self._calling = threading.Lock()
@@ -97,12 +101,8 @@ class RayGroup:
         while not self._ready.wait(POLL_SECONDS):
             self._check()
         with self._calling:
-            phase = self._monitor.phase_number
+            phase = self._progress.phase_number
             return self._on_all("call", [(phase, method, tuple(args)) for args in arguments])
-
-    def set_phase(self, name: str, step: int, total: int = 0) -> None:
-        self._check()
-        self._monitor.set_phase(name, step, total)
 
     def close(self) -> None:
         self._closed.set()
@@ -121,7 +121,6 @@ class RayGroup:
         self._closed.wait()
         if watcher.is_alive():
             watcher.join()
-        self._monitor.close()
         if self.failure and self.failure.code == RAY_LOST:
             raise self.failure  # nothing can be released, and trying would block
         with self._calling:
@@ -176,7 +175,7 @@ class RayGroup:
     ) -> list[Any]:
         """Runs a step of `Rank` on the first ranks, as many as there are arguments."""
         self._check()
-        self._monitor.begin_call(len(arguments))
+        self._monitor.begin_call(len(arguments), self._progress.phase_number if step == "call" else 0)
         handles = self._actors.handles
         pending = {handles[rank].attempt.remote(step, *args): rank for rank, args in enumerate(arguments)}
         values: list[Any] = [None] * len(arguments)
@@ -223,7 +222,8 @@ class RayGroup:
         died_here = fault.kind == "worker-died" and self._actors.is_here(fault.rank or 0)
         if died_here and out_of_memory_kills() > self._kills[0]:
             fault = replace(fault, text="The kernel's oom_kill count rose as the worker died.")
-        return diagnose(replace(fault, phase=self._monitor.phase, step=self._monitor.step), self._config)
+        phase = self._progress.phase
+        return diagnose(replace(fault, phase=phase.name, step=phase.step), self._config)
 
     def _watch(self) -> None:
         import ray
@@ -239,7 +239,7 @@ class RayGroup:
                 seconds, before = min(time.monotonic() - before, 4), time.monotonic()
                 unreachable = 0 if beats else unreachable + seconds
                 if unreachable > self._patience.silence:
-                    raise _ray_lost(self._monitor.phase, reason)
+                    raise _ray_lost(self._progress.phase.name, reason)
                 if beats:
                     self._monitor.observe(beats, seconds)
                     self._kills.append(out_of_memory_kills())

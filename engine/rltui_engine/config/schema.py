@@ -4,22 +4,26 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Generic, Literal, Never, cast
+
+from typing_extensions import TypeVar
 
 from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
 
 Purpose = Literal["train", "generate"]
+# What a setting may be beside its own values: "auto" in a `Config`, and nothing in a `ResolvedConfig`.
+OrAuto = TypeVar("OrAuto", covariant=True, default=Auto)
 
 DTYPE_SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32"}
 
 
 @dataclass
-class ModelConfig:
+class ModelConfig(Generic[OrAuto]):
     """The model to train."""
 
     name: str | None = setting(None, "A Hugging Face hub id or a model folder.", path="model", common=True)
     revision: str | None = setting(None, "The branch, tag or commit of a hub model.")
-    dtype: Literal["auto", "bfloat16", "float16", "float32"] = setting(
+    dtype: Literal["bfloat16", "float16", "float32"] | OrAuto = setting(
         AUTO,
         "Precision of forward passes and of the sampler. Trained weights are always kept in float32.",
         spellings=DTYPE_SPELLINGS,
@@ -93,7 +97,7 @@ class AlgorithmConfig:
     """How rewards become a gradient."""
 
     advantage: Literal["grpo", "dr_grpo", "rloo", "reinforce_pp", "gae"] = setting(
-        "grpo", "How a response is judged against others; gae trains a critic (PPO).", common=True
+        "grpo", "How a response is measured against others; gae trains a critic (PPO).", common=True
     )
     loss: Literal["clip", "gspo", "cispo"] = setting("clip", "The policy loss.")
     aggregation: Literal["token_mean", "sequence_mean", "sequence_sum", "fixed_length"] = setting(
@@ -126,10 +130,10 @@ class CriticConfig:
 
 
 @dataclass
-class RolloutConfig:
+class RolloutConfig(Generic[OrAuto]):
     """How responses are sampled."""
 
-    backend: Literal["auto", "vllm", "transformers"] = setting(
+    backend: Literal["vllm", "transformers"] | OrAuto = setting(
         AUTO, "The sampler; auto takes vLLM on a GPU that it supports."
     )
     group_size: int = setting(8, "Responses to each prompt.", minimum=1, unit="responses", common=True)
@@ -140,15 +144,15 @@ class RolloutConfig:
     top_p: float = setting(1.0, "Sample from the likeliest tokens up to this share.", above=0, maximum=1)
     top_k: int = setting(0, "Sample from this many likeliest tokens; 0 or -1 is off.", minimum=-1)
     stop: list[str] = setting([], "A response ends with the token that completes one of these texts.")
-    tensor_parallel: int | Auto = setting(AUTO, "GPUs that share one vLLM.", minimum=1, unit="GPUs")
-    memory_fraction: float | Auto = setting(
+    tensor_parallel: int | OrAuto = setting(AUTO, "GPUs that share one vLLM.", minimum=1, unit="GPUs")
+    memory_fraction: float | OrAuto = setting(
         AUTO, "vLLM's share of a GPU's memory, for weights and cache.", above=0, maximum=1
     )
     vllm_args: dict[str, Any] = setting({}, "Further arguments for vLLM, apart from those that rltui sets.")
 
 
 @dataclass
-class TrainConfig:
+class TrainConfig(Generic[OrAuto]):
     """The length of the run, the optimizer, and its use of memory."""
 
     steps: int | None = setting(
@@ -169,19 +173,19 @@ class TrainConfig:
     warmup_steps: int = setting(0, "Steps in which the learning rate rises.", minimum=0, unit="steps")
     weight_decay: float = setting(0.0, "AdamW's weight decay.", minimum=0)
     max_grad_norm: float = setting(1.0, "Gradients are scaled down to this norm; 0 is off.", minimum=0)
-    micro_batch_tokens: int | Auto = setting(
+    micro_batch_tokens: int | OrAuto = setting(
         AUTO,
         "Tokens per worker in one backward pass. Fewer use less memory; the gradient is the same.",
         minimum=1,
         unit="tokens",
     )
-    gradient_checkpointing: bool | Auto = setting(
+    gradient_checkpointing: bool | OrAuto = setting(
         AUTO, "Compute activations again in the backward pass: less memory, about a third slower."
     )
-    offload: Literal["auto", "none", "between_phases", "always"] = setting(
+    offload: Literal["none", "between_phases", "always"] | OrAuto = setting(
         AUTO, "Keep the trainer's state in host RAM: never, while generating, or always (slow)."
     )
-    shard_size: int | Auto = setting(
+    shard_size: int | OrAuto = setting(
         AUTO, "Workers that share one copy of the weights and optimizer.", minimum=1, unit="workers"
     )
 
@@ -218,12 +222,12 @@ class CheckpointConfig:
 
 
 @dataclass
-class ClusterConfig:
+class ClusterConfig(Generic[OrAuto]):
     """Where the workers run."""
 
     address: str = setting("local", "local starts Ray here; or the address of a running Ray cluster.")
-    device: Literal["auto", "cuda", "cpu"] = setting(AUTO, "The kind of device to train on.")
-    workers: int | Auto = setting(AUTO, "One per GPU, or CPU ranks; auto is every GPU, or 1.", minimum=1)
+    device: Literal["cuda", "cpu"] | OrAuto = setting(AUTO, "The kind of device to train on.")
+    workers: int | OrAuto = setting(AUTO, "One per GPU, or CPU ranks; auto is every GPU, or 1.", minimum=1)
 
 
 @dataclass
@@ -235,25 +239,25 @@ class LogConfig:
 
 
 @dataclass
-class Config:
+class Config(Generic[OrAuto]):
     description: str = setting("", "A line about this config, shown in lists.")
     seed: int = setting(0, "Seeds the order of the data, sampling and new weights.", minimum=0)
-    model: ModelConfig = field(default_factory=ModelConfig)
+    model: ModelConfig[OrAuto] = field(default_factory=ModelConfig)
     data: DataConfig = field(default_factory=DataConfig)
     reward: RewardConfig = field(default_factory=RewardConfig)
     algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
     critic: CriticConfig = field(default_factory=CriticConfig)
-    rollout: RolloutConfig = field(default_factory=RolloutConfig)
-    train: TrainConfig = field(default_factory=TrainConfig)
+    rollout: RolloutConfig[OrAuto] = field(default_factory=RolloutConfig)
+    train: TrainConfig[OrAuto] = field(default_factory=TrainConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
-    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    cluster: ClusterConfig[OrAuto] = field(default_factory=ClusterConfig)
     log: LogConfig = field(default_factory=LogConfig)
 
     def get(self, key: str) -> Any:
         return reduce(getattr, key.split("."), self)
 
-    def replace(self, values: Mapping[str, Any]) -> "Config":
+    def replace(self, values: Mapping[str, Any]) -> "Config[OrAuto]":
         """A copy with already parsed values, by dotted key."""
         changes: dict[str, Any] = {}
         for key, value in values.items():
@@ -265,25 +269,33 @@ class Config:
                 changes[name] = value
         return dataclasses.replace(self, **changes)
 
+    def resolved(self) -> "ResolvedConfig":
+        """The same settings, as the type that the plan and the engine take. None may still be on auto."""
+        if left := self.on_auto():
+            raise ValueError(f"{', '.join(left)} can't be auto here: the check gives each a value at launch")
+        return cast(ResolvedConfig, self)
+
+    def on_auto(self) -> list[str]:
+        return [key for key, each in SETTINGS.items() if each.allows_auto and self.get(key) == AUTO]
+
     def flat(self) -> dict[str, Any]:
         return {key: self.get(key) for key in SETTINGS}
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    @classmethod
-    def from_json(cls, tree: Mapping[str, Any]) -> "Config":
-        """The inverse of `to_json`. It checks nothing: users' input goes through `loading`."""
-        values: dict[str, Any] = {}
-        for name, value in tree.items():
-            values |= {f"{name}.{k}": v for k, v in value.items()} if name in SECTIONS else {name: value}
-        return cls().replace(values)
+    @property
+    def training_sequence(self) -> int:
+        """The most tokens of a prompt and its response in training."""
+        return self.data.max_prompt_tokens + self.rollout.max_response_tokens
 
     @property
     def longest_response(self) -> int:
         """The most tokens that any response may have, in training or in an eval."""
         return max(self.rollout.max_response_tokens, self.eval.max_response_tokens or 0)
 
+
+ResolvedConfig = Config[Never]
 
 SETTINGS: dict[str, Setting] = settings_of(Config)
 SECTIONS: tuple[str, ...] = tuple(dict.fromkeys(key.split(".")[0] for key in SETTINGS if "." in key))

@@ -53,22 +53,27 @@ def settings_of(section: type, prefix: str = "") -> dict[str, Setting]:
     found: dict[str, Setting] = {}
     for member in dataclasses.fields(section):
         key, hint = prefix + member.name, hints[member.name]
-        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-            found |= settings_of(hint, key + ".")
+        if dataclasses.is_dataclass(value := getattr(defaults, member.name)):
+            found |= settings_of(type(value), key + ".")
         else:
-            found[key] = Setting(key, getattr(defaults, member.name), **member.metadata, **_shape(hint))
+            found[key] = Setting(key, value, **member.metadata, **_shape(hint))
     return found
 
 
 def _shape(hint: Any) -> dict[str, Any]:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
-        [main] = [each for each in arguments if each not in (Auto, type(None))]
-        return _shape(main) | {"allows_auto": Auto in arguments, "optional": type(None) in arguments}
+        main, *others = arguments
+        shape: dict[str, Any] = _shape(main) | {"optional": type(None) in others}
+        if any(isinstance(each, typing.TypeVar) for each in others):  # the schema's OrAuto
+            shape["allows_auto"] = True
+            if "choices" in shape:
+                shape["choices"] = (AUTO, *shape["choices"])
+        return shape
     if origin is list:
         return _shape(arguments[0]) | {"is_list": True}
     if origin is dict:
         return {"kind": "mapping"}
     if origin is Literal:
-        return {"kind": "choice", "choices": arguments, "allows_auto": AUTO in arguments}
+        return {"kind": "choice", "choices": arguments}
     return {"kind": "text" if hint is str else hint.__name__}

@@ -10,12 +10,12 @@ from itertools import accumulate, chain
 from rltui_engine.config.schema import Config, DataConfig
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.layout import Messages
-from rltui_engine.data.prompt import Prompt
 from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.table import Row
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Finding, Refusal, error, refuse
 from rltui_engine.models.tokenizer import PromptTokenizer
+from rltui_engine.samples import Prompt
 
 __all__ = ["Dataset", "Prompt", "load_dataset", "prompt_at", "read_sources"]
 

@@ -11,8 +11,8 @@ from random import Random
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
-from rltui_engine.data.prompt import Prompt
 from rltui_engine.findings import refuse
+from rltui_engine.samples import Prompt
 
 _HALF = Fraction(1, 2)
 

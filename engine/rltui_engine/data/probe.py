@@ -12,11 +12,11 @@ from typing import Any
 
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data.dataset import Dataset, prompt_at, read_sources
-from rltui_engine.data.prompt import Prompt
 from rltui_engine.data.source import Source
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Finding, Refusal, note, warning
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
+from rltui_engine.samples import Prompt
 
 DEPENDS_ON = (
     "model.name",

@@ -3,22 +3,24 @@
 import faulthandler
 import logging
 import os
-from contextlib import ExitStack
 from pathlib import Path
 
 from rltui_engine.cluster.guards import make_scratch_folder
 from rltui_engine.cluster.rank import LOG_FORMAT
 from rltui_engine.cluster.ray_group import start_workers
-from rltui_engine.config.schema import Config
-from rltui_engine.driver.job import DriverEvents, Job, explain
+from rltui_engine.config.schema import ResolvedConfig
+from rltui_engine.driver.job import Job, explain
 from rltui_engine.driver.signals import Requests
-from rltui_engine.driver.trackers import attach_trackers
+from rltui_engine.driver.trackers import Trackers
 from rltui_engine.driver.watchdog import start_watchdog
 from rltui_engine.findings import Refusal
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.runs.checkpoints import CheckpointStore
+from rltui_engine.runs.events import FinishedEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import LOCK_VARIABLE, RunFolder
+from rltui_engine.runs.progress import RunProgress
+from rltui_engine.runs.writer import EventWriter
 
 # A job that is cut short gets this long to run its `finally` blocks.
 UNWIND_SECONDS = 1
@@ -37,18 +39,19 @@ def drive(path: str, requests: Requests) -> int:
     except (Refusal, OSError) as problem:
         log.error("%s", problem)
         return 2
-    events = DriverEvents(folder)
-    config = Config()
-    with ExitStack() as trackers:
-        try:
-            events.phase("starting", 0)
-            scratch = make_scratch_folder()
-            start_watchdog(scratch, lock)
-            config = folder.config()
-            result = _run_job(config, folder, events, requests, scratch, trackers)
-        except Exception as problem:
-            result = explain(problem, config, events)
-        _finish(result, events)
+    progress = RunProgress(EventWriter(folder))
+    config: ResolvedConfig | None = None
+    trackers = Trackers(progress)
+    try:
+        progress.begin_phase("starting", 0)
+        scratch = make_scratch_folder()
+        start_watchdog(scratch, lock)
+        config = folder.config().resolved()
+        result = _run_job(config, folder, progress, requests, scratch, trackers)
+    except Exception as problem:
+        result = explain(problem, config, progress)
+    trackers.close(succeeded=isinstance(result, Outcome))  # first, so that their alerts are still written
+    _finish(result, progress)
     return int(isinstance(result, RunFailure))
 
 
@@ -62,23 +65,23 @@ def _take_lock(folder: RunFolder) -> int:
 
 
 def _run_job(
-    config: Config,
+    config: ResolvedConfig,
     folder: RunFolder,
-    events: DriverEvents,
+    progress: RunProgress,
     requests: Requests,
     scratch: Path,
-    trackers: ExitStack,
+    trackers: Trackers,
 ) -> Outcome | RunFailure:
     folder.logs.mkdir(exist_ok=True)
     inference = folder.info().get("job")
     store = CheckpointStore(folder, config) if inference is None else None
-    with start_workers(config, events, folder.logs, scratch, store.root if store else None) as workers:
-        context = JobContext(config, folder, events, requests.stop, workers, inference)
+    with start_workers(config, progress, folder.logs, scratch, store.root if store else None) as workers:
+        context = JobContext(config, folder, progress, requests.stop, workers, inference)
         if store:
             resumed = store.newest_whole(checksums=False)
-            events.step = resumed.step if resumed else 0
-            trackers.enter_context(attach_trackers(config, folder, events))
-        job = Job(_work, context, events)
+            progress.step = resumed.step if resumed else 0
+            trackers.start(config.log.trackers)
+        job = Job(_work, context)
         job.start()
         result = job.supervise(workers, requests)
     job.join(UNWIND_SECONDS)
@@ -96,13 +99,12 @@ def _work(context: JobContext) -> Outcome:
     return train(context)
 
 
-def _finish(result: Outcome | RunFailure, events: DriverEvents) -> None:
+def _finish(result: Outcome | RunFailure, progress: RunProgress) -> None:
     if isinstance(result, Outcome):
         log.info("The run %s at step %d", result.status, result.step)
-        events.emit("finished", status=result.status, step=result.step)
+        progress.events.emit(FinishedEvent(result.status, result.step))
         return
     try:  # first, since on a full disk the log would take the space that was kept for this
-        fields = {"code": result.code, "message": result.message, "fix": result.fix}
-        events.emit("finished", status="failed", step=events.step, **fields)
+        progress.events.emit(FinishedEvent("failed", progress.step, result.code, result.message, result.fix))
     finally:
         log.error("The run failed: %s\n%s", result.message, result.details)

@@ -7,47 +7,41 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from rltui_engine.findings import warning
-from rltui_engine.runs.events import EventWriter
 from rltui_engine.runs.failure import last_error
-from rltui_engine.runs.folder import RunFolder
-
-if TYPE_CHECKING:
-    from rltui_engine.config.schema import Config
+from rltui_engine.runs.progress import RunProgress
 
 TRACKER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver.tracking"]
 FLUSH_SECONDS = 20.0
 FLUSH_SECONDS_AFTER_FAILURE = 5.0
 
 
-@contextlib.contextmanager
-def attach_trackers(config: Config, folder: RunFolder, events: EventWriter) -> Iterator[None]:
-    names = [] if "job" in folder.info() else dict.fromkeys(config.log.trackers)
-    trackers = [_TrackerProcess(name, folder, events) for name in names]
-    succeeded = False
-    try:
-        yield
-        succeeded = True
-    finally:
+class Trackers:
+    def __init__(self, progress: RunProgress) -> None:
+        self._progress = progress
+        self._processes: list[_TrackerProcess] = []
+
+    def start(self, names: Sequence[str]) -> None:
+        self._processes = [_TrackerProcess(name, self._progress) for name in dict.fromkeys(names)]
+
+    def close(self, succeeded: bool) -> None:
         deadline = time.monotonic() + (FLUSH_SECONDS if succeeded else FLUSH_SECONDS_AFTER_FAILURE)
-        for tracker in trackers:
+        for tracker in self._processes:
             tracker.tell_end(succeeded)
-        for tracker in trackers:
+        for tracker in self._processes:
             tracker.wait(deadline)
 
 
 class _TrackerProcess:
-    def __init__(self, name: str, folder: RunFolder, events: EventWriter) -> None:
-        self._name, self._folder, self._events = name, folder, events
+    def __init__(self, name: str, progress: RunProgress) -> None:
+        self._name, self._progress = name, progress
+        self._folder = folder = progress.events.folder
         self._log = f"logs/{name}.log"
         self._process: subprocess.Popen[bytes] | None = None
-        self._step = 0
         self._late = False
         self._watcher = threading.Thread(target=self._watch, name=f"watch-{name}", daemon=True)
-        events.listeners.append(self._hear)
         try:
             folder.logs.mkdir(exist_ok=True)
             with (folder.path / self._log).open("ab") as log:
@@ -71,10 +65,6 @@ class _TrackerProcess:
             self._process.kill()
             self._watcher.join()
 
-    def _hear(self, event: dict) -> None:
-        if event["type"] in ("started", "step"):
-            self._step = event["step"]
-
     def _watch(self) -> None:
         if self._process and self._process.wait() != 0:
             output = self._folder.read(self._log, -8192).decode(errors="replace")
@@ -85,6 +75,5 @@ class _TrackerProcess:
             f"The {self._name} tracker stopped: {cause.rstrip('.')}. Training is not affected, and "
             f"`rltui metrics` has every figure. More is in {self._log}."
         )
-        finding = warning("tracker-failed", message, "log.trackers")
         with contextlib.suppress(OSError):
-            self._events.emit("alert", **finding.to_json(), step=self._step, fix=None)
+            self._progress.alert(warning("tracker-failed", message, "log.trackers"))

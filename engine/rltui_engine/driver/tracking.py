@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Protocol
 
+from rltui_engine.runs.events import EvalEvent, StartedEvent, StepEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.source import FolderSource
@@ -90,14 +91,12 @@ TRACKERS: dict[str, tuple[Callable[[RunFolder], Tracker], str]] = {
 def copy_new_events(follower: Follower, tracker: Tracker) -> None:
     while True:
         for event in follower.poll():
-            if event["type"] == "started":
-                tracker.start(event["step"])
-            elif event["type"] in ("step", "eval"):
-                prefix = "eval/" if event["type"] == "eval" else ""
-                metrics = {
-                    prefix + name: value for name, value in event["metrics"].items() if value is not None
-                }
-                tracker.log(event["step"], metrics, event["time"])
+            if isinstance(event, StartedEvent):
+                tracker.start(event.step)
+            elif isinstance(event, StepEvent | EvalEvent):
+                prefix = "eval/" if isinstance(event, EvalEvent) else ""
+                metrics = {prefix + name: value for name, value in event.metrics.items() if value is not None}
+                tracker.log(event.step, metrics, event.time)
         if follower.caught_up:
             return
 

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from rltui_engine.cluster.base import WorkerGroup
-    from rltui_engine.config.schema import Config
-    from rltui_engine.runs.events import EventWriter
+    from rltui_engine.config.schema import Purpose, ResolvedConfig
     from rltui_engine.runs.folder import RunFolder
+    from rltui_engine.runs.progress import RunProgress
+    from rltui_engine.workers.handles import Handles
 
 
 @dataclass(frozen=True)
 class JobContext:
-    config: Config
+    config: ResolvedConfig
     folder: RunFolder
-    events: EventWriter
+    progress: RunProgress
     stop: threading.Event
     workers: WorkerGroup
     job: dict[str, Any] | None = None
+
+    def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> Handles:
+        # Imported on the job's thread, so that Ray need not wait for them.
+        from rltui_engine.models.files import model_folder
+        from rltui_engine.workers.handles import load_workers
+
+        model_folder(self.config.model, "weights")  # downloaded once here, not by every worker
+        self.progress.begin_phase("loading", self.progress.step)
+        return load_workers(self.workers, self.config, purpose, checkpoint)
 
 
 @dataclass(frozen=True)

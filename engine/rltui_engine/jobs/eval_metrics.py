@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rltui_engine.rewards.scores import Score, mean, reward_metrics
+from rltui_engine.rewards.metrics import mean, reward_metrics
+from rltui_engine.samples import Score
 
 PASS_MARK = 1.0
 

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import TYPE_CHECKING
 
 from rltui_engine.config.schema import Config
+from rltui_engine.data.dataset import Dataset
+from rltui_engine.jobs.context import JobContext
+from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.eval_metrics import eval_metrics
-from rltui_engine.rewards.scores import Response, Score
-from rltui_engine.samples import Request, Sampling, sample_seeds
-
-if TYPE_CHECKING:
-    from rltui_engine.data.dataset import Dataset
-    from rltui_engine.models.tokenizer import PromptTokenizer
-    from rltui_engine.rewards.pool import RewardPool
-    from rltui_engine.workers.handles import Workers
+from rltui_engine.rewards.pool import RewardPool
+from rltui_engine.runs.events import EvalEvent
+from rltui_engine.samples import Group, Sampling, Score, episodes_of
 
 # Responses per worker at a time: enough to keep it busy, and all that an interruption can cost.
 _CHUNK_RESPONSES = {"cpu": 128, "cuda": 1024}
-
-
-def chunk_prompts(config: Config, workers: int) -> int:
-    return max(1, _CHUNK_RESPONSES.get(config.cluster.device, 128) * workers // config.eval.samples)
 
 
 def scored_rows(config: Config, dataset: Dataset) -> int:
@@ -30,53 +22,36 @@ def scored_rows(config: Config, dataset: Dataset) -> int:
 
 
 def respond(
-    config: Config,
-    workers: Workers,
-    dataset: Dataset,
-    tokenizer: PromptTokenizer,
-    rows: range,
-    step: int,
-    phase: str,
-) -> Iterator[list[list[Response]]]:
-    """The responses to each of these rows, a chunk of rows at a time."""
-    size = chunk_prompts(config, workers.group.size)
+    context: JobContext, episodes: EpisodeRunner, dataset: Dataset, rows: range, phase: str
+) -> Iterator[list[Group]]:
+    """The group of each of these rows, a chunk of rows at a time."""
+    config, progress = context.config, context.progress
+    size = max(1, _CHUNK_RESPONSES[config.cluster.device] * context.workers.size // config.eval.samples)
     for start in range(0, len(rows), size):
         prompts = {index: dataset[index] for index in rows[start : start + size]}
-        requests = [
-            Request(prompt.token_ids, sample_seeds(config.seed, "eval", index, config.eval.samples))
-            for index, prompt in prompts.items()
-        ]
-        groups = workers.generate(requests, Sampling.for_eval(config), step, phase)
-        yield [
-            [Response(prompt, tokenizer.decode(s.response_ids), s.response_ids, s.truncated) for s in group]
-            for prompt, group in zip(prompts.values(), groups, strict=True)
-        ]
-
-
-def score_groups(rewards: RewardPool, groups: list[list[Response]], step: int = 0) -> list[list[Score]]:
-    scores = iter(rewards.score([response for group in groups for response in group], step=step))
-    return [list(islice(scores, len(group))) for group in groups]
+        progress.begin_phase(phase, progress.step, len(prompts) * config.eval.samples)
+        yield episodes.run(prompts, "eval", config.eval.samples, Sampling.for_eval(config))
 
 
 def evaluate(
-    config: Config,
-    workers: Workers,
+    context: JobContext,
+    episodes: EpisodeRunner,
     dataset: Dataset,
-    tokenizer: PromptTokenizer,
     rewards: RewardPool,
-    step: int,
-    go_on: Callable[[int], bool] = lambda rows_done: True,
-) -> dict[str, float | None]:
-    """`go_on` is asked after each chunk; if it says no, the figures cover the rows done so far."""
+    go_on: Callable[[int], bool],
+) -> bool:
+    """Writes an `eval` event and returns True, unless `go_on(rows done)` says no while rows are left."""
+    rows, step = range(scored_rows(context.config, dataset)), context.progress.step
     scores: list[list[Score]] = []
     tokens = truncated = 0
-    for groups in respond(
-        config, workers, dataset, tokenizer, range(scored_rows(config, dataset)), step, "eval"
-    ):
-        scores += score_groups(rewards, groups, step)
-        tokens += sum(len(response.token_ids) for group in groups for response in group)
-        truncated += sum(response.truncated for group in groups for response in group)
-        if not go_on(len(scores)):
-            break
+    for groups in respond(context, episodes, dataset, rows, "eval"):
+        rewards.score(groups, step=step)
+        scores += [[each.score for each in group.episodes] for group in groups]
+        tokens += sum(len(each.sample.response_ids) for each in episodes_of(groups))
+        truncated += sum(each.sample.truncated for each in episodes_of(groups))
+        if not go_on(len(scores)) and len(scores) < len(rows):
+            return False
     count = max(1, sum(map(len, scores)))
-    return eval_metrics(scores) | {"response/tokens": tokens / count, "response/truncated": truncated / count}
+    lengths = {"response/tokens": tokens / count, "response/truncated": truncated / count}
+    context.progress.events.emit(EvalEvent(step, eval_metrics(scores) | lengths))
+    return True

@@ -9,24 +9,25 @@ from pathlib import Path
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.data.table import Row
 from rltui_engine.jobs.context import JobContext, Outcome
+from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import evaluate, respond, scored_rows
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
-from rltui_engine.models.files import model_folder
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
+from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.workers.handles import Workers
 
 
 def run_job(context: JobContext) -> Outcome:
     """`context.job` has `step`, `checkpoint` (a folder, or null) and, to generate, `output`."""
     settings = context.job or {}
+    context.progress.step = settings.get("step", 0)
     tokenizer = load_tokenizer(context.config.model)
     dataset = load_dataset(context.config, "eval", tokenizer)
-    job = _Job(context, dataset, tokenizer, settings.get("checkpoint"), settings.get("step", 0))
+    job = _Job(context, dataset, tokenizer, settings.get("checkpoint"))
     is_complete = job.generate(Path(settings["output"])) if settings.get("output") else job.evaluate()
-    return Outcome("completed" if is_complete else "stopped", job.step)
+    return Outcome("completed" if is_complete else "stopped", context.progress.step)
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,14 @@ class _Job:
     dataset: Dataset
     tokenizer: PromptTokenizer
     checkpoint: str | None
-    step: int
 
     def generate(self, output: Path) -> bool:
         config, total = self.context.config, len(self.dataset)
         with Journal(output, basis_of(config, self.dataset, self.checkpoint)) as journal:
             if journal.rows < total and self._go_on(journal.rows, total):
                 rows = range(journal.rows, total)
-                chunks = respond(
-                    config, self._load(), self.dataset, self.tokenizer, rows, self.step, "generate"
-                )
-                for groups in chunks:
-                    journal.append([[response.text for response in group] for group in groups])
+                for groups in respond(self.context, self._load(), self.dataset, rows, "generate"):
+                    journal.append([[each.text for each in group.episodes] for group in groups])
                     if not self._go_on(journal.rows, total):
                         break
             if journal.rows < total:
@@ -66,23 +63,16 @@ class _Job:
         total = scored_rows(config, self.dataset)
         with RewardPool(config) as rewards:
             self._go_on(0, total)
-            arguments = (self._load(), self.dataset, self.tokenizer, rewards, self.step)
-            metrics = evaluate(config, *arguments, go_on=lambda done: self._go_on(done, total))
-        if metrics["rows"] != total:
-            return False
-        self.context.events.emit("eval", step=self.step, metrics=metrics)
-        return True
+            return evaluate(
+                self.context, self._load(), self.dataset, rewards, lambda done: self._go_on(done, total)
+            )
 
-    def _load(self) -> Workers:
-        model_folder(self.context.config.model, "weights")  # downloaded once here, not by every worker
-        workers = Workers(self.context.workers, self.context.config)
-        workers.group.set_phase("loading", self.step)
-        workers.load("generate", Path(self.checkpoint) if self.checkpoint else None)
-        workers.policy_version = self.step
-        return workers
+    def _load(self) -> EpisodeRunner:
+        handles = self.context.load_workers("generate", Path(self.checkpoint) if self.checkpoint else None)
+        return EpisodeRunner(handles.rollouts, self.tokenizer, self.context.config.seed)
 
     def _go_on(self, done: int, total: int) -> bool:
-        self.context.events.emit("rows", done=done, total=total)
+        self.context.progress.events.emit(RowsEvent(done, total))
         return not self.context.stop.is_set()
 
 

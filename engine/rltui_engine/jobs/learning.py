@@ -1,4 +1,4 @@
-"""From a step's scored samples to optimizer steps, doing only the work that the gradient needs."""
+"""From a step's scored groups to optimizer steps, doing only the work that the gradient needs."""
 
 from __future__ import annotations
 
@@ -9,107 +9,90 @@ from statistics import fmean
 
 import numpy as np
 
-from rltui_engine.algorithms.advantages import Trajectory, estimate_advantages
+from rltui_engine.algorithms.advantages import assign_advantages
 from rltui_engine.algorithms.aggregation import token_weights
+from rltui_engine.algorithms.registry import advantage_of, has_critic
 from rltui_engine.algorithms.schedules import learning_rate_factor
 from rltui_engine.config.schema import AlgorithmConfig, Config
-from rltui_engine.samples import Sample
-from rltui_engine.trainer.batching import Example
-from rltui_engine.workers.handles import Workers
+from rltui_engine.runs.progress import RunProgress
+from rltui_engine.samples import Episode, Group, episodes_of
+from rltui_engine.workers.handles import TrainerHandle
 
-Groups = list[list[Example]]
-Rewards = Sequence[Sequence[float | None]]
 TOKEN_MEANS = ("entropy", "ref_kl", "clipped", "rollout_gap")
 
 
 @dataclass(frozen=True)
-class Lesson:
-    groups: Groups
+class TrainResult:
     metrics: dict[str, float]
     tokens: int  # prompt and response, of each sequence that the policy was trained on
 
 
 def learn(
-    workers: Workers, samples: Sequence[Sequence[Sample]], rewards: Rewards, step: int, steps: int
-) -> Lesson:
-    config = workers.config
-    workers.group.set_phase("train", step)
-    groups = prepare_examples(workers, samples, rewards)
+    trainer: TrainerHandle, groups: Sequence[Group], step: int, steps: int, progress: RunProgress
+) -> TrainResult:
+    config = trainer.config
+    progress.begin_phase("train", step)
+    _prepare(trainer, groups)
     updates = split_into_updates(groups, config)
     factor = learning_rate_factor(config.train, step, steps)
-    has_critic = config.algorithm.advantage == "gae"
-    critic_updates = updates * config.train.passes if has_critic else []
+    critic_updates = updates * config.train.passes if has_critic(config) else []
     policy_updates = [worth_training(update, config.algorithm) for update in updates] * config.train.passes
-    if has_critic and step <= config.critic.warmup_steps:
+    if has_critic(config) and step <= config.critic.warmup_steps:
         policy_updates = []
 
     # The first update starts from the policy that sampled, so its own forward pass is the old policy.
-    later = {id(each): each for update in policy_updates[1:] for each in update if each.old_logprobs is None}
-    workers.annotate(list(later.values()), ["old_logprobs"])
+    later = dict.fromkeys(
+        each for update in policy_updates[1:] for each in update if each.old_logprobs is None
+    )
+    trainer.annotate(list(later), ["old_logprobs"])
 
-    workers.group.set_phase("train", step, sum(map(len, critic_updates + policy_updates)))
-    critic = [workers.update("critic", update, config.critic.lr * factor) for update in critic_updates]
-    policy = [workers.update("policy", update, config.train.lr * factor) for update in policy_updates]
-    workers.policy_version = step
+    progress.begin_phase("train", step, sum(map(len, critic_updates + policy_updates)))
+    critic = [trainer.update("critic", update, config.critic.lr * factor) for update in critic_updates]
+    policy = [trainer.update("policy", update, config.train.lr * factor) for update in policy_updates]
 
     metrics = _update_metrics(policy, critic, config) | {"policy/lr": config.train.lr * factor}
-    if kl := [
-        each.kl[each.mask] for group in groups for each in group if each.kl is not None and each.mask.any()
-    ]:
+    if kl := [each.kl[each.mask] for each in episodes_of(groups) if each.kl is not None and each.mask.any()]:
         metrics["policy/ref_kl"] = float(np.concatenate(kl).mean())
-    return Lesson(groups, metrics, sum(each.sample.length for update in policy_updates for each in update))
+    return TrainResult(metrics, sum(each.sample.length for update in policy_updates for each in update))
 
 
-def prepare_examples(workers: Workers, samples: Sequence[Sequence[Sample]], rewards: Rewards) -> Groups:
-    """Examples with their advantages, and whatever the reference and the critic have to say."""
-    algorithm = workers.config.algorithm
-    groups = [[Example(each, np.array(each.loss_mask, bool)) for each in group] for group in samples]
-    workers.annotate([each for group in groups for each in group], _needed_beforehand(algorithm))
-    trajectories = [
-        [
-            Trajectory(
-                reward, each.mask, None if each.kl is None else algorithm.kl_coef * each.kl, each.old_values
-            )
-            for each, reward in zip(group, group_rewards, strict=True)
-        ]
-        for group, group_rewards in zip(groups, rewards, strict=True)
-    ]
-    estimates = estimate_advantages(trajectories, algorithm)
-    for parts in zip(groups, estimates, rewards, strict=True):
-        for example, estimate, reward in zip(*parts, strict=True):
-            example.advantages, example.returns = estimate.advantages, estimate.returns
-            # A cut-off response still counts in its group's baseline; one with no reward counts nowhere.
-            if reward is None or (algorithm.mask_truncated and example.sample.truncated):
-                example.mask = np.zeros_like(example.mask)
-    return groups
+def _prepare(trainer: TrainerHandle, groups: Sequence[Group]) -> None:
+    """Gives each episode what the reference and the critic have to say, and then its advantages."""
+    algorithm, episodes = trainer.config.algorithm, episodes_of(groups)
+    trainer.annotate(episodes, _needed_beforehand(algorithm))
+    assign_advantages(groups, algorithm)
+    for episode in episodes:
+        # A cut-off response still counts in its group's baseline; one with no reward counts nowhere.
+        if episode.score.total is None or (algorithm.mask_truncated and episode.sample.truncated):
+            episode.mask[:] = False
 
 
-def split_into_updates(groups: Groups, config: Config) -> list[list[Example]]:
-    """Whole groups, as evenly as they go. Weights are set here, before anything is left out."""
+def split_into_updates(groups: Sequence[Group], config: Config) -> list[list[Episode]]:
+    """Shares whole groups evenly among the updates, and weighs each episode before any is left out."""
     count = min(config.train.updates_per_step, len(groups))
     updates = []
     for index in range(count):
         own = groups[index * len(groups) // count : (index + 1) * len(groups) // count]
-        examples = [each for group in own for each in group]
-        masks = [each.mask for each in examples]
+        episodes = episodes_of(own)
+        masks = [each.mask for each in episodes]
         weights = token_weights(masks, config.algorithm.aggregation, config.rollout.max_response_tokens)
-        for example, weight in zip(examples, weights, strict=True):
-            example.weight = weight
-        updates.append(examples)
+        for episode, weight in zip(episodes, weights, strict=True):
+            episode.weight = weight
+        updates.append(episodes)
     return updates
 
 
-def worth_training(examples: list[Example], algorithm: AlgorithmConfig) -> list[Example]:
+def worth_training(episodes: list[Episode], algorithm: AlgorithmConfig) -> list[Episode]:
     """Leaves out what adds exactly nothing to the gradient, such as a tied group."""
     every_token_counts = algorithm.entropy_coef or (algorithm.kl_coef and algorithm.kl_in == "loss")
-    unmasked = [each for each in examples if each.mask.any()]
+    unmasked = [each for each in episodes if each.mask.any()]
     useful = [each for each in unmasked if every_token_counts or np.any(each.advantages)]
     # One always stays, so that the rollout gap is still measured and the optimizer still steps.
-    return useful or (unmasked or examples)[:1]
+    return useful or (unmasked or episodes)[:1]
 
 
 def _needed_beforehand(algorithm: AlgorithmConfig) -> list[str]:
-    wanted = ["old_values"] if algorithm.advantage == "gae" else []
+    wanted = ["old_values"] if advantage_of(algorithm).needs_critic else []
     if algorithm.kl_coef:
         wanted += ["reference_logprobs", *(["old_logprobs", "kl"] if algorithm.kl_in == "reward" else [])]
     return wanted

@@ -1,64 +1,62 @@
-"""The training loop. It runs in the driver, and sees the workers only through `Workers`."""
+"""The training loop: publish the weights, take a batch of scored groups, and learn from it."""
 
 from __future__ import annotations
 
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.order import TrainingOrder, total_steps
-from rltui_engine.jobs.alerts.raising import Alerts
-from rltui_engine.jobs.bookkeeping import Bookkeeper
 from rltui_engine.jobs.context import JobContext, Outcome
+from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import evaluate
-from rltui_engine.jobs.step import Stepper
-from rltui_engine.models.files import model_folder
+from rltui_engine.jobs.learning import learn
+from rltui_engine.jobs.recorder import Recorder
+from rltui_engine.jobs.source import GroupSource
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
-from rltui_engine.workers.handles import Workers
 
 
 def train(context: JobContext) -> Outcome:
-    config, events, stop = context.config, context.events, context.stop
-    workers = Workers(context.workers, config)
+    config, progress, stop = context.config, context.progress, context.stop
     with RewardPool(config) as rewards:
         # Ray and the workers' imports are starting meanwhile.
         tokenizer = load_tokenizer(config.model)
         dataset = load_dataset(config, "train", tokenizer)
         held_out = load_dataset(config, "eval", tokenizer) if config.data.eval else None
         order, steps = TrainingOrder(dataset, config), total_steps(config, len(dataset))
-        books = Bookkeeper(context, workers)
-        books.announce_start(steps)
-        model_folder(config.model, "weights")  # downloaded once here, not by every worker
-        books.load_workers()
+        recorder = Recorder(context, steps)
+        trainer, rollouts = context.load_workers("train", recorder.start_checkpoint)
+        episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
+        source = GroupSource(context, order, episodes, rewards, recorder.start_position)
 
-        stepper, alerts = Stepper(context, workers, tokenizer, rewards, steps), Alerts(config, events)
+        def publish_weights(step: int) -> None:
+            progress.begin_phase("sync", step)
+            rollouts.update_weights(progress.step)
 
         def run_eval() -> bool:
-            """False if a stop cut it short."""
+            """Returns False if a stop cut it short."""
             if held_out is None:
                 return True
-            if not stop.is_set():
-                metrics = evaluate(
-                    config, workers, held_out, tokenizer, rewards, books.step, lambda _: not stop.is_set()
-                )
-                if not stop.is_set():
-                    events.emit("eval", step=books.step, metrics=metrics)
-            return not stop.is_set()
+            if stop.is_set():
+                return False
+            publish_weights(progress.step)
+            return evaluate(context, episodes, held_out, rewards, go_on=lambda _: not stop.is_set())
 
-        if books.step == 0 and config.eval.before_training:
+        if progress.step == 0 and config.eval.before_training:
             run_eval()
-        while books.step < steps and not stop.is_set():
-            step = books.step + 1
-            result = stepper.run(step, order.take(books.position, config.train.prompts_per_step))
-            if result is None:
+        while progress.step < steps and not stop.is_set():
+            step = progress.step + 1
+            progress.reset_clock()
+            publish_weights(step)
+            groups = source.next_batch(step)
+            if groups is None:
                 break
-            books.record(result)
-            alerts.after_step(step, result.metrics, result.groups)
+            recorder.record_step(step, groups, learn(trainer, groups, step, steps, progress))
             if _is_due(step, config.checkpoint.every):
-                books.checkpoint()
+                recorder.checkpoint(trainer, source.position)
             if step < steps and _is_due(step, config.eval.every):
                 run_eval()
 
-        books.checkpoint()
-        return Outcome("completed" if books.step >= steps and run_eval() else "stopped", books.step)
+        recorder.checkpoint(trainer, source.position)
+        return Outcome("completed" if progress.step >= steps and run_eval() else "stopped", progress.step)
 
 
 def _is_due(step: int, every: int) -> bool:

@@ -16,18 +16,16 @@ from rltui_engine.data.dataset import prompt_at, read_sources
 from rltui_engine.data.formats import open_table
 from rltui_engine.data.layout import known_columns
 from rltui_engine.data.locate import locate
-from rltui_engine.data.prompt import Prompt
 from rltui_engine.data.source import Source, refusal_for
 from rltui_engine.data.table import BadData, Row, Table, excerpt
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 from rltui_engine.jobs.eval_metrics import eval_metrics
-from rltui_engine.jobs.evaluation import score_groups
 from rltui_engine.jobs.output import from_spreadsheet
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
-from rltui_engine.rewards.scores import Response, Score
 from rltui_engine.rewards.trial import parameter_faults
 from rltui_engine.runs.failure import RunFailure
+from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, with_prompts
 
 _KEY = "--responses"
 _COLUMNS = ("responses", "response")
@@ -38,7 +36,7 @@ _EXAMPLES = 3  # of the best, and of the worst
 @dataclass(frozen=True)
 class SavedScores:
     metrics: dict[str, float | None]
-    examples: list[tuple[Response, Score]]  # from the first rows: the best and the worst
+    examples: list[tuple[Prompt, Episode]]  # from the first rows: the best and the worst
     findings: list[Finding]
 
 
@@ -54,10 +52,11 @@ def score_saved(config: Config, file: str, on_progress: Callable[[int, int], Non
             raise Refusal(*findings)
         groups = _groups(config, saved, sources, rewards.wants_tokens)
         scores: list[list[Score]] = []
-        examples: list[tuple[Response, Score]] = []
+        examples: list[tuple[Prompt, Episode]] = []
         while chunk := list(islice(groups, _CHUNK_ROWS)):
-            scores += score_groups(rewards, chunk)
-            examples = examples or _examples(list(zip(chain(*chunk), chain(*scores), strict=True)))
+            rewards.score(chunk)
+            scores += [[each.score for each in group.episodes] for group in chunk]
+            examples = examples or _examples(with_prompts(chunk))
             on_progress(len(scores), len(saved))
     if not scores:
         raise refuse("responses-missing", f"Every list of responses in {file} is empty.", _KEY)
@@ -114,16 +113,13 @@ def _faults(rewards: RewardPool, sources: list[Source]) -> list[Finding]:
     return [fault for name, binder in named for s in sources for fault in parameter_faults(name, binder, s)]
 
 
-def _groups(config: Config, saved: Source, sources: list[Source], with_ids: bool) -> Iterator[list[Response]]:
+def _groups(config: Config, saved: Source, sources: list[Source], with_ids: bool) -> Iterator[Group]:
     tokenizer = load_tokenizer(config.model) if with_ids else None
     prompts = (prompt_at(source, index, None) for source in sources for index in range(len(source)))
     for index, prompt in enumerate(prompts):
         if texts := _texts(saved.rows[index], saved.place(index)):
-            own = _without_responses(prompt)
-            yield [
-                Response(own, text, tokenizer.encode_response(text) if tokenizer else [], False)
-                for text in texts
-            ]
+            samples = [Sample([], tokenizer.encode_response(text) if tokenizer else []) for text in texts]
+            yield Group(_without_responses(prompt), list(map(Episode, samples, texts)))
 
 
 def _without_responses(prompt: Prompt) -> Prompt:
@@ -147,6 +143,8 @@ def _texts(row: Row, place: str) -> list[str]:
     return [as_text(one).encode(errors="replace").decode() for one in values]
 
 
-def _examples(scored: list[tuple[Response, Score]]) -> list[tuple[Response, Score]]:
-    ranked = sorted(scored, key=lambda pair: float("inf") if pair[1].total is None else -pair[1].total)
+def _examples(scored: list[tuple[Prompt, Episode]]) -> list[tuple[Prompt, Episode]]:
+    ranked = sorted(
+        scored, key=lambda pair: float("inf") if pair[1].score.total is None else -pair[1].score.total
+    )
     return ranked if len(ranked) <= 2 * _EXAMPLES else ranked[:_EXAMPLES] + ranked[-_EXAMPLES:]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import platform
 import secrets
 import socket
@@ -17,7 +16,8 @@ from rltui_engine.config.presets import preset_files
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_override, to_yaml
 from rltui_engine.findings import Finding
-from rltui_engine.runs.files import jsonable, replace_file
+from rltui_engine.records import encode
+from rltui_engine.runs.files import replace_file
 from rltui_engine.runs.folder import CONFIG_FILE, FORMAT, INFO_FILE, REQUESTED_FILE, RunFolder
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def write_record(folder: RunFolder, info: dict[str, Any], plan: Plan) -> None:
         "launches": [*info.get("launches", []), launch],
     }
     folder.logs.mkdir(exist_ok=True)
-    replace_file(folder.path / INFO_FILE, json.dumps(jsonable(info), indent=1) + "\n")
+    replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
     replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))
     replace_file(folder.path / CONFIG_FILE, to_yaml(config.flat()))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rltui_engine.algorithms.registry import has_critic
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, Refusal, error, note, warning
@@ -19,7 +20,7 @@ def contradictions(saved: Config, wanted: Config, step: int) -> list[Finding]:
         keys += [key for key in _ADAPTER if _adapter_value(saved, key) != _adapter_value(wanted, key)]
     if "model.lora_rank" in keys and saved.model.lora_alpha == wanted.model.lora_alpha:
         keys = [key for key in keys if key != "model.lora_alpha"]  # it only followed the rank
-    if (saved.algorithm.advantage == "gae") != (wanted.algorithm.advantage == "gae"):
+    if has_critic(saved) != has_critic(wanted):
         keys.append("algorithm.advantage")
     return [_contradiction(key, saved, wanted, step) for key in keys]
 

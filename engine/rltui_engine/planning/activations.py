@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES
 from rltui_engine.models.shape import ModelShape
 
@@ -24,7 +24,7 @@ class Activations(NamedTuple):
     working: int  # on top of that, within one layer's backward pass
 
 
-def activations(config: Config, shape: ModelShape, tokens: int, most_keys: int) -> Activations:
+def activations(config: ResolvedConfig, shape: ModelShape, tokens: int, most_keys: int) -> Activations:
     compute, model = DTYPE_BYTES[config.model.dtype], config.model
     # A linear module saves its input only if it, or its adapter, is trained.
     trained = set(shape.adapted(model.lora_targets) if model.lora_rank else shape.linears)
@@ -52,7 +52,7 @@ def activations(config: Config, shape: ModelShape, tokens: int, most_keys: int) 
     return Activations(shape.layers * saved + at_head, max(0, working + stream - at_head))
 
 
-def _per_normed_value(config: Config, shape: ModelShape) -> int:
+def _per_normed_value(config: ResolvedConfig, shape: ModelShape) -> int:
     """RMSNorm saves its input in float32 and, for its weight's gradient, the normalised value."""
     compute = DTYPE_BYTES[config.model.dtype]
     if shape.family == "phi":
@@ -61,15 +61,15 @@ def _per_normed_value(config: Config, shape: ModelShape) -> int:
     return 4 + (0 if config.model.lora_rank else normalised)
 
 
-def _queries(config: Config, shape: ModelShape) -> int:
+def _queries(config: ResolvedConfig, shape: ModelShape) -> int:
     """Queries and attention's output, which is copied once more unless one kernel writes it in order."""
     is_one_kernel = config.cluster.device == "cuda" and config.model.dtype == "bfloat16"
     copies = 2 if is_one_kernel and shape.family not in ("gemma2", "phi", "phi3") else 3
     return copies * shape.query_width * DTYPE_BYTES[config.model.dtype]
 
 
-def _scores(config: Config, shape: ModelShape) -> int:
+def _scores(config: ResolvedConfig, shape: ModelShape) -> int:
     """Gemma 2 caps its attention scores, so those of a block of queries are held, in four float32 steps."""
-    sequence = config.data.max_prompt_tokens + config.rollout.max_response_tokens
+    sequence = config.training_sequence
     rows = min(QUERY_BLOCK, max(config.data.max_prompt_tokens, config.rollout.max_response_tokens))
     return 16 * shape.heads * rows * sequence if shape.family == "gemma2" else 0

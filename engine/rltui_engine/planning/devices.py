@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
-
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import Config, ResolvedConfig
 from rltui_engine.machine.hardware import Gpu, Hardware
 from rltui_engine.machine.units import GIB, ceil_div
 
@@ -18,35 +16,35 @@ def is_elsewhere(config: Config, hardware: Hardware) -> bool:
     return config.cluster.address.lower() != "local" and not hardware.planned
 
 
-def used_gpus(config: Config, hardware: Hardware) -> tuple[Gpu, ...]:
+def used_gpus(config: ResolvedConfig, hardware: Hardware) -> tuple[Gpu, ...]:
     """Those of the first node."""
-    return hardware.gpus[: cast(int, config.cluster.workers)] if config.cluster.device == "cuda" else ()
+    return hardware.gpus[: config.cluster.workers] if config.cluster.device == "cuda" else ()
 
 
-def fullest_gpu(config: Config, hardware: Hardware) -> Gpu | None:
+def fullest_gpu(config: ResolvedConfig, hardware: Hardware) -> Gpu | None:
     return min(used_gpus(config, hardware), key=lambda gpu: gpu.total_bytes - gpu.used_bytes, default=None)
 
 
-def oldest_gpu_below(capability: tuple[int, int], config: Config, hardware: Hardware) -> Gpu | None:
+def oldest_gpu_below(capability: tuple[int, int], config: ResolvedConfig, hardware: Hardware) -> Gpu | None:
     too_old = (gpu for gpu in used_gpus(config, hardware) if gpu.capability and gpu.capability < capability)
     return min(too_old, key=lambda gpu: gpu.capability or capability, default=None)
 
 
-def workers_per_node(config: Config, hardware: Hardware) -> int:
+def workers_per_node(config: ResolvedConfig, hardware: Hardware) -> int:
     if config.cluster.device == "cuda":
         return len(used_gpus(config, hardware)) or 1
-    return cast(int, config.cluster.workers)
+    return config.cluster.workers
 
 
-def node_count(config: Config, hardware: Hardware) -> int:
-    return ceil_div(cast(int, config.cluster.workers), workers_per_node(config, hardware))
+def node_count(config: ResolvedConfig, hardware: Hardware) -> int:
+    return ceil_div(config.cluster.workers, workers_per_node(config, hardware))
 
 
-def device_bytes(config: Config, hardware: Hardware) -> int | None:
+def device_bytes(config: ResolvedConfig, hardware: Hardware) -> int | None:
     """One worker's GPU memory, or its share of the RAM."""
     if config.cluster.device == "cuda":
         gpu = fullest_gpu(config, hardware)
         return gpu.total_bytes if gpu else None
     if hardware.host_bytes is None or is_elsewhere(config, hardware):
         return None
-    return max(1, hardware.host_bytes // cast(int, config.cluster.workers))
+    return max(1, hardware.host_bytes // config.cluster.workers)

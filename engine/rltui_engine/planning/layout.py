@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from rltui_engine.config.schema import Config, Purpose
-from rltui_engine.config.setting import AUTO
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning import devices, memory, pace
@@ -36,11 +35,18 @@ def suits_heads(width: int, heads: int, kv_heads: int) -> bool:
     return heads % width == 0 and (kv_heads % width == 0 or width % kv_heads == 0)
 
 
-def choose_layout(config: Config, shape: ModelShape | None, hardware: Hardware, purpose: Purpose) -> Config:
+def choose_layout(
+    config: ResolvedConfig,
+    automatic: Sequence[str],
+    shape: ModelShape | None,
+    hardware: Hardware,
+    purpose: Purpose,
+) -> ResolvedConfig:
+    """Changes only the `automatic` settings."""
     capacity = devices.device_bytes(config, hardware)
     if shape is None or capacity is None:
-        return config.replace(_cautious_layout(config))
-    search = _Search(config, shape, hardware, purpose, capacity)
+        return config
+    search = _Search(config, automatic, shape, hardware, purpose, capacity)
     offloads = search.offloads()
     quick = [offload for offload in offloads if offload != "always" or purpose == "generate"]
     # A narrower margin comes before offloading always, which is several times slower.
@@ -51,29 +57,12 @@ def choose_layout(config: Config, shape: ModelShape | None, hardware: Hardware, 
     return config.replace(best.values)
 
 
-def _cautious_layout(config: Config) -> dict[str, Any]:
-    """For when the model's size or the device's is not known."""
-    on_gpus = config.cluster.device == "cuda"
-    values = {
-        "rollout.tensor_parallel": 1,
-        "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
-        "train.micro_batch_tokens": max(_training_sequence(config), 4096 if on_gpus else 2048),
-        "train.gradient_checkpointing": on_gpus,
-        "train.offload": "between_phases" if on_gpus else "none",
-        "train.shard_size": config.cluster.workers,
-    }
-    return {key: value for key, value in values.items() if config.get(key) == AUTO}
-
-
-def _training_sequence(config: Config) -> int:
-    return config.data.max_prompt_tokens + config.rollout.max_response_tokens
-
-
 @dataclass
 class _Search:
     """Given offload and shard size, the trainer's settings and the sampler's are independent."""
 
-    config: Config
+    config: ResolvedConfig
+    automatic: Sequence[str]
     shape: ModelShape
     hardware: Hardware
     purpose: Purpose
@@ -100,20 +89,23 @@ class _Search:
         return Option(excess, time, values | training.values | sampling.values)
 
     def _with_margin(
-        self, options: Callable[[Config, float], Iterator[Option]], config: Config, limit: float
+        self,
+        options: Callable[[ResolvedConfig, float], Iterator[Option]],
+        config: ResolvedConfig,
+        limit: float,
     ) -> Option:
         """That one phase needs the narrow margin is no reason for another to use it up."""
         comfortable = memory.COMFORTABLE * self.capacity
         best = _first_of(options(config, comfortable))
         return _first_of(options(config, limit)) if best.excess and limit > comfortable else best
 
-    def _host_excess(self, config: Config) -> float:
+    def _host_excess(self, config: ResolvedConfig) -> float:
         ram = self.hardware.host_bytes
         if ram is None or config.train.offload == "none" or devices.is_elsewhere(config, self.hardware):
             return 0
         return max(0, memory.host_bytes(config, self.shape, self.hardware, self.purpose) - ram)
 
-    def _trainers(self, config: Config, limit: float) -> Iterator[Option]:
+    def _trainers(self, config: ResolvedConfig, limit: float) -> Iterator[Option]:
         per_node = devices.workers_per_node(config, self.hardware)
         if config.cluster.device == "cpu":
             limit -= memory.DRIVER_AND_RAY / per_node
@@ -133,7 +125,7 @@ class _Search:
                 if not excess:
                     break
 
-    def _samplers(self, config: Config, limit: float) -> Iterator[Option]:
+    def _samplers(self, config: ResolvedConfig, limit: float) -> Iterator[Option]:
         for width in self._widths():
             candidate = config.replace({"rollout.tensor_parallel": width})
             rest = sum(memory.generate_parts(candidate, self.shape, self.hardware, self.purpose).values())
@@ -149,7 +141,7 @@ class _Search:
                 {"rollout.tensor_parallel": width, "rollout.memory_fraction": fraction},
             )
 
-    def _fraction(self, config: Config, room: float) -> float:
+    def _fraction(self, config: ResolvedConfig, room: float) -> float:
         """In hundredths: enough for one sequence, and within the room if that allows."""
         weights = sampler.sampler_weight_bytes(config, self.shape)
         useful = sampler.sequences_at_once(config, self.purpose)
@@ -159,21 +151,19 @@ class _Search:
         least, enough, most = (100 * (weights + cache) / self.capacity for cache in (one + 1, step + 1, room))
         return min(max(math.ceil(least), min(math.ceil(enough), math.floor(most))), 100) / 100
 
-    def _token_budgets(self, config: Config) -> list[int]:
+    def _token_budgets(self, config: ResolvedConfig) -> list[int]:
         budgets = TOKEN_BUDGETS[config.cluster.device]
         if config.train.offload == "always" and config.cluster.device == "cuda":
             budgets = OFFLOADED_BUDGETS + budgets
         if self.purpose == "generate":  # it only limits the transformers sampler's prefill
-            return self._choices(
-                "train.micro_batch_tokens", [max(PREFILL_TOKENS, _training_sequence(config))]
-            )
-        least, most = _training_sequence(config), tokens_per_update(config)
+            return self._choices("train.micro_batch_tokens", [max(PREFILL_TOKENS, config.training_sequence)])
+        least, most = config.training_sequence, tokens_per_update(config)
         usable = dict.fromkeys(max(least, min(budget, most)) for budget in (*budgets, least))
         return self._choices("train.micro_batch_tokens", sorted(usable, reverse=True))
 
     def _shard_sizes(self) -> list[int]:
         """All workers, or whole nodes so that less crosses the network."""
-        workers = cast(int, self.config.cluster.workers)
+        workers = self.config.cluster.workers
         per_node = devices.workers_per_node(self.config, self.hardware)
         sizes = [per_node * nodes for nodes in (1, 2, 4, 8)]
         return self._choices(
@@ -189,16 +179,16 @@ class _Search:
         widths = [
             width
             for width in range(1, most + 1)
-            if per_node % width == 0 == cast(int, config.cluster.workers) % width
+            if per_node % width == 0
+            and config.cluster.workers % width == 0
             and suits_heads(width, self.shape.heads, self.shape.kv_heads)
             and self.shape.intermediate % width == 0
             and width & (width - 1) == 0  # vLLM pads the vocabulary only to a power of two
         ]
         return self._choices("rollout.tensor_parallel", widths)
 
-    def _choices(self, key: str, automatic: list[Any]) -> list[Any]:
-        given = self.config.get(key)
-        return automatic if given == AUTO else [given]
+    def _choices(self, key: str, candidates: list[Any]) -> list[Any]:
+        return candidates if key in self.automatic else [self.config.get(key)]
 
 
 def _first_of(options: Iterator[Option]) -> Option:

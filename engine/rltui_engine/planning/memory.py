@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.units import DTYPE_BYTES, GIB
 from rltui_engine.models.shape import ModelShape
@@ -75,7 +75,7 @@ class MemoryPlan:
 
 
 def plan_memory(
-    config: Config, shape: ModelShape, hardware: Hardware, purpose: Purpose = "train"
+    config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose = "train"
 ) -> MemoryPlan:
     """For a resolved config."""
     capacity = devices.device_bytes(config, hardware)
@@ -107,11 +107,11 @@ def plan_memory(
     )
 
 
-def train_parts(config: Config, shape: ModelShape, hardware: Hardware) -> Parts:
+def train_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware) -> Parts:
     return trainer.training_peak(_as_on_device(config), shape) | _standing_parts(config, hardware)
 
 
-def sync_parts(config: Config, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
+def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
     state = _trainer_state(config, shape, purpose)
     on_device = {"none": state, "between_phases": {"weights": state["weights"]}, "always": {}}
     parts = dict(on_device[_as_on_device(config).train.offload])
@@ -125,7 +125,7 @@ def sync_parts(config: Config, shape: ModelShape, hardware: Hardware, purpose: P
     return parts | _standing_parts(config, hardware)
 
 
-def generate_parts(config: Config, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
+def generate_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
     """All but the KV cache, which gets what these leave."""
     if purpose == "generate":  # the shards are dropped once the sampler has the weights
         parts = {"sampler": sampler.sampler_weight_bytes(config, shape)}
@@ -136,7 +136,7 @@ def generate_parts(config: Config, shape: ModelShape, hardware: Hardware, purpos
     return parts | working | _standing_parts(config, hardware)
 
 
-def host_bytes(config: Config, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> int:
+def host_bytes(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> int:
     """RAM on one node of GPUs."""
     offloaded = 0 if config.train.offload == "none" else sum(_trainer_state(config, shape, purpose).values())
     if config.train.offload == "always" and purpose == "train":
@@ -144,21 +144,19 @@ def host_bytes(config: Config, shape: ModelShape, hardware: Hardware, purpose: P
     return DRIVER_AND_RAY + devices.workers_per_node(config, hardware) * (WORKER_PROCESS["cuda"] + offloaded)
 
 
-def _as_on_device(config: Config) -> Config:
+def _as_on_device(config: ResolvedConfig) -> ResolvedConfig:
     """On a CPU, offloading moves nothing out of the memory that counts."""
     moves_nothing = config.cluster.device == "cpu" and config.train.offload != "none"
     return config.replace({"train.offload": "none"}) if moves_nothing else config
 
 
-def _trainer_state(config: Config, shape: ModelShape, purpose: Purpose) -> Parts:
+def _trainer_state(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> Parts:
     if purpose == "train":
         return trainer.resident_state(config, shape)
-    return {
-        "weights": shape.parameters * DTYPE_BYTES[config.model.dtype] // cast(int, config.train.shard_size)
-    }
+    return {"weights": shape.parameters * DTYPE_BYTES[config.model.dtype] // config.train.shard_size}
 
 
-def _sampler_copy(config: Config, shape: ModelShape, purpose: Purpose) -> int:
+def _sampler_copy(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> int:
     shares_weights = (
         config.rollout.backend == "transformers"
         and config.train.shard_size == 1
@@ -168,12 +166,12 @@ def _sampler_copy(config: Config, shape: ModelShape, purpose: Purpose) -> int:
     return 0 if shares_weights else sampler.sampler_weight_bytes(config, shape)
 
 
-def library_bytes(config: Config, with_graphs: bool) -> int:
+def library_bytes(config: ResolvedConfig, with_graphs: bool) -> int:
     """GPU memory that torch doesn't count."""
     return CUDA_CONTEXT + NCCL_BUFFERS * (config.cluster.workers != 1) + VLLM_GRAPHS * with_graphs
 
 
-def _standing_parts(config: Config, hardware: Hardware) -> Parts:
+def _standing_parts(config: ResolvedConfig, hardware: Hardware) -> Parts:
     with_vllm = config.rollout.backend == "vllm"
     if config.cluster.device == "cpu":
         return {"overhead": WORKER_PROCESS["cpu"] * (1 + with_vllm)}

@@ -5,9 +5,7 @@ The unit is the time in which the GPU reads one byte of its own memory.
 
 from __future__ import annotations
 
-from typing import cast
-
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning import sampler_memory as sampler
 from rltui_engine.planning import trainer_memory as trainer
@@ -22,20 +20,20 @@ SAMPLED_TOKEN = 3e7  # scheduling and choosing it, which tensor-parallel peers a
 TYPICAL_FILL = 0.5  # sequences are shorter than their limit
 
 
-def training_time(config: Config, shape: ModelShape, per_node: int) -> float:
+def training_time(config: ResolvedConfig, shape: ModelShape, per_node: int) -> float:
     train = config.train
     tokens = trainer.tokens_per_update(config)
-    shards = cast(int, train.shard_size)
+    shards = train.shard_size
     compute = TYPICAL_FILL * tokens * (8 if train.gradient_checkpointing else 6) * FLOP
     link = NETWORK_BYTE if shards > per_node else PEER_BYTE if config.cluster.workers != 1 else 1
     traffic = 4 * link + (12 * HOST_BYTE / shards if train.offload == "always" else 0)
-    micro_batches = max(1, TYPICAL_FILL * tokens / cast(int, train.micro_batch_tokens))
+    micro_batches = max(1, TYPICAL_FILL * tokens / train.micro_batch_tokens)
     return (compute + micro_batches * traffic) * shape.parameters * train.updates_per_step * train.passes
 
 
-def sampling_time(config: Config, shape: ModelShape, cache_bytes: int, purpose: Purpose) -> float:
+def sampling_time(config: ResolvedConfig, shape: ModelShape, cache_bytes: int, purpose: Purpose) -> float:
     width = sampler.tensor_parallel(config)
-    samplers = max(1, cast(int, config.cluster.workers) / width)
+    samplers = max(1, config.cluster.workers / width)
     sequences = config.train.prompts_per_step * config.rollout.group_size if purpose == "train" else 10_000
     fitting = cache_bytes / sampler.cache_bytes_for(config, shape, 1, purpose) / TYPICAL_FILL
     rounds = max(1, sequences / samplers / min(fitting, sampler.MOST_SEQUENCES[config.cluster.device]))
@@ -46,7 +44,7 @@ def sampling_time(config: Config, shape: ModelShape, cache_bytes: int, purpose: 
     return tokens * (rounds * per_token + sequences / samplers * (SAMPLED_TOKEN + exchange))
 
 
-def offloading_time(config: Config, shape: ModelShape, purpose: Purpose) -> float:
+def offloading_time(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> float:
     if config.train.offload == "none" or purpose == "generate":  # which loads the weights only once
         return 0
     return 2 * sum(trainer.resident_state(config, shape).values()) * HOST_BYTE

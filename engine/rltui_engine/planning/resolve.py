@@ -5,36 +5,54 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.config.setting import AUTO
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.models.shape import read_shape
 from rltui_engine.planning import devices
-from rltui_engine.planning.layout import choose_layout
+from rltui_engine.planning.layout import CACHE_SHARE_OF_RAM, choose_layout
 
 # Their activations overflow in float16, and vLLM refuses it for them.
 FAMILIES_WITHOUT_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "glm4")
 
 
-def resolve(config: Config, model: Mapping[str, Any] | None, hardware: Hardware, purpose: Purpose) -> Config:
+def resolve(
+    requested: Config, model: Mapping[str, Any] | None, hardware: Hardware, purpose: Purpose
+) -> ResolvedConfig:
     """`model` is its config.json. What the user set stays, right or wrong: the rules check it."""
-    config = _fill(config, "cluster.device", _device(hardware))
+    automatic, config = requested.on_auto(), _cautious(requested, hardware)
+    dictated = {
+        "model.dtype": _dtype(config, model or {}, hardware),
+        "rollout.backend": _backend(config, hardware),
+    }
+    config = config.replace({key: value for key, value in dictated.items() if key in automatic})
+    return choose_layout(config, automatic, read_shape(model or {}), hardware, purpose)
+
+
+def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
+    """Values that need no knowledge of the model. They stay if its size, or the device's, is not known."""
+    has_gpus = hardware.gpus and hardware.torch_device != "cpu"
+    config = _fill(config, {"cluster.device": "cuda" if has_gpus else "cpu"})
     on_gpus = config.cluster.device == "cuda"
-    config = _fill(config, "cluster.workers", max(hardware.gpu_count, 1) if on_gpus else 1)
-    config = _fill(config, "model.dtype", _dtype(config, model or {}, hardware))
-    config = _fill(config, "rollout.backend", _backend(config, hardware))
-    return choose_layout(config, read_shape(model or {}), hardware, purpose)
+    config = _fill(config, {"cluster.workers": max(hardware.gpu_count, 1) if on_gpus else 1})
+    values = {
+        "model.dtype": "float32",
+        "rollout.backend": "transformers",
+        "rollout.tensor_parallel": 1,
+        "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
+        "train.micro_batch_tokens": max(config.training_sequence, 4096 if on_gpus else 2048),
+        "train.gradient_checkpointing": on_gpus,
+        "train.offload": "between_phases" if on_gpus else "none",
+        "train.shard_size": config.cluster.workers,
+    }
+    return _fill(config, values).resolved()
 
 
-def _fill(config: Config, key: str, value: Any) -> Config:
-    return config.replace({key: value}) if config.get(key) == AUTO else config
+def _fill(config: Config, values: dict[str, Any]) -> Config:
+    return config.replace({key: value for key, value in values.items() if config.get(key) == AUTO})
 
 
-def _device(hardware: Hardware) -> str:
-    return "cuda" if hardware.gpus and hardware.torch_device != "cpu" else "cpu"
-
-
-def _dtype(config: Config, model: Mapping[str, Any], hardware: Hardware) -> str:
+def _dtype(config: ResolvedConfig, model: Mapping[str, Any], hardware: Hardware) -> str:
     if config.cluster.device == "cpu":
         return "float32"
     if not devices.oldest_gpu_below(devices.BFLOAT16_CAPABILITY, config, hardware):
@@ -42,11 +60,11 @@ def _dtype(config: Config, model: Mapping[str, Any], hardware: Hardware) -> str:
     return "float32" if model.get("model_type") in FAMILIES_WITHOUT_FLOAT16 else "float16"
 
 
-def _backend(config: Config, hardware: Hardware) -> str:
-    has_vllm = hardware.vllm_device == config.cluster.device
-    if config.rollout.tensor_parallel not in (AUTO, 1) and devices.is_elsewhere(config, hardware):
+def _backend(config: ResolvedConfig, hardware: Hardware) -> str:
+    has_vllm, is_split = hardware.vllm_device == config.cluster.device, config.rollout.tensor_parallel > 1
+    if is_split and devices.is_elsewhere(config, hardware):
         return "vllm"
     if config.cluster.device == "cpu":
-        return "vllm" if has_vllm and config.rollout.tensor_parallel not in (AUTO, 1) else "transformers"
+        return "vllm" if has_vllm and is_split else "transformers"
     too_old = devices.oldest_gpu_below(devices.VLLM_CAPABILITY, config, hardware)
     return "vllm" if has_vllm and not too_old else "transformers"

@@ -1,10 +1,10 @@
-"""What one worker's sampler holds. The workers size their KV cache here too, so plan and engine agree."""
+"""What one worker's sampler holds. A run takes its limits from here too, so that it agrees with the plan."""
 
 from __future__ import annotations
 
-from typing import cast
+from dataclasses import dataclass
 
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, GIB, ceil_div
 from rltui_engine.models.shape import ModelShape
 
@@ -18,28 +18,28 @@ MOST_LOGITS = 2**26  # in one batch of the transformers sampler
 ASSUMED_ELEMENTS_PER_TOKEN = 2**18
 
 
-def response_tokens(config: Config, purpose: Purpose = "train") -> int:
+def response_tokens(config: ResolvedConfig, purpose: Purpose = "train") -> int:
     if purpose == "generate":
         return config.eval.max_response_tokens or config.rollout.max_response_tokens
     return config.longest_response
 
 
-def sequence_tokens(config: Config, purpose: Purpose = "train") -> int:
+def sequence_tokens(config: ResolvedConfig, purpose: Purpose = "train") -> int:
     """The longest sequence that the sampler can meet."""
     return config.data.max_prompt_tokens + response_tokens(config, purpose)
 
 
-def tensor_parallel(config: Config) -> int:
-    return cast(int, config.rollout.tensor_parallel) if config.rollout.backend == "vllm" else 1
+def tensor_parallel(config: ResolvedConfig) -> int:
+    return config.rollout.tensor_parallel if config.rollout.backend == "vllm" else 1
 
 
-def sampler_weight_bytes(config: Config, shape: ModelShape) -> int:
+def sampler_weight_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
     return shape.parameters * DTYPE_BYTES[config.model.dtype] // tensor_parallel(config)
 
 
-def sequences_at_once(config: Config, purpose: Purpose = "train") -> int:
+def sequences_at_once(config: ResolvedConfig, purpose: Purpose = "train") -> int:
     """The most sequences that one sampler has use for."""
-    samplers = max(1, cast(int, config.cluster.workers) // tensor_parallel(config))
+    samplers = max(1, config.cluster.workers // tensor_parallel(config))
     most = MOST_SEQUENCES[config.cluster.device]
     in_eval = ceil_div(config.eval.max_prompts or most * samplers, samplers) * config.eval.samples
     if purpose == "generate":
@@ -50,7 +50,7 @@ def sequences_at_once(config: Config, purpose: Purpose = "train") -> int:
 
 
 def cache_bytes_for(
-    config: Config, shape: ModelShape | None, sequences: int, purpose: Purpose = "train"
+    config: ResolvedConfig, shape: ModelShape | None, sequences: int, purpose: Purpose = "train"
 ) -> int:
     tokens = sequence_tokens(config, purpose)
     if config.rollout.backend == "vllm":
@@ -67,17 +67,31 @@ def cache_bytes_for(
 
 
 def kv_cache_bytes(
-    config: Config, shape: ModelShape | None, device_bytes: int, purpose: Purpose = "train"
+    config: ResolvedConfig, shape: ModelShape | None, device_bytes: int, purpose: Purpose = "train"
 ) -> int:
     """What the share leaves after the weights: at least one sequence, and no more than can be used."""
-    share = int(cast(float, config.rollout.memory_fraction) * device_bytes)
+    share = int(config.rollout.memory_fraction * device_bytes)
     room = share - (sampler_weight_bytes(config, shape) if shape else share // 2)
     useful = cache_bytes_for(config, shape, sequences_at_once(config, purpose), purpose)
     return max(cache_bytes_for(config, shape, 1, purpose), min(room, useful))
 
 
+@dataclass(frozen=True)
+class SamplerLimits:
+    sequence_tokens: int
+    sequences: int  # at once
+    cache_bytes: int
+
+
+def sampler_limits(
+    config: ResolvedConfig, shape: ModelShape | None, device_bytes: int, purpose: Purpose
+) -> SamplerLimits:
+    cache = kv_cache_bytes(config, shape, device_bytes, purpose)
+    return SamplerLimits(sequence_tokens(config, purpose), sequences_at_once(config, purpose), cache)
+
+
 def working_bytes(
-    config: Config, shape: ModelShape, device_bytes: int | None, purpose: Purpose
+    config: ResolvedConfig, shape: ModelShape, device_bytes: int | None, purpose: Purpose
 ) -> dict[str, int]:
     """The activations of the largest prefill, and the logits of the largest batch."""
     sequences = sequences_at_once(config, purpose)
@@ -89,7 +103,7 @@ def working_bytes(
         tokens = _vllm_limit(config, "max_num_batched_tokens", 16384 if is_large else 8192)
     else:
         sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))
-        tokens = max(cast(int, config.train.micro_batch_tokens), config.data.max_prompt_tokens)
+        tokens = max(config.train.micro_batch_tokens, config.data.max_prompt_tokens)
     tokens = min(tokens, sequences * sequence_tokens(config, purpose))
     per_token = 3 * shape.intermediate // tensor_parallel(config) + 6 * shape.hidden
     limits = [(config.rollout.top_p, config.rollout.top_k), (config.eval.top_p or 1, config.eval.top_k or 0)]
@@ -100,6 +114,6 @@ def working_bytes(
     }
 
 
-def _vllm_limit(config: Config, name: str, default: int) -> int:
+def _vllm_limit(config: ResolvedConfig, name: str, default: int) -> int:
     given = config.rollout.vllm_args.get(name)
     return given if type(given) is int and 0 < given < 2**31 else default

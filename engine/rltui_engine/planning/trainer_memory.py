@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from rltui_engine.config.schema import Config
+from rltui_engine.algorithms.registry import has_critic, has_reference
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, ceil_div
 from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning.activations import activations
@@ -17,36 +18,31 @@ BYTES_PER_LOGIT = 14
 BYTES_PER_CAPPED_LOGIT = 22
 
 
-class Network(NamedTuple):
-    """Counts of parameters."""
-
+class ParameterCounts(NamedTuple):
     trained: int
     frozen: int
 
 
-def policy_network(config: Config, shape: ModelShape) -> Network:
+def policy_network(config: ResolvedConfig, shape: ModelShape) -> ParameterCounts:
     model = config.model
     if model.lora_rank:
-        return Network(shape.adapter_parameters(model.lora_rank, model.lora_targets), shape.parameters)
-    return Network(shape.parameters, 0)
+        return ParameterCounts(
+            shape.adapter_parameters(model.lora_rank, model.lora_targets), shape.parameters
+        )
+    return ParameterCounts(shape.parameters, 0)
 
 
-def critic_network(config: Config, shape: ModelShape) -> Network:
-    if config.algorithm.advantage != "gae":
-        return Network(0, 0)
+def critic_network(config: ResolvedConfig, shape: ModelShape) -> ParameterCounts:
+    if not has_critic(config):
+        return ParameterCounts(0, 0)
     trained, frozen = policy_network(config, shape)
     head = 0 if shape.tied else shape.embedding_parameters
-    return Network(trained, frozen - head) if frozen else Network(trained - head, 0)
+    return ParameterCounts(trained, frozen - head) if frozen else ParameterCounts(trained - head, 0)
 
 
-def has_reference(config: Config) -> bool:
-    """With LoRA the base model serves as one."""
-    return config.algorithm.kl_coef > 0 and not config.model.lora_rank
-
-
-def resident_state(config: Config, shape: ModelShape) -> Parts:
+def resident_state(config: ResolvedConfig, shape: ModelShape) -> Parts:
     """The shards that stay between updates."""
-    compute, shards = DTYPE_BYTES[config.model.dtype], cast(int, config.train.shard_size)
+    compute, shards = DTYPE_BYTES[config.model.dtype], config.train.shard_size
     policy, critic = policy_network(config, shape), critic_network(config, shape)
     return {
         "weights": (4 * policy.trained + compute * policy.frozen) // shards,
@@ -56,22 +52,22 @@ def resident_state(config: Config, shape: ModelShape) -> Parts:
     }
 
 
-def gradient_bytes(config: Config, shape: ModelShape) -> int:
-    return 4 * policy_network(config, shape).trained // cast(int, config.train.shard_size)
+def gradient_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
+    return 4 * policy_network(config, shape).trained // config.train.shard_size
 
 
-def checkpoint_bytes(config: Config, shape: ModelShape) -> int:
+def checkpoint_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
     return 12 * (policy_network(config, shape).trained + critic_network(config, shape).trained)
 
 
-def tokens_per_update(config: Config) -> int:
+def tokens_per_update(config: ResolvedConfig) -> int:
     """The most that one update can give one worker."""
     prompts = ceil_div(config.train.prompts_per_step, config.train.updates_per_step)
-    responses = ceil_div(prompts * config.rollout.group_size, cast(int, config.cluster.workers))
-    return responses * (config.data.max_prompt_tokens + config.rollout.max_response_tokens)
+    responses = ceil_div(prompts * config.rollout.group_size, config.cluster.workers)
+    return responses * config.training_sequence
 
 
-def training_peak(config: Config, shape: ModelShape) -> Parts:
+def training_peak(config: ResolvedConfig, shape: ModelShape) -> Parts:
     """The parts at the fullest moment of an update of several micro-batches."""
     is_offloaded = config.train.offload == "always"
     state = {} if is_offloaded else resident_state(config, shape)
@@ -80,11 +76,11 @@ def training_peak(config: Config, shape: ModelShape) -> Parts:
     return state | moment | {"weights": state.get("weights", 0) + moment.get("weights", 0)}
 
 
-def _moments(config: Config, shape: ModelShape, accumulated: int) -> Iterator[Parts]:
+def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Iterator[Parts]:
     """What is held beside the resident state, at each moment that can be the fullest."""
-    compute, shards = DTYPE_BYTES[config.model.dtype], cast(int, config.train.shard_size)
+    compute, shards = DTYPE_BYTES[config.model.dtype], config.train.shard_size
     most = tokens_per_update(config)
-    tokens = min(cast(int, config.train.micro_batch_tokens), most)
+    tokens = min(config.train.micro_batch_tokens, most)
     held = activations(config, shape, tokens, most)
     root, layer = compute * shape.root_parameters, compute * shape.layer_parameters
     in_transit = shards > 1  # an all-gather's buffer is as large again as what it gathers
@@ -97,7 +93,7 @@ def _moments(config: Config, shape: ModelShape, accumulated: int) -> Iterator[Pa
     )
 
     # Before the update: a forward pass of each network, whose roots all stay gathered.
-    networks = 1 + has_reference(config) + (config.algorithm.advantage == "gae")
+    networks = 1 + has_reference(config) + has_critic(config)
     yield {
         "weights": networks * root + layer * (1 + in_transit),
         "activations": held.working,

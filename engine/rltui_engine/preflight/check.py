@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.findings import Finding, has_errors, note
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.planning.memory import MemoryPlan
@@ -27,7 +27,7 @@ FIX_ALTERS = "fix-changes-results"
 class Report:
     findings: list[Finding]
     fix: list[str] | None = None
-    config: Config | None = None  # resolved
+    config: ResolvedConfig | None = None
     data: DataFacts | None = None
     memory: MemoryPlan | None = None
     hardware: Hardware | None = None
@@ -61,8 +61,6 @@ def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_f
         findings.append(
             note(FIX_ALTERS, f"The fix changes {what}, through {', '.join(fix.alters)}.", *fix.alters)
         )
-    resolved = case.config.flat()
-    automatic = [key for key, value in draft.config.flat().items() if value == "auto" != resolved[key]]
     return Report(
         findings,
         fix.overrides if fix else None,
@@ -70,7 +68,7 @@ def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_f
         facts.data,
         case.plan,
         facts.hardware,
-        automatic,
+        draft.config.on_auto(),
     )
 
 

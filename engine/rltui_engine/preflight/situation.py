@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
+from rltui_engine.data.order import total_steps
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.models.shape import ModelShape, read_shape
 from rltui_engine.planning import devices
@@ -27,7 +27,7 @@ class Situation:
     purpose: Purpose
 
     @cached_property
-    def config(self) -> Config:
+    def config(self) -> ResolvedConfig:
         return resolve(self.requested, self.model, self.hardware, self.purpose)
 
     @property
@@ -54,7 +54,7 @@ class Situation:
 
     @property
     def workers(self) -> int:
-        return cast(int, self.config.cluster.workers)
+        return self.config.cluster.workers
 
     @property
     def on_gpus(self) -> bool:
@@ -73,4 +73,4 @@ class Situation:
         train = self.requested.train
         if train.steps or not (train.epochs and self.data and self.data.rows):
             return train.steps
-        return math.ceil(min(train.epochs * self.data.rows / train.prompts_per_step, 2.0**62))
+        return total_steps(self.requested, self.data.rows)

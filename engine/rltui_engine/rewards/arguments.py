@@ -12,46 +12,42 @@ from typing import Any
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import ABSENT, VERL_ANSWER, lookup
 from rltui_engine.rewards.protocol import Call, Signature
-from rltui_engine.rewards.scores import Response
+from rltui_engine.samples import Episode, Group, Prompt, with_prompts
 
-Getter = Callable[[Response], Any]
+Getter = Callable[[Prompt, Episode], Any]
 
 
-def _reply(response: Response) -> dict[str, str]:
-    return {"role": "assistant", "content": response.text}
+def _reply(episode: Episode) -> dict[str, str]:
+    return {"role": "assistant", "content": episode.text}
 
 
 def _column_or(name: str, fallback: Getter) -> Getter:
-    def get(response: Response) -> Any:
-        value = lookup(response.prompt.row, name)
-        return fallback(response) if value is ABSENT else value
+    def get(prompt: Prompt, episode: Episode) -> Any:
+        value = lookup(prompt.row, name)
+        return fallback(prompt, episode) if value is ABSENT else value
 
     return get
 
 
-def _answer(response: Response) -> Any:
-    return response.prompt.answer
-
-
 _OWN: dict[str, Getter] = {
-    "response": lambda response: response.text,
-    "prompt": lambda response: response.prompt.question,
-    "answer": _answer,
-    "messages": lambda response: [*response.prompt.messages, _reply(response)],
-    "response_tokens": lambda response: len(response.token_ids),
-    "truncated": lambda response: response.truncated,
+    "response": lambda _, episode: episode.text,
+    "prompt": lambda prompt, _: prompt.question,
+    "answer": lambda prompt, _: prompt.answer,
+    "messages": lambda prompt, episode: [*prompt.messages, _reply(episode)],
+    "response_tokens": lambda _, episode: len(episode.sample.response_ids),
+    "truncated": lambda _, episode: episode.sample.truncated,
 }
 _VERL: dict[str, Getter] = {
-    "solution_str": lambda response: response.text,
-    "ground_truth": _column_or(VERL_ANSWER, _answer),
-    "data_source": _column_or("data_source", lambda response: response.prompt.place.rpartition(", ")[0]),
-    "extra_info": _column_or("extra_info", lambda response: {}),
+    "solution_str": _OWN["response"],
+    "ground_truth": _column_or(VERL_ANSWER, _OWN["answer"]),
+    "data_source": _column_or("data_source", lambda prompt, _: prompt.place.rpartition(", ")[0]),
+    "extra_info": _column_or("extra_info", lambda *_: {}),
 }
 _TRL: dict[str, Getter] = {
-    "prompts": lambda r: r.prompt.messages if r.prompt.is_chat else r.prompt.question,
-    "completions": lambda r: [_reply(r)] if r.prompt.is_chat else r.text,
-    "completion_ids": lambda response: response.token_ids,
-    "answer": _column_or("answer", _answer),  # TRL hands over columns as they are
+    "prompts": lambda prompt, _: prompt.messages if prompt.is_chat else prompt.question,
+    "completions": lambda prompt, episode: [_reply(episode)] if prompt.is_chat else episode.text,
+    "completion_ids": lambda _, episode: episode.sample.response_ids,
+    "answer": _column_or("answer", _OWN["answer"]),  # TRL hands over columns as they are
 }
 ANSWER_PARAMETERS = ("answer", "ground_truth")
 TOKEN_PARAMETERS = ("response_tokens", "completion_ids")
@@ -76,11 +72,12 @@ class Binder:
     signature: Signature
     config: Config
 
-    def call(self, responses: Sequence[Response], step: int = 0) -> Call:
-        """One response, unless the function is batched."""
+    def call(self, groups: Sequence[Group], step: int = 0) -> Call:
+        """The call for these groups' episodes, which must be just one unless the function is batched."""
+        pairs = with_prompts(groups)
         constants = self._constants(step)
-        getters = {name: get for name, get in self._getters(responses).items() if name not in constants}
-        values = {name: [get(response) for response in responses] for name, get in getters.items()}
+        getters = {name: get for name, get in self._getters(groups).items() if name not in constants}
+        values = {name: [get(*pair) for pair in pairs] for name, get in getters.items()}
         arguments: dict[str, Any]
         if self.signature.is_batched:
             arguments = {
@@ -91,7 +88,7 @@ class Binder:
                 name for name in values if values[name][0] is not ABSENT or name in self.signature.required
             )
             arguments = {name: None if values[name][0] is ABSENT else values[name][0] for name in kept}
-        return Call(self.function, arguments | constants, len(responses))
+        return Call(self.function, arguments | constants, len(pairs))
 
     def unknown_parameters(self, columns: Sequence[str]) -> list[str]:
         """Required parameters that nothing fills."""
@@ -111,9 +108,9 @@ class Binder:
             name: value for name, value in to_all.items() if name in signature.names or signature.takes_any
         }
 
-    def _getters(self, responses: Sequence[Response]) -> dict[str, Getter]:
+    def _getters(self, groups: Sequence[Group]) -> dict[str, Getter]:
         signature, provided = self.signature, self._provided()
-        columns = dict.fromkeys(column for response in responses for column in response.prompt.row)
+        columns = dict.fromkeys(column for group in groups for column in group.prompt.row)
         names = list(signature.names)
         if signature.takes_any:
             if signature.is_batched:
@@ -126,7 +123,7 @@ class Binder:
             if name in provided:
                 getters[name] = provided[name]
             elif name in signature.required or any(
-                lookup(r.prompt.row, name) is not ABSENT for r in responses
+                lookup(group.prompt.row, name) is not ABSENT for group in groups
             ):
-                getters[name] = _column_or(name, lambda response: ABSENT)
+                getters[name] = _column_or(name, lambda *_: ABSENT)
         return getters

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from rltui_engine.rewards.builtin import BUILT_IN
-from rltui_engine.rewards.protocol import Call, Failure, Judgement, Signature
+from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
 
 _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -36,7 +36,7 @@ class RewardFunction:
             any(p.kind is p.VAR_KEYWORD for p in parameters),
         )
 
-    def judge(self, call: Call) -> list[Judgement] | Failure:
+    def judge(self, call: Call) -> list[Result] | CallFailure:
         arguments = call.arguments
         try:
             result = self._function(
@@ -45,23 +45,23 @@ class RewardFunction:
             if inspect.isawaitable(result):
                 result = _await(result)
             if not self.signature.is_batched:
-                return [_judgement(result)]
+                return [_result(result)]
             if (
                 isinstance(result, str | Mapping)
                 or not hasattr(result, "__len__")
                 or len(result) != call.samples
             ):
                 wanted = f"a list of {call.samples}, one for each completion"
-                return Failure("value", f"returned {_shown(result)}, not {wanted}")
-            return [_judgement(value) for value in result]
+                return CallFailure("value", f"returned {_shown(result)}, not {wanted}")
+            return [_result(value) for value in result]
         except BaseException as problem:  # sys.exit() in a reward is its bug too
             return describe(problem)
 
 
-def describe(problem: BaseException) -> Failure:
+def describe(problem: BaseException) -> CallFailure:
     """The exception with the user's own frames only."""
     if isinstance(problem, Unusable):
-        return Failure("exception", str(problem))
+        return CallFailure("exception", str(problem))
     report = traceback.TracebackException.from_exception(problem)
     report.stack[:] = [f for f in report.stack if not f.filename.startswith((_OWN_FOLDER, "<frozen"))]
     own = [frame for frame in report.stack if frame.filename in _files] or report.stack
@@ -70,7 +70,7 @@ def describe(problem: BaseException) -> Failure:
     if isinstance(problem, SyntaxError) and problem.filename in _files:
         where, text = f" at {problem.filename}, line {problem.lineno}", problem.msg
     summary = f"raised {type(problem).__name__}{where}" + (f": {text}" if text else "")
-    return Failure("exception", summary, "".join(report.format())[-8000:])
+    return CallFailure("exception", summary, "".join(report.format())[-8000:])
 
 
 _files: set[str] = set()
@@ -120,18 +120,20 @@ def _await(result: Awaitable[Any]) -> Any:
     return _event_loop().run_until_complete(result)
 
 
-def _judgement(result: Any) -> Judgement:
+def _result(result: Any) -> Result:
     value, figures = result, {}
     if isinstance(result, Mapping):
         if "score" not in result:
-            return Judgement(None, {}, Failure("value", f"returned a dict with no 'score': {_shown(result)}"))
+            return Result(
+                None, {}, CallFailure("value", f"returned a dict with no 'score': {_shown(result)}")
+            )
         value = result["score"]
         numbers = {str(name): _number(figure) for name, figure in result.items() if name != "score"}
         figures = {name: number for name, number in numbers.items() if number is not None}
     score = _number(value)
     if score is None and value is not None:
-        return Judgement(None, figures, Failure("value", f"returned {_shown(value)}, not a finite number"))
-    return Judgement(score, figures)
+        return Result(None, figures, CallFailure("value", f"returned {_shown(value)}, not a finite number"))
+    return Result(score, figures)
 
 
 def _number(value: Any) -> float | None:

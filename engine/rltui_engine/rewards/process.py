@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from rltui_engine.rewards.protocol import Call, Failure
+from rltui_engine.rewards.protocol import Call, CallFailure
 
 _LOAD_SECONDS = 120.0
 _LAST_WORDS_SECONDS = 0.5
@@ -69,17 +69,17 @@ class RewardProcess:
         self.is_ready = True
         return reply
 
-    def crashed(self) -> Failure:
+    def crashed(self) -> CallFailure:
         stack = self._end()
         status = self._process.returncode
         how = f"exit status {status}" if status >= 0 else f"signal {-status}: {signal.strsignal(-status)}"
-        return Failure("crash", f"ended its process ({how})", stack)
+        return CallFailure("crash", f"ended its process ({how})", stack)
 
-    def timed_out(self) -> Failure:
+    def timed_out(self) -> CallFailure:
         self._process.terminate()  # it writes its stack first
         stack = self._end()
         frame = stack.partition("File ")[2].partition("\n")[0].replace('"', "")
-        return Failure(
+        return CallFailure(
             "timeout", f"took more than {self._allowed:g} s" + (f", at {frame}" if frame else ""), stack
         )
 

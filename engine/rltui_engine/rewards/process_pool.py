@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import selectors
 import time
 from collections import deque
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from rltui_engine.rewards.process import RewardProcess
-from rltui_engine.rewards.protocol import Call, Failure, Judgement, Signature
+from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
 
 Task = TypeVar("Task")
 
@@ -20,38 +19,38 @@ _FAILED_STARTS = 3
 
 
 class CannotStart(Exception):
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: CallFailure) -> None:
         super().__init__(failure.summary)
         self.failure = failure
 
 
-class Crew:
-    """One process, and up to `most` once scoring has shown itself to be slow: each one costs memory."""
+class ProcessPool:
+    """Runs reward calls. Each process costs memory, so there is one until scoring shows itself to be slow."""
 
     def __init__(self, specs: Sequence[str], timeout: float, most: int = 1, quiet: bool = False) -> None:
         self._start = lambda: RewardProcess(specs, timeout, quiet)
         self._most = most
         self._size = 1
         self._processes = [self._start()]
-        self._signatures: list[Signature | Failure] | None = None
+        self._signatures: list[Signature | CallFailure] | None = None
         self._failed_starts = 0
 
     def close(self) -> None:
         for process in self._processes:
             process.close()
 
-    def signatures(self) -> list[Signature | Failure]:
+    def signatures(self) -> list[Signature | CallFailure]:
         """For each function, its parameters or why it didn't load."""
         while self._signatures is None:
             for _, reply in self._replies(self._processes):
-                if isinstance(reply, Failure):
+                if isinstance(reply, CallFailure):
                     raise CannotStart(reply)
                 self._signatures = reply
         return self._signatures
 
     def run(
         self, tasks: deque[Task], call_for: Callable[[Task], Call]
-    ) -> Iterator[tuple[Task, list[Judgement] | Failure]]:
+    ) -> Iterator[tuple[Task, list[Result] | CallFailure]]:
         """Yields results as they come. The caller may add to `tasks` meanwhile."""
         busy: dict[RewardProcess, Task] = {}
         began = time.monotonic()
@@ -82,11 +81,13 @@ class Crew:
         self._processes = [process for process in self._processes if not process.is_closed]
         self._processes += [self._start() for _ in range(self._size - len(self._processes))]
 
-    def _count_start(self, process: RewardProcess, reply: list[Signature | Failure] | Failure) -> None:
-        results = [reply] if isinstance(reply, Failure) else reply
+    def _count_start(
+        self, process: RewardProcess, reply: list[Signature | CallFailure] | CallFailure
+    ) -> None:
+        results = [reply] if isinstance(reply, CallFailure) else reply
         before = self._signatures or results
         # The file may have been edited, or a second copy of a reward model may not fit.
-        failures = [r for r, b in zip(results, before, strict=False) if isinstance(r, Failure) and r != b]
+        failures = [r for r, b in zip(results, before, strict=False) if isinstance(r, CallFailure) and r != b]
         if not failures and not process.is_closed:
             self._failed_starts = 0
             return
@@ -94,7 +95,7 @@ class Crew:
         self._failed_starts += 1
         self._most = self._size = max(1, self._size - 1)
         if self._failed_starts >= _FAILED_STARTS and all(other.is_closed for other in self._processes):
-            raise CannotStart(next(result for result in results if isinstance(result, Failure)))
+            raise CannotStart(next(result for result in results if isinstance(result, CallFailure)))
 
     def _grow(self) -> None:
         if self._size >= self._most or not all(p.is_ready and not p.is_closed for p in self._processes):
@@ -122,7 +123,3 @@ class Crew:
                 yield process, process.crashed()
             elif now >= process.deadline:
                 yield process, process.timed_out()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -22,7 +22,7 @@ class Signature(NamedTuple):
         return self.required + self.optional
 
 
-class Failure(NamedTuple):
+class CallFailure(NamedTuple):
     kind: FailureKind
     summary: str  # completes "The reward NAME …"
     traceback: str = ""
@@ -34,9 +34,9 @@ class Call(NamedTuple):
     samples: int
 
 
-class Judgement(NamedTuple):
-    """One function's verdict on one sample."""
+class Result(NamedTuple):
+    """What one function returned for one sample."""
 
     score: float | None
     figures: dict[str, float]
-    failure: Failure | None = None
+    failure: CallFailure | None = None

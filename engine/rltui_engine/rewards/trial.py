@@ -18,9 +18,9 @@ from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.rewards.arguments import ANSWER_PARAMETERS, RESPONSE_PARAMETERS, Binder, reward_names
 from rltui_engine.rewards.health import describe_sample
-from rltui_engine.rewards.process_pool import CannotStart, Crew
-from rltui_engine.rewards.protocol import Failure, Judgement, Signature
-from rltui_engine.rewards.scores import Response
+from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
+from rltui_engine.rewards.protocol import CallFailure, Result, Signature
+from rltui_engine.samples import Episode, Group, Sample
 
 DEPENDS_ON = (
     "data.train",
@@ -51,19 +51,21 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     if not config.reward.functions:
         return []
     names = reward_names(config.reward.functions)
-    with closing(Crew(config.reward.functions, config.reward.timeout_seconds, quiet=True)) as crew:
+    with closing(
+        ProcessPool(config.reward.functions, config.reward.timeout_seconds, quiet=True)
+    ) as processes:
         read = list(_readable_sources(config, purpose))  # while the process starts
         try:
-            signatures = crew.signatures()
+            signatures = processes.signatures()
             findings = _unused_arguments(config, signatures)
             for function, (name, signature) in enumerate(zip(names, signatures, strict=True)):
-                if isinstance(signature, Failure):
+                if isinstance(signature, CallFailure):
                     findings.append(
                         error("reward-unloadable", f"The reward {name} {signature.summary}.", _KEY)
                     )
                     continue
                 tokenizer = _tokenizer(config) if tokenize and "completion_ids" in signature.names else None
-                trial = _Trial(name, Binder(function, signature, config), crew, tokenizer)
+                trial = _Trial(name, Binder(function, signature, config), processes, tokenizer)
                 findings += trial.run(read)
         except CannotStart as problem:
             message = f"Loading the rewards ({', '.join(names)}) {problem.failure.summary}."
@@ -84,8 +86,8 @@ def _tokenizer(config: Config) -> PromptTokenizer | None:
     return None
 
 
-def _unused_arguments(config: Config, signatures: Sequence[Signature | Failure]) -> list[Finding]:
-    if any(isinstance(signature, Failure) or signature.takes_any for signature in signatures):
+def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailure]) -> list[Finding]:
+    if any(isinstance(signature, CallFailure) or signature.takes_any for signature in signatures):
         return []
     taken = {name for signature in signatures if isinstance(signature, Signature) for name in signature.names}
     return [
@@ -123,7 +125,7 @@ def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Find
 class _Trial:
     name: str
     binder: Binder
-    crew: Crew
+    processes: ProcessPool
     tokenizer: PromptTokenizer | None
 
     def run(self, sources: Sequence[Source]) -> list[Finding]:
@@ -142,13 +144,13 @@ class _Trial:
         indices = [n * (len(source) - 1) // max(1, count - 1) for n in range(count)]  # first, middle and last
         tried = []
         for index in indices:
-            responses = self._responses(source, index)
-            judgements = self._judge(responses)
-            yield from self._failures(responses, judgements)
-            tried.append((responses, judgements))
-        yield from self._doubts(source, tried)
+            group = self._made_up_group(source, index)
+            results = self._call(group)
+            yield from self._failures(group, results)
+            tried.append((group, results))
+        yield from self._warnings(source, tried)
 
-    def _responses(self, source: Source, index: int) -> list[Response]:
+    def _made_up_group(self, source: Source, index: int) -> Group:
         prompt = prompt_at(source, index, None)
         texts = list(_WRONG)
         if prompt.answer is not None:
@@ -158,44 +160,47 @@ class _Trial:
             texts += [reference, *(style.format(final) for style in _STYLES)]
         texts = [text.encode(errors="replace").decode() for text in dict.fromkeys(texts)]
         encode = self.tokenizer.encode_response if self.tokenizer else lambda text: [0] * len(text.split())
-        return [Response(prompt, text, encode(text), False) for text in texts]
+        return Group(prompt, [Episode(Sample([], encode(text)), text) for text in texts])
 
-    def _judge(self, responses: list[Response]) -> list[Judgement]:
-        """Ends at a timeout or a crash, so the result may be shorter than `responses`."""
+    def _call(self, group: Group) -> list[Result]:
+        """The function's result for each episode, up to the first timeout or crash."""
         if self.binder.signature.is_batched:
-            ((_, result),) = self.crew.run(deque([responses]), self.binder.call)
-            if not isinstance(result, Failure):
+            ((_, result),) = self.processes.run(deque([[group]]), self.binder.call)
+            if not isinstance(result, CallFailure):
                 return result
             if result.kind != "exception":
-                return [Judgement(None, {}, result)] * len(responses)
-        judgements: list[Judgement] = []
-        for _, result in self.crew.run(deque([response] for response in responses), self.binder.call):
-            judgements.append(Judgement(None, {}, result) if isinstance(result, Failure) else result[0])
-            if isinstance(result, Failure) and result.kind in ("timeout", "crash"):
+                return [Result(None, {}, result)] * len(group.episodes)
+        results: list[Result] = []
+        for _, result in self.processes.run(deque([single] for single in group.singly()), self.binder.call):
+            results.append(Result(None, {}, result) if isinstance(result, CallFailure) else result[0])
+            if isinstance(result, CallFailure) and result.kind in ("timeout", "crash"):
                 break
-        return judgements
+        return results
 
-    def _failures(self, responses: list[Response], judgements: list[Judgement]) -> Iterator[Finding]:
-        failed = [(r, j.failure) for r, j in zip(responses, judgements, strict=False) if j.failure]
+    def _failures(self, group: Group, results: list[Result]) -> Iterator[Finding]:
+        failed = [
+            (each, result.failure)
+            for each, result in zip(group.episodes, results, strict=False)
+            if result.failure
+        ]
         if not failed:
             return
         is_fatal = failed[-1][1].kind in ("timeout", "crash")
-        response, failure = failed[-1 if is_fatal else 0]
-        message = f"The reward {self.name} {failure.summary}. It was given {describe_sample(response)}."
+        episode, failure = failed[-1 if is_fatal else 0]
+        given = describe_sample(group.prompt, episode)
+        message = f"The reward {self.name} {failure.summary}. It was given {given}."
         if failure.kind == "timeout":
             yield error("reward-timeout", message, _KEY, "reward.timeout_seconds")
-        elif is_fatal or len(failed) == len(responses):
+        elif is_fatal or len(failed) == len(group.episodes):
             yield error("reward-fails", message, _KEY)
         else:
             advice = "A model will write such responses; they are left out, and many of them stop the run."
             yield warning("reward-fragile", f"{message} {advice}", _KEY)
 
-    def _doubts(
-        self, source: Source, tried: list[tuple[list[Response], list[Judgement]]]
-    ) -> Iterator[Finding]:
+    def _warnings(self, source: Source, tried: list[tuple[Group, list[Result]]]) -> Iterator[Finding]:
         signature, layout = self.binder.signature, source.parts[0].layout
-        scores = [[judgement.score for judgement in judgements] for _, judgements in tried]
-        prompt = tried[0][0][0].prompt
+        scores = [[result.score for result in results] for _, results in tried]
+        prompt = tried[0][0].prompt
         if all(score is None for row in scores for score in row):
             if not (signature.is_batched and len(self.binder.config.reward.functions) > 1):
                 message = (

@@ -17,7 +17,7 @@ import threading
 from typing import Any
 
 from rltui_engine.rewards.functions import RewardFunction, describe
-from rltui_engine.rewards.protocol import Failure
+from rltui_engine.rewards.protocol import CallFailure
 
 
 def die_with_parent(lifeline: int) -> None:
@@ -38,7 +38,7 @@ def die_with_parent(lifeline: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def load(spec: str) -> RewardFunction | Failure:
+def load(spec: str) -> RewardFunction | CallFailure:
     try:
         return RewardFunction(spec)
     except BaseException as problem:
@@ -53,11 +53,11 @@ def serve(requests: int, replies: int, specs: list[str]) -> None:
             outgoing.flush()
 
         functions = [load(spec) for spec in specs]
-        reply([loaded if isinstance(loaded, Failure) else loaded.signature for loaded in functions])
+        reply([loaded if isinstance(loaded, CallFailure) else loaded.signature for loaded in functions])
         while incoming.peek(1):
             call = pickle.load(incoming)
             function = functions[call.function]
-            reply(function if isinstance(function, Failure) else function.judge(call))
+            reply(function if isinstance(function, CallFailure) else function.judge(call))
 
 
 def main() -> None:

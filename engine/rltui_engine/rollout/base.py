@@ -3,41 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
 from rltui_engine.cluster.base import Progress
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.models.tokenizer import PromptTokenizer
-from rltui_engine.samples import Request, Sampling
+from rltui_engine.planning.sampler_memory import SamplerLimits
+from rltui_engine.samples import Request, Sample, Sampling
 
 
 @dataclass(frozen=True)
 class SamplerSetup:
-    config: Config
-    purpose: Purpose
+    config: ResolvedConfig
     folder: Path
     architecture: Any
     tokenizer: PromptTokenizer
     device: torch.device
-    cache_bytes: int
+    limits: SamplerLimits
     progress: Progress
 
 
-@dataclass
-class Completion:
-    """A response while it grows."""
-
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    ended: bool = False  # by an end token or a stop text, as opposed to being cut off
-
-
 class Sampler(Protocol):
-    """A new sampler is asleep. The order of calls is: load_weights, wake, generate…, sleep."""
+    """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, generate…, sleep."""
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         """Takes every weight, since none outlives a sleep."""
@@ -45,8 +36,8 @@ class Sampler(Protocol):
     def wake(self) -> None:
         """Claims the cache's memory."""
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        """One completion for each seed, in order."""
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        """One sample for each seed, in order."""
 
     def sleep(self) -> None:
         """Gives the device's memory back to the trainer."""
@@ -54,8 +45,8 @@ class Sampler(Protocol):
     def close(self) -> None: ...
 
 
-class Ending:
-    """Adds tokens to a completion, and knows when it is over."""
+class StopRule:
+    """Adds tokens to a sample, and knows when it is over."""
 
     def __init__(self, tokenizer: PromptTokenizer, sampling: Sampling) -> None:
         self._tokenizer = tokenizer
@@ -63,12 +54,13 @@ class Ending:
         # A token is at least a byte; one more keeps a leading space from being stripped.
         self._tail = max((len(text.encode()) + 1 for text in sampling.stop), default=0)
 
-    def add(self, completion: Completion, token: int, logprob: float) -> bool:
-        """Whether that was the last token."""
-        completion.tokens.append(token)
-        completion.logprobs.append(logprob)
-        completion.ended = token in self._tokenizer.eos_ids or self._has_stop_text(completion.tokens)
-        return completion.ended or len(completion.tokens) >= self._sampling.max_tokens
+    def add(self, sample: Sample, token: int, logprob: float) -> bool:
+        """Returns whether that was the last token."""
+        sample.response_ids.append(token)
+        sample.logprobs.append(logprob)
+        ended = token in self._tokenizer.eos_ids or self._has_stop_text(sample.response_ids)
+        sample.truncated = not ended
+        return ended or len(sample.response_ids) >= self._sampling.max_tokens
 
     def _has_stop_text(self, tokens: list[int]) -> bool:
         if not self._tail:

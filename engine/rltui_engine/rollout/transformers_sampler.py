@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 import numpy as np
 import torch
@@ -11,10 +10,10 @@ from torch import Tensor, nn
 
 from rltui_engine.compute.logprobs import GPU_CHUNK_ELEMENTS
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
-from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
+from rltui_engine.rollout.base import SamplerSetup, StopRule
 from rltui_engine.rollout.choosing import choose_tokens
 from rltui_engine.rollout.decoders import Decoder, PaddedDecoder, SharedPromptDecoder
-from rltui_engine.samples import Request, Sampling
+from rltui_engine.samples import Request, Sample, Sampling
 
 
 class TransformersSampler:
@@ -47,33 +46,31 @@ class TransformersSampler:
     close = sleep
 
     @torch.inference_mode()
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        rows = [(request.prompt_ids, seed, Completion()) for request in requests for seed in request.seeds]
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        rows = [(Sample(request.prompt_ids), seed) for request in requests for seed in request.seeds]
         # Longest first: like lengths share a batch, and the first row of each sets its width.
-        waiting = sorted(rows, key=lambda row: -len(row[0]))
+        waiting = sorted(rows, key=lambda row: -len(row[0].prompt_ids))
         while waiting:
-            count = self._rows_that_fit(len(waiting[0][0]) + sampling.max_tokens)
+            count = self._rows_that_fit(len(waiting[0][0].prompt_ids) + sampling.max_tokens)
             self._decode(waiting[:count], sampling)
             waiting = waiting[count:]
-        return [completion for _, _, completion in rows]
+        return [sample for sample, _ in rows]
 
-    def _decode(self, rows: list[tuple[list[int], int, Completion]], sampling: Sampling) -> None:
+    def _decode(self, rows: list[tuple[Sample, int]], sampling: Sampling) -> None:
         device, progress = self._setup.device, self._setup.progress
-        prompts, seeds, completions = zip(*rows, strict=True)
+        samples, seeds = zip(*rows, strict=True)
         # Drawn beforehand from each row's own seed, so a response doesn't depend on its batch.
         draws = np.stack(
             [np.random.default_rng(seed).random(sampling.max_tokens, np.float32) for seed in seeds]
         )
-        decoder, ending = self._decoder(sampling), Ending(self._setup.tokenizer, sampling)
-        logits, live = decoder.start(prompts), list(range(len(rows)))
+        decoder, rule = self._decoder(sampling), StopRule(self._setup.tokenizer, sampling)
+        logits, live = decoder.start([sample.prompt_ids for sample in samples]), list(range(len(rows)))
         for position in range(sampling.max_tokens):
             tokens, logprobs = choose_tokens(
                 logits, torch.from_numpy(draws[live, position]).to(device), sampling
             )
             chosen = zip(live, tokens.tolist(), logprobs.tolist(), strict=True)
-            kept = _close_gaps(
-                [ending.add(completions[row], token, logprob) for row, token, logprob in chosen]
-            )
+            kept = _close_gaps([rule.add(samples[row], token, logprob) for row, token, logprob in chosen])
             progress.advance(done=len(live) - len(kept), tokens=len(live))
             if not kept:
                 return
@@ -85,7 +82,7 @@ class TransformersSampler:
     def _decoder(self, sampling: Sampling) -> Decoder:
         if not is_packable(self._setup.architecture):
             return PaddedDecoder(self._model, self._setup.device)
-        budget = cast(int, self._setup.config.train.micro_batch_tokens)
+        budget = self._setup.config.train.micro_batch_tokens
         return SharedPromptDecoder(self._model, self._setup.device, sampling.max_tokens, budget)
 
     def _rows_that_fit(self, columns: int) -> int:
@@ -96,7 +93,11 @@ class TransformersSampler:
             2 * text.num_hidden_layers * heads * head_size * compute_dtype(self._setup.config.model).itemsize
         )
         return max(
-            min(self._setup.cache_bytes // (token_bytes * columns), GPU_CHUNK_ELEMENTS // text.vocab_size), 1
+            min(
+                self._setup.limits.cache_bytes // (token_bytes * columns),
+                GPU_CHUNK_ELEMENTS // text.vocab_size,
+            ),
+            1,
         )
 
     def _assign(self, name: str, parameter: nn.Parameter) -> None:

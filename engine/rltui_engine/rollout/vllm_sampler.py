@@ -13,9 +13,8 @@ from vllm.distributed.parallel_state import destroy_model_parallel
 from vllm.sampling_params import RequestOutputKind
 
 from rltui_engine.compute.skeleton import build_skeleton, rope_type
-from rltui_engine.planning.sampler_memory import sequence_tokens, sequences_at_once
-from rltui_engine.rollout.base import Completion, Ending, SamplerSetup
-from rltui_engine.samples import Request, Sampling
+from rltui_engine.rollout.base import SamplerSetup, StopRule
+from rltui_engine.samples import Request, Sample, Sampling
 
 
 def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
@@ -23,10 +22,10 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
     adjustable: dict[str, Any] = {
         "enforce_eager": not is_cuda,
         "enable_prefix_caching": True,  # a group's prompt is computed once
-        "max_num_seqs": sequences_at_once(config, setup.purpose),
+        "max_num_seqs": setup.limits.sequences,
         "disable_log_stats": True,
     }
-    longest = sequence_tokens(config, setup.purpose)
+    longest = setup.limits.sequence_tokens
     if rope_type(setup.architecture) == "yarn" and longest > setup.architecture.max_position_embeddings:
         # The check has allowed for YaRN's longer context, which vLLM expects to find here.
         adjustable["hf_overrides"] = {"max_position_embeddings": longest}
@@ -45,7 +44,7 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
         "seed": config.seed % 2**32,  # tensor-parallel peers must agree
         "enable_sleep_mode": is_cuda,
         # Without the first, vLLM may cap torch's allocator; without the second, it demands 92% free.
-        "kv_cache_memory_bytes": setup.cache_bytes,
+        "kv_cache_memory_bytes": setup.limits.cache_bytes,
         "gpu_memory_utilization": config.rollout.memory_fraction,
         "logprobs_mode": "processed_logprobs",  # the default ignores the temperature
         "generation_config": "vllm",  # the model's own would add top-k or a repetition penalty
@@ -89,26 +88,26 @@ class VllmSampler:
         client.engine_core.model_executor.shutdown()
         destroy_model_parallel()
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Completion]:
-        engine, ending = self._llm.llm_engine, Ending(self._setup.tokenizer, sampling)
-        running: dict[str, Completion] = {}
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        engine, rule = self._llm.llm_engine, StopRule(self._setup.tokenizer, sampling)
+        running: dict[str, Sample] = {}
         for request in requests:
             for seed in request.seeds:  # n=1 each: with n>1 vLLM would use neighbouring seeds
                 request_id = next(self._request_ids)
                 prompt = {"type": "token", "prompt_token_ids": request.prompt_ids}
                 engine.add_request(request_id, prompt, self._parameters(sampling, seed))
-                running[request_id] = Completion()
-        completions = list(running.values())
+                running[request_id] = Sample(request.prompt_ids)
+        samples = list(running.values())
         while engine.has_unfinished_requests():
             for output in engine.step():
-                if output.request_id in running and self._take(output, running[output.request_id], ending):
+                if output.request_id in running and self._take(output, running[output.request_id], rule):
                     del running[output.request_id]
                     if not output.finished:
                         engine.abort_request([output.request_id])
             self._setup.progress.kv_cache_used = (
                 engine.engine_core.engine_core.scheduler.kv_cache_manager.usage
             )
-        return completions
+        return samples
 
     def _parameters(self, sampling: Sampling, seed: int) -> SamplingParams:
         return SamplingParams(
@@ -124,14 +123,14 @@ class VllmSampler:
             output_kind=RequestOutputKind.DELTA if sampling.stop else RequestOutputKind.FINAL_ONLY,
         )
 
-    def _take(self, output: Any, completion: Completion, ending: Ending) -> bool:
-        """Whether the completion is over."""
+    def _take(self, output: Any, sample: Sample, rule: StopRule) -> bool:
+        """Whether the sample is over."""
         [new] = output.outputs
         if new.finish_reason in ("abort", "error"):
             raise RuntimeError(f"vLLM ended a request with {new.finish_reason!r}")
         pairs = zip(new.token_ids, new.logprobs or [], strict=True)
         is_over = (
-            any(ending.add(completion, token, odds[token].logprob) for token, odds in pairs)
+            any(rule.add(sample, token, logprobs[token].logprob) for token, logprobs in pairs)
             or output.finished
         )
         self._setup.progress.advance(done=int(is_over), tokens=len(new.token_ids))

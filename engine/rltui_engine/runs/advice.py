@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rltui_engine.config.schema import Config
+    from rltui_engine.config.schema import ResolvedConfig
 
 SMALLEST_FRACTION = 0.2
 
@@ -17,7 +17,7 @@ class Advice:
     fix: list[str] | None = None
 
 
-def gpu_memory(config: Config, phase: str) -> Advice:
+def gpu_memory(config: ResolvedConfig, phase: str) -> Advice:
     if phase == "train":
         return _lighter_training(config) or _spread_state(config) or _smaller_job()
     if phase == "checkpoint":
@@ -25,10 +25,10 @@ def gpu_memory(config: Config, phase: str) -> Advice:
     return _lighter_sampling(config) or _spread_state(config) or _smaller_job()
 
 
-def host_memory(config: Config, phase: str) -> Advice:
+def host_memory(config: ResolvedConfig, phase: str) -> Advice:
     if config.cluster.device == "cpu":
         lighter = _lighter_training(config) if phase == "train" else None
-        if lighter is None and config.cluster.workers not in (1, "auto"):
+        if lighter is None and config.cluster.workers > 1:
             fix = ["cluster.workers=1", "train.shard_size=auto", "rollout.tensor_parallel=auto"]
             return Advice("On CPU, each of cluster.workers holds its own sampler and libraries.", fix)
         return lighter or _smaller_job()
@@ -38,40 +38,40 @@ def host_memory(config: Config, phase: str) -> Advice:
     return Advice("Close other programs, or raise the job's or container's memory limit.")
 
 
-def kv_cache(config: Config, phase: str) -> Advice:
+def kv_cache(config: ResolvedConfig, phase: str) -> Advice:
     text = "rollout.memory_fraction must hold the weights and the cache of the longest sequence."
     fraction = config.rollout.memory_fraction
-    if isinstance(fraction, str) or fraction >= 0.9:
+    if fraction >= 0.9:
         return Advice(f"{text} Raise rollout.tensor_parallel, or lower rollout.max_response_tokens.")
     return Advice(text, [f"rollout.memory_fraction={min(0.9, fraction + 0.1):.2g}"])
 
 
-def disk(config: Config, phase: str) -> Advice:
+def disk(config: ResolvedConfig, phase: str) -> Advice:
     text = "Free some space, or point checkpoint.dir at a larger disk. Earlier checkpoints are unharmed."
     return Advice(text, ["checkpoint.keep=1"] if config.checkpoint.keep > 1 else None)
 
 
-def shared_memory(config: Config, phase: str) -> Advice:
+def shared_memory(config: ResolvedConfig, phase: str) -> Advice:
     return Advice("Enlarge it (in Docker: --shm-size=16g), or resume with NCCL_SHM_DISABLE=1 set.")
 
 
-def peer_access(config: Config, phase: str) -> Advice:
+def peer_access(config: ResolvedConfig, phase: str) -> Advice:
     return Advice("This is NCCL's peer access, not a lack of memory. Resume with NCCL_P2P_DISABLE=1 set.")
 
 
-def collective_timeout(config: Config, phase: str) -> Advice:
+def collective_timeout(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(f"One rank hung, or a link is down; memory did not run out. {_link_advice(config)}")
 
 
-def collective_failed(config: Config, phase: str) -> Advice:
+def collective_failed(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(f"Another rank ended first, or a link is down. {_link_advice(config)}")
 
 
-def gpu_fault(config: Config, phase: str) -> Advice:
+def gpu_fault(config: ResolvedConfig, phase: str) -> Advice:
     return Advice("Look at nvidia-smi and dmesg, then resume on other cards with --gpus.")
 
 
-def _link_advice(config: Config) -> str:
+def _link_advice(config: ResolvedConfig) -> str:
     if config.cluster.device == "cpu":
         return "Between machines, GLOO_SOCKET_IFNAME must name the interface that joins them."
     if config.cluster.address == "local":
@@ -79,21 +79,21 @@ def _link_advice(config: Config) -> str:
     return "NCCL_SOCKET_IFNAME must name the interface that joins the nodes; NCCL_DEBUG=INFO logs more."
 
 
-def _lighter_training(config: Config) -> Advice | None:
+def _lighter_training(config: ResolvedConfig) -> Advice | None:
     budget = config.train.micro_batch_tokens
     one_sequence = config.data.max_prompt_tokens + config.longest_response
-    if isinstance(budget, int) and budget > one_sequence:
+    if budget > one_sequence:
         text = f"train.micro_batch_tokens ({budget:,}) governs this phase; fewer give the same gradient."
         return Advice(text, [f"train.micro_batch_tokens={max(one_sequence, budget // 2)}"])
-    if config.train.gradient_checkpointing is not True:
+    if not config.train.gradient_checkpointing:
         text = "train.micro_batch_tokens is down to one sequence; train.gradient_checkpointing saves more."
         return Advice(text, ["train.gradient_checkpointing=true"])
     return None
 
 
-def _lighter_sampling(config: Config) -> Advice | None:
+def _lighter_sampling(config: ResolvedConfig) -> Advice | None:
     fraction, reasons, fix = config.rollout.memory_fraction, [], []
-    if not isinstance(fraction, str) and fraction > SMALLEST_FRACTION:
+    if fraction > SMALLEST_FRACTION:
         reasons.append(f"rollout.memory_fraction ({fraction:.2g}) governs the sampler's share of a GPU.")
         fix.append(f"rollout.memory_fraction={max(SMALLEST_FRACTION, fraction * 0.85):.2g}")
     if config.train.offload == "none":
@@ -102,9 +102,9 @@ def _lighter_sampling(config: Config) -> Advice | None:
     return Advice(" ".join(reasons), fix) if fix else None
 
 
-def _spread_state(config: Config) -> Advice | None:
+def _spread_state(config: ResolvedConfig) -> Advice | None:
     shard, workers = config.train.shard_size, config.cluster.workers
-    if isinstance(shard, int) and isinstance(workers, int) and shard < workers:
+    if shard < workers:
         text = f"train.shard_size ({shard}) governs how thinly weights and optimizer are spread."
         return Advice(text, [f"train.shard_size={workers}"])
     if config.train.offload != "always":

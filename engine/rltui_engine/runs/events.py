@@ -1,84 +1,132 @@
-"""Appends to a run's events.jsonl. Only the driver does this, and it never waits for a viewer."""
+"""The events of events.jsonl, one struct for each `type`. docs/runs.md describes them for users."""
 
 from __future__ import annotations
 
-import contextlib
-import json
-import logging
-import os
-import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Annotated, Literal
 
-from rltui_engine.runs.files import jsonable, replace_file
-from rltui_engine.runs.folder import RunFolder
-from rltui_engine.runs.thinning import Thinner
+import msgspec
+from msgspec import UNSET, UnsetType
 
-log = logging.getLogger(__name__)
+from rltui_engine.findings import Finding, Severity
+from rltui_engine.records import decode_lines
 
-RESERVE_BYTES = 1 << 16
-_TELEMETRY = ("device", "phase")
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+Metrics = dict[str, int | float | None]
 
 
-class EventWriter:
-    """Thread-safe. `listeners` hear each written event, in order; they must be quick."""
+def _now() -> float:
+    return round(time.time(), 3)
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
-        self.listeners: list[Callable[[dict[str, Any]], None]] = []
-        self._mutex = threading.RLock()
-        self._thinner = Thinner()
-        self._finished = False
-        self._torn = folder.read(folder.events.name, -1) not in (b"", b"\n")
-        # Given back just before `finished`, so that a full disk can still be reported.
-        self._reserve = folder.path / ".reserve"
-        folder.path.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(OSError):
-            self._reserve.write_bytes(os.urandom(RESERVE_BYTES))
 
-    def emit(self, type: str, /, **fields: Any) -> None:
-        """Raises OSError if the event can't be written, unless it is only telemetry."""
-        with self._mutex:
-            if self._finished and type in _TELEMETRY:
-                return  # a late report must not make a finished run look resumed
-            event = {"type": type, "time": round(time.time(), 3), **jsonable(fields)}
-            if not self._thinner.keeps(event):
-                return
-            if type in ("started", "finished"):
-                self._finished = type == "finished"
-            if type == "finished":
-                self._reserve.unlink(missing_ok=True)
-                for held in self._thinner.release():
-                    self._publish(held)
-            self._publish(event)
+class _Event(msgspec.Struct, kw_only=True, gc=False):
+    time: float = msgspec.field(default_factory=_now)
 
-    def phase(self, name: str, step: int, done: int = 0, total: int = 0, tokens: int = 0) -> None:
-        self.emit("phase", name=name, step=step, done=done, total=total, tokens=tokens)
 
-    def write_samples(self, step: int, groups: Iterable[Mapping[str, Any]]) -> None:
-        """One group a line, so that a viewer can fetch the first few alone."""
-        path = self.folder.samples / f"step-{step:06d}.jsonl"
-        self.folder.samples.mkdir(exist_ok=True)
-        replace_file(path, "".join(json.dumps(jsonable(group)) + "\n" for group in groups), durable=False)
-        self.emit("samples", step=step, path=str(path.relative_to(self.folder.path)))
+class StartedEvent(_Event, tag="started"):
+    """`step` is 0 or the step resumed from, and supersedes anything recorded beyond it."""
 
-    def _publish(self, event: dict[str, Any]) -> None:
-        try:
-            self._append(json.dumps(event).encode() + b"\n")
-        except OSError:
-            if event["type"] not in _TELEMETRY:
-                raise
-        for listener in list(self.listeners):
-            try:
-                listener(event)
-            except Exception:
-                log.exception("A listener failed on a %s event", event["type"])
+    name: str
+    step: Count
+    total_steps: int
+    workers: Count
+    backend: str
+    pid: int
 
-    def _append(self, line: bytes) -> None:
-        # A torn line is ended, never cut off: viewers hold offsets into the file.
-        data = b"\n" + line if self._torn else line
-        with self.folder.events.open("ab", buffering=0) as file:
-            while data:
-                data = data[file.write(data) :]
-                self._torn = bool(data)
+
+class PhaseEvent(_Event, tag="phase"):
+    name: str  # starting, loading, sync, generate, reward, train, eval or checkpoint
+    step: Count
+    done: Count = 0
+    total: Count = 0  # 0 when unknown
+    tokens: int = 0
+
+
+class DeviceEvent(_Event, tag="device"):
+    """A figure is None where the device can't tell it."""
+
+    rank: Count
+    host: str = ""
+    pid: int | None = None
+    name: str = ""
+    used_bytes: int | None = None
+    peak_bytes: int | None = None
+    total_bytes: int | None = None
+    utilization: float | None = None
+    host_used_bytes: int | None = None
+    host_total_bytes: int | None = None
+    kv_cache_used: float | None = None
+
+    @property
+    def highest_bytes(self) -> int:
+        return max(self.peak_bytes or 0, self.used_bytes or 0)
+
+
+class StepEvent(_Event, tag="step"):
+    step: Count
+    metrics: Metrics
+
+
+class EvalEvent(_Event, tag="eval"):
+    step: Count
+    metrics: Metrics
+
+
+class SamplesEvent(_Event, tag="samples"):
+    step: Count
+    path: str  # from the run's folder
+
+
+class CheckpointEvent(_Event, tag="checkpoint"):
+    step: Count
+    path: str
+
+
+class RowsEvent(_Event, tag="rows"):
+    """How far `generate` or `eval` has got."""
+
+    done: Count
+    total: Count
+
+
+class AlertEvent(_Event, tag="alert"):
+    severity: Severity
+    code: str
+    keys: tuple[str, ...]
+    message: str
+    step: Count
+    fix: list[str] | None = None
+    reward: str | UnsetType = UNSET  # the reward function that it is about
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(self.severity, self.code, self.keys, self.message)
+
+
+class FinishedEvent(_Event, tag="finished"):
+    """Only a failure has the last three."""
+
+    status: Literal["completed", "stopped", "failed"]
+    step: Count
+    code: str | UnsetType = UNSET
+    message: str | UnsetType = UNSET
+    fix: list[str] | UnsetType | None = UNSET
+
+
+Event = (
+    StartedEvent
+    | PhaseEvent
+    | DeviceEvent
+    | StepEvent
+    | EvalEvent
+    | SamplesEvent
+    | CheckpointEvent
+    | RowsEvent
+    | AlertEvent
+    | FinishedEvent
+)
+
+
+def parse_events(data: bytes) -> list[Event]:
+    """Unknown and malformed events are skipped, as are lines that a killed driver left torn."""
+    return decode_lines(data, Event)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rltui_engine.runs import advice
 
 if TYPE_CHECKING:
-    from rltui_engine.config.schema import Config
+    from rltui_engine.config.schema import ResolvedConfig
 
 LONGEST_QUOTE = 300
 
@@ -55,13 +55,13 @@ def place(phase: str | None, step: Any = None, rank: int | None = None) -> str:
     return f"{where} in the {phase} phase" + (f" of step {step}" if step else "")
 
 
-def diagnose(fault: Fault, config: Config) -> RunFailure:
+def diagnose(fault: Fault, config: ResolvedConfig | None) -> RunFailure:
     code, message, fix = _explain(fault, config)
     return RunFailure(code, message, fix, fault.text)
 
 
 Diagnosis = tuple[str, str, list[str] | None]
-Remedy = Callable[["Config", str], advice.Advice]
+Remedy = Callable[["ResolvedConfig", str], advice.Advice]
 
 # In order: running out of something also breaks the collectives, so those come last.
 _SIGNS: list[tuple[str, str, str, Remedy]] = [
@@ -128,7 +128,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
 ]
 
 
-def _explain(fault: Fault, config: Config) -> Diagnosis:
+def _explain(fault: Fault, config: ResolvedConfig | None) -> Diagnosis:
     where = place(fault.phase, fault.step, fault.rank)
     worker = "A worker" if fault.rank is None else f"The worker of rank {fault.rank}"
     when = place(fault.phase, fault.step)
@@ -137,6 +137,8 @@ def _explain(fault: Fault, config: Config) -> Diagnosis:
         return "worker-frozen", f"{worker} froze{when} and stopped answering. {cause}", None
     for code, sign, headline, remedy in _SIGNS:
         if re.search(sign, fault.text, re.IGNORECASE | re.MULTILINE):
+            if config is None:  # the run failed before it had read its settings
+                return code, f"{headline}{where}.", None
             found = remedy(config, fault.phase or "")
             return code, f"{headline}{where}. {found.text}", found.fix
     if fault.kind == "worker-died":

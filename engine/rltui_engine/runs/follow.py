@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
+from rltui_engine.records import encode
+from rltui_engine.runs.events import Event, FinishedEvent, PhaseEvent, StartedEvent, StepEvent, parse_events
 from rltui_engine.runs.failure import place
-from rltui_engine.runs.files import parse_lines
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.source import RunSource, read_info
-from rltui_engine.runs.state import Event, RunState
+from rltui_engine.runs.state import Phase, RunState
 
 CHUNK_BYTES = 1 << 20
 
@@ -23,9 +23,12 @@ class Follower:
         self.offset = offset  # of the next byte to read
         self.caught_up = False  # the last poll reached the end of the file
         self.ended = False  # the driver is gone, and all its events have been given
+        self.lines = b""  # the last poll as it is written, with any events that only a newer rltui knows
         self._format_checked = False
         self._unfinished_line = b""
-        self._newest: dict[str, Event] = {}
+        self._step = 0
+        self._phase: PhaseEvent | None = None
+        self._last_time = time.time()
         self._finished = False
 
     def poll(self) -> list[Event]:
@@ -40,11 +43,12 @@ class Follower:
             ended = caught_up = not self._read(self.offset + len(data))
         self.offset += len(data)
         self.caught_up, self.ended = caught_up, ended
-        whole, _, self._unfinished_line = (self._unfinished_line + data).rpartition(b"\n")
-        events = [event for event in parse_lines(whole) if isinstance(event.get("type"), str)]
+        self.lines, _, self._unfinished_line = (self._unfinished_line + data).rpartition(b"\n")
+        events = parse_events(self.lines)
         self._remember(events)
         if ended and not self._finished:
-            events.append(self._obituary())
+            events.append(driver_died(self._step, self._phase, self._last_time))
+            self.lines += b"\n" + encode(events[-1]).encode()
             self._finished = True
         return events
 
@@ -52,33 +56,25 @@ class Follower:
         return self.host.read(self.run, EVENTS_FILE, offset, CHUNK_BYTES)
 
     def _remember(self, events: list[Event]) -> None:
-        newest: dict[str, Event] = {}
-        for event in reversed(events):
-            kind = event["type"]
-            if kind in ("finished", "phase", "started", "step"):
-                newest.setdefault("any", event)
-                if kind != "finished":
-                    newest.setdefault("phase" if kind == "phase" else "progress", event)
-                if len(newest) == 3:
-                    break
-        if newest:
-            self._finished = newest["any"]["type"] == "finished"
-            self._newest |= newest
-
-    def _obituary(self) -> Event:
-        phase, progress, last = (self._newest.get(key, {}) for key in ("phase", "progress", "any"))
-        step = progress.get("step", 0)
-        return driver_died(step, phase.get("name"), phase.get("step"), last.get("time", time.time()))
+        """Keeps what it would take to say where the driver died."""
+        for event in events:
+            if isinstance(event, PhaseEvent):
+                self._phase = event
+            elif isinstance(event, (StepEvent, StartedEvent)):
+                self._step = event.step
+            elif not isinstance(event, FinishedEvent):
+                continue
+            self._finished, self._last_time = isinstance(event, FinishedEvent), event.time
 
 
-def driver_died(step: int, phase: Any, phase_step: Any, when: float) -> Event:
+def driver_died(step: int, phase: PhaseEvent | Phase | None, when: float) -> FinishedEvent:
     """Stands in for the `finished` event that a killed driver could not write."""
+    where = place(phase.name, phase.step) if phase else ""
     message = (
-        f"The driver died{place(str(phase or ''), phase_step)} without saying why. Something killed it: "
+        f"The driver died{where} without saying why. Something killed it: "
         "a signal, the kernel when host RAM ran out, a logout or a restart of the machine."
     )
-    fields = {"status": "failed", "step": step, "code": "driver-died", "message": message, "fix": None}
-    return {"type": "finished", "time": when, **fields}
+    return FinishedEvent("failed", step, "driver-died", message, None, time=when)
 
 
 def read_state(host: RunSource, run: str) -> RunState:

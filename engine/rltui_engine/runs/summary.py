@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rltui_engine.findings import Refusal
-from rltui_engine.runs.files import parse_lines
+from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import RunFolder, all_runs
 from rltui_engine.runs.follow import driver_died
 from rltui_engine.runs.series import Series
@@ -72,8 +72,7 @@ def summarize(folder: RunFolder) -> RunSummary:
     except (Refusal, OSError) as problem:
         return dataclasses.replace(summary, code="unreadable", message=str(problem))
     if not live and not state.finished:
-        phase = state.phase
-        state.apply(driver_died(state.step, phase and phase.name, phase and phase.step, state.last_time))
+        state.apply(driver_died(state.step, state.phase, state.last_time))
     about = {key: info[key] for key in _ABOUT if info.get(key)}
     return dataclasses.replace(
         summary,
@@ -117,7 +116,7 @@ def recorded_state(folder: RunFolder) -> RunState:
             ]
             data = b"".join(lines) + events[tail:]
     state = RunState()
-    state.apply_all(parse_lines(data.rpartition(b"\n")[0]))
+    state.apply_all(parse_events(data.rpartition(b"\n")[0]))
     return state
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from rltui_engine.runs.events import DeviceEvent, Event, PhaseEvent
 
 # Nothing is thinned at first. The gap between events then grows by a second every ten minutes.
 SECONDS_PER_GAP_SECOND = 600
@@ -14,54 +14,52 @@ NOTABLE_MOVE = 0.15  # of a device's memory
 class Thinner:
     def __init__(self) -> None:
         self._since: float | None = None
-        self._phase: dict[str, Any] = {}
-        self._written: dict[Any, dict[str, Any]] = {}
-        self._held: dict[Any, dict[str, Any]] = {}
+        self._phase: PhaseEvent | None = None
+        self._written: dict[int, DeviceEvent] = {}
+        self._held: dict[int, DeviceEvent] = {}
 
-    def keeps(self, event: dict[str, Any]) -> bool:
+    def keeps(self, event: Event) -> bool:
         """Whether to write the event. A kept `device` event takes on the peak of those dropped before it."""
         if self._since is None:
-            self._since = event["time"]
-        gap = (event["time"] - self._since) / SECONDS_PER_GAP_SECOND
-        if event["type"] == "device":
+            self._since = event.time
+        gap = (event.time - self._since) / SECONDS_PER_GAP_SECOND
+        if isinstance(event, DeviceEvent):
             return self._keeps_device(event, min(gap, LONGEST_DEVICE_GAP))
-        if event["type"] == "phase":
+        if isinstance(event, PhaseEvent):
             return self._keeps_phase(event, min(gap, LONGEST_PHASE_GAP))
         return True
 
-    def release(self) -> list[dict[str, Any]]:
+    def release(self) -> list[DeviceEvent]:
         """Each device's newest event, if it was dropped."""
         held, self._held = list(self._held.values()), {}
         return held
 
-    def _keeps_phase(self, event: dict[str, Any], gap: float) -> bool:
+    def _keeps_phase(self, event: PhaseEvent, gap: float) -> bool:
         last = self._phase
-        same = all(event.get(field) == last.get(field) for field in ("name", "step", "total"))
-        if same and _too_soon(event, last, gap):
+        if last and _heading(event) == _heading(last) and _too_soon(event, last, gap):
             return False
         self._phase = event
         return True
 
-    def _keeps_device(self, event: dict[str, Any], gap: float) -> bool:
-        rank = event.get("rank")
-        if held := self._held.pop(rank, None):
-            event["peak_bytes"] = max(_peak(event), _peak(held))
-        last = self._written.get(rank)
+    def _keeps_device(self, event: DeviceEvent, gap: float) -> bool:
+        if held := self._held.pop(event.rank, None):
+            event.peak_bytes = max(event.highest_bytes, held.highest_bytes)
+        last = self._written.get(event.rank)
         if last and _too_soon(event, last, gap) and not _notable(event, last):
-            self._held[rank] = event
+            self._held[event.rank] = event
             return False
-        self._written[rank] = event
+        self._written[event.rank] = event
         return True
 
 
-def _too_soon(event: dict[str, Any], last: dict[str, Any], gap: float) -> bool:
-    return gap > 1 and 0 <= event["time"] - last.get("time", 0) < gap
+def _heading(event: PhaseEvent) -> tuple[str, int, int]:
+    return event.name, event.step, event.total
 
 
-def _peak(event: dict[str, Any]) -> int:
-    return max(event.get("peak_bytes") or 0, event.get("used_bytes") or 0)
+def _too_soon(event: Event, last: Event, gap: float) -> bool:
+    return gap > 1 and 0 <= event.time - last.time < gap
 
 
-def _notable(event: dict[str, Any], last: dict[str, Any]) -> bool:
-    moved = abs((event.get("used_bytes") or 0) - (last.get("used_bytes") or 0))
-    return moved > NOTABLE_MOVE * (event.get("total_bytes") or 0) or _peak(event) > 1.01 * _peak(last)
+def _notable(event: DeviceEvent, last: DeviceEvent) -> bool:
+    moved = abs((event.used_bytes or 0) - (last.used_bytes or 0))
+    return moved > NOTABLE_MOVE * (event.total_bytes or 0) or event.highest_bytes > 1.01 * last.highest_bytes

@@ -8,18 +8,18 @@ from torch import Tensor
 
 from rltui_engine.algorithms.kl import kl_per_token
 from rltui_engine.algorithms.losses import Tokens, policy_loss, value_loss
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.trainer.batching import MicroBatch
 from rltui_engine.trainer.policy import Network
 
 Objective = tuple[Tensor, dict[str, Tensor]]
 
 
-def policy_objective(policy: Network, batch: MicroBatch, config: Config) -> Objective:
+def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig) -> Objective:
     algorithm, columns = config.algorithm, _Columns(batch, policy.device)
     mask, advantages = columns.of("mask"), columns.of("advantages")
-    sampled = columns.join([np.asarray(example.sample.logprobs, np.float32) for example in batch])
-    logprobs, entropy = policy([example.sample for example in batch], config.rollout.temperature)
+    sampled = columns.join([np.asarray(episode.sample.logprobs, np.float32) for episode in batch])
+    logprobs, entropy = policy([episode.sample for episode in batch], config.rollout.temperature)
     # With no update since sampling, this pass is itself the old policy.
     old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
     tokens = Tokens(logprobs, old, sampled, advantages, mask, columns.sequence, len(batch))
@@ -35,15 +35,15 @@ def policy_objective(policy: Network, batch: MicroBatch, config: Config) -> Obje
     return columns.weighted_sum(losses, mask), sums | {"tokens": mask.sum()}
 
 
-def critic_objective(critic: Network, batch: MicroBatch, config: Config) -> Objective:
+def critic_objective(critic: Network, batch: MicroBatch, config: ResolvedConfig) -> Objective:
     columns = _Columns(batch, critic.device)
-    values = critic([example.sample for example in batch])
+    values = critic([episode.sample for episode in batch])
     losses = value_loss(values, columns.of("old_values"), columns.of("returns"), config.critic.value_clip)
     return columns.weighted_sum(losses, columns.of("mask")), {}
 
 
 class _Columns:
-    """The examples' per-token arrays, end to end on the device."""
+    """The episodes' per-token arrays, end to end on the device."""
 
     def __init__(self, batch: MicroBatch, device: torch.device) -> None:
         self._batch, self._device = batch, device
@@ -54,7 +54,7 @@ class _Columns:
         return torch.from_numpy(np.concatenate(arrays)).to(self._device)
 
     def of(self, name: str) -> Tensor:
-        return self.join([getattr(example, name) for example in self._batch])
+        return self.join([getattr(episode, name) for episode in self._batch])
 
     def weighted_sum(self, losses: Tensor, mask: Tensor) -> Tensor:
         return (torch.where(mask, losses, 0) * self._weights).sum()

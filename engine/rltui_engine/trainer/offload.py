@@ -11,15 +11,19 @@ from torch import Tensor
 from rltui_engine.trainer.weights import local
 
 
-class Parking:
-    """Empties and refills the tensors' storage in place, so FSDP's own views of it stay valid."""
+class Offloader:
+    """Moves tensors to host RAM and back.
+
+    It empties and refills their storage in place, as FSDP does itself: `Module.to` would make new tensors,
+    and leave FSDP's own views and the optimizer pointing at the old ones.
+    """
 
     def __init__(self) -> None:
         self._host = torch.empty(0, dtype=torch.uint8)
-        self._parked: list[tuple[torch.UntypedStorage, Tensor]] = []
+        self._offloaded: list[tuple[torch.UntypedStorage, Tensor]] = []
 
-    def park(self, tensors: Iterable[Tensor]) -> None:
-        if self._parked:
+    def offload(self, tensors: Iterable[Tensor]) -> None:
+        if self._offloaded:
             return
         storages = [storage for tensor in tensors if (storage := local(tensor).untyped_storage()).nbytes()]
         if not storages:
@@ -28,19 +32,19 @@ class Parking:
         is_cuda = storages[0].device.type == "cuda"
         if len(self._host) < sum(sizes):
             self._host = _host_buffer(sum(sizes), pinned=is_cuda)
-        self._parked = list(zip(storages, self._host[: sum(sizes)].split(sizes), strict=True))
-        for storage, place in self._parked:
+        self._offloaded = list(zip(storages, self._host[: sum(sizes)].split(sizes), strict=True))
+        for storage, place in self._offloaded:
             place.copy_(_as_bytes(storage), non_blocking=True)
         if is_cuda:
             torch.cuda.synchronize()
         for storage in storages:
             storage.resize_(0)
 
-    def fetch(self) -> None:
-        for storage, place in self._parked:
+    def reload(self) -> None:
+        for storage, place in self._offloaded:
             storage.resize_(len(place))
             _as_bytes(storage).copy_(place, non_blocking=True)
-        self._parked = []
+        self._offloaded = []
 
 
 def _as_bytes(storage: torch.UntypedStorage) -> Tensor:

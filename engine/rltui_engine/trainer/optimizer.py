@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.optim.adamw import adamw
 
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.trainer.policy import Network
 from rltui_engine.trainer.weights import local
 
@@ -26,7 +26,7 @@ UPDATES_BETWEEN_DOUBLINGS = 100
 class Optimizer:
     """Every decision follows from the norm over all shards, so all ranks make the same one."""
 
-    def __init__(self, network: Network, config: Config, mesh: DeviceMesh) -> None:
+    def __init__(self, network: Network, config: ResolvedConfig, mesh: DeviceMesh) -> None:
         self._network = network
         self._train = config.train
         self._shard_group = mesh.get_group(mesh.ndim - 1)
@@ -47,7 +47,7 @@ class Optimizer:
         if math.isfinite(norm):
             limit = self._train.max_grad_norm
             self._step(
-                learning_rate, shrink=self.loss_scale * (max((norm + 1e-6) / limit, 1) if limit else 1)
+                learning_rate, grad_scale=self.loss_scale * (max((norm + 1e-6) / limit, 1) if limit else 1)
             )
             if self._scales_loss and self.updates % UPDATES_BETWEEN_DOUBLINGS == 0:
                 self.loss_scale = min(self.loss_scale * 2, LARGEST_LOSS_SCALE)
@@ -85,7 +85,7 @@ class Optimizer:
         dist.all_reduce(squares, group=self._shard_group)
         return math.sqrt(squares.item())
 
-    def _step(self, learning_rate: float, shrink: float) -> None:
+    def _step(self, learning_rate: float, grad_scale: float) -> None:
         tensors = [
             [local(each) for each in (weight, weight.grad, *self.moments[name].values())]
             for name, weight in self.trained().items()
@@ -102,7 +102,7 @@ class Optimizer:
                 [],
                 [torch.full((), float(self.updates), device=device) for _ in weights],
                 fused=True,
-                grad_scale=torch.full((), shrink, dtype=torch.float32, device=device),
+                grad_scale=torch.full((), grad_scale, dtype=torch.float32, device=device),
                 amsgrad=False,
                 beta1=BETAS[0],
                 beta2=BETAS[1],

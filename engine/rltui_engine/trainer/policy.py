@@ -17,7 +17,7 @@ from rltui_engine.compute.attention import PackedAttention
 from rltui_engine.compute.logprobs import chunked_logprobs, plain_logprobs
 from rltui_engine.compute.packing import Packing
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, final_softcap, is_packable
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.lora import add_adapters
 
@@ -99,7 +99,9 @@ class Critic(Network):
         return self.value_head(hidden)[:, 0].to(torch.float32, copy=True)
 
 
-def build_network(config: Config, hf_config: Any, mesh: DeviceMesh, role: Role, device: torch.device) -> Any:
+def build_network(
+    config: ResolvedConfig, hf_config: Any, mesh: DeviceMesh, role: Role, device: torch.device
+) -> Any:
     """A sharded network whose weights are still on the meta device."""
     model = build_skeleton(hf_config, config.model)
     if config.model.lora_rank and role != "reference":
@@ -116,7 +118,7 @@ def build_network(config: Config, hf_config: Any, mesh: DeviceMesh, role: Role, 
     return network
 
 
-def _shard(network: Network, config: Config, mesh: DeviceMesh, trains: bool) -> None:
+def _shard(network: Network, config: ResolvedConfig, mesh: DeviceMesh, trains: bool) -> None:
     precision = MixedPrecisionPolicy(compute_dtype(config.model), torch.float32, cast_forward_inputs=False)
     offload = OffloadPolicy()
     if config.train.offload == "always":

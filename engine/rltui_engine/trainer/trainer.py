@@ -15,7 +15,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from rltui_engine.algorithms.kl import kl_per_token
 from rltui_engine.cluster.base import Progress
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.batching import MicroBatch, filler
 from rltui_engine.trainer.lora import adapters_off
@@ -29,7 +29,7 @@ class Trainer:
     """`networks` holds loaded, sharded networks by role. All ranks must make the same calls."""
 
     def __init__(
-        self, networks: dict[str, Any], config: Config, mesh: DeviceMesh, progress: Progress
+        self, networks: dict[str, Any], config: ResolvedConfig, mesh: DeviceMesh, progress: Progress
     ) -> None:
         self.networks = networks
         self.optimizers = {
@@ -43,10 +43,10 @@ class Trainer:
     def annotate(
         self, batches: Sequence[MicroBatch], wanted: Sequence[str]
     ) -> list[list[dict[str, np.ndarray]]]:
-        """For each example of each micro-batch, the `wanted` fields of `Example`."""
+        """For each episode of each micro-batch, the `wanted` fields of `Episode`."""
         results = []
         for batch in batches:
-            samples = [example.sample for example in batch or [filler()]]
+            samples = [episode.sample for episode in batch or [filler()]]
             columns = self._annotations(samples, wanted)
             ends = np.cumsum([len(sample.response_ids) for sample in samples])[:-1]
             parts = {name: np.split(values.cpu().numpy(), ends) for name, values in columns.items()}
@@ -74,7 +74,7 @@ class Trainer:
         sums: dict[str, Tensor] = {}
         for batch in batches:
             loss, figures = OBJECTIVES[role](self.networks[role], batch or [filler()], self._config)
-            # The examples' weights already hold the whole update's denominator; undo FSDP's averaging.
+            # The episodes' weights already hold the whole update's denominator; undo FSDP's averaging.
             (loss * (loss_scale * self._ranks)).backward()
             for name, value in (figures | {"loss": loss.detach()}).items():
                 sums[name] = sums[name] + value if name in sums else value
@@ -119,4 +119,4 @@ class Trainer:
         return columns
 
     def _advance(self, batch: MicroBatch) -> None:
-        self._progress.advance(done=len(batch), tokens=sum(example.sample.length for example in batch))
+        self._progress.advance(done=len(batch), tokens=sum(episode.sample.length for episode in batch))

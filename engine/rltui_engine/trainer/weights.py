@@ -17,7 +17,7 @@ from torch.distributed.tensor import DTensor
 from transformers import AutoModelForCausalLM
 
 from rltui_engine.compute.skeleton import move_buffers
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.findings import refuse
 from rltui_engine.trainer import lora
 from rltui_engine.trainer.policy import Network
@@ -29,7 +29,7 @@ def local(tensor: Tensor) -> Tensor:
         return tensor.to_local() if isinstance(tensor, DTensor) else tensor
 
 
-def allocate(network: Network, config: Config) -> None:
+def allocate(network: Network, config: ResolvedConfig) -> None:
     """Gives the shards memory, and keeps the buffers' values."""
     buffers = [(owner, *named) for owner in network.modules() for named in owner.named_buffers(recurse=False)]
     network.to_empty(device="cpu" if config.train.offload == "always" else network.device)
@@ -39,7 +39,7 @@ def allocate(network: Network, config: Config) -> None:
 
 
 @torch.no_grad()
-def load_pretrained(network: Network, folder: Path, config: Config) -> None:
+def load_pretrained(network: Network, folder: Path, config: ResolvedConfig) -> None:
     """Each rank reads only its own rows, so no rank ever holds the whole model."""
     allocate(network, config)
     stored: dict[str, Tensor] = {}
@@ -130,7 +130,7 @@ def _keep_own_rows(tensor: Tensor, whole: Any) -> None:
 
 
 def _load_through_first_rank(
-    wanted: dict[str, Tensor], folder: Path, config: Config, device: torch.device
+    wanted: dict[str, Tensor], folder: Path, config: ResolvedConfig, device: torch.device
 ) -> None:
     """For files that transformers has to convert: other names, fused tensors, or not safetensors."""
     source: dict[str, Tensor] = {}

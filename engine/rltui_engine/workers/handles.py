@@ -1,80 +1,112 @@
-"""The driver's view of the workers: it hands them any amount of work, and gets results in order."""
+"""The driver's handles on the workers: they take any amount of work, and give results in order."""
 
 from __future__ import annotations
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, Protocol
 
 from rltui_engine.cluster.base import WorkerGroup
-from rltui_engine.config.schema import Config, Purpose
-from rltui_engine.planning.sampler_memory import tensor_parallel
-from rltui_engine.samples import Request, Sample, Sampling
-from rltui_engine.trainer.batching import Example, MicroBatch, plan_micro_batches
+from rltui_engine.config.schema import Purpose, ResolvedConfig
+from rltui_engine.models.files import model_folder, read_json
+from rltui_engine.models.shape import read_shape
+from rltui_engine.planning.sampler_memory import sampler_limits, tensor_parallel
+from rltui_engine.samples import Episode, Request, Sample, Sampling
+from rltui_engine.trainer.batching import MicroBatch, plan_micro_batches
 
 
-class Workers:
-    def __init__(self, group: WorkerGroup, config: Config) -> None:
-        self.group = group
-        self.config = config
-        self.policy_version = 0
-        self._packed = True
-        self._synced = False
+class Rollouts(Protocol):
+    """Generation, as a job sees it."""
 
-    def load(self, purpose: Purpose, checkpoint: Path | None = None) -> None:
-        self._packed = self.group.call("load", self.config, purpose, checkpoint)[0]
-        self._synced = purpose == "generate"
+    async def generate(self, request: Request, sampling: Sampling) -> list[Sample]:
+        """One sample for each of the request's seeds."""
 
-    def sync(self, step: int) -> None:
-        """Does nothing if the sampler still has the newest weights, as it does after an eval."""
-        if not self._synced:
-            self.group.set_phase("sync", step)
-            self.group.call("sync")
-            self._synced = True
+    def update_weights(self, version: int) -> None:
+        """From now on, samples come from the policy as it is after this many steps."""
 
-    def generate(
-        self, requests: Sequence[Request], sampling: Sampling, step: int, phase: str = "generate"
-    ) -> list[list[Sample]]:
-        self.sync(step)
-        self.group.set_phase(phase, step, sum(len(request.seeds) for request in requests))
-        peers = tensor_parallel(self.config)
-        shares = share_requests(requests, self.group.size // peers)
-        arguments = [
-            (shares[rank // peers], sampling, self.policy_version) for rank in range(self.group.size)
-        ]
-        samples = (sample for share in self.group.scatter("generate", arguments) for sample in share)
+
+class ColocatedRollouts:
+    """Samplers on the trainer's own devices. Requests that are made together run as one batch."""
+
+    def __init__(self, group: WorkerGroup, config: ResolvedConfig) -> None:
+        self._group, self._peers = group, tensor_parallel(config)
+        self._version: int | None = None
+        self._waiting: dict[Sampling, tuple[list[Request], asyncio.Task[list[list[Sample]]]]] = {}
+
+    async def generate(self, request: Request, sampling: Sampling) -> list[Sample]:
+        if sampling not in self._waiting:
+            # A new task starts after those that are ready now, so their requests get into its batch.
+            self._waiting[sampling] = [], asyncio.create_task(self._run_batch(sampling))
+        requests, batch = self._waiting[sampling]
+        index = len(requests)
+        requests.append(request)
+        return (await batch)[index]
+
+    def update_weights(self, version: int) -> None:
+        if version != self._version:
+            self._group.call("sync")
+            self._version = version
+
+    async def _run_batch(self, sampling: Sampling) -> list[list[Sample]]:
+        requests, _ = self._waiting.pop(sampling)
+        shares = share_requests(requests, self._group.size // self._peers)
+        arguments = [(shares[rank // self._peers], sampling) for rank in range(self._group.size)]
+        samples = (sample for share in self._group.scatter("generate", arguments) for sample in share)
         return [[next(samples) for _ in request.seeds] for request in requests]
 
-    def annotate(self, examples: Sequence[Example], wanted: Sequence[str]) -> None:
-        """Fills in these fields of each example, by forward passes with no gradient."""
-        if not examples or not wanted:
+
+class TrainerHandle:
+    """The trainers of all ranks, as one."""
+
+    def __init__(self, group: WorkerGroup, config: ResolvedConfig, packed: bool) -> None:
+        self.config = config
+        self._group, self._packed = group, packed
+
+    def annotate(self, episodes: Sequence[Episode], wanted: Sequence[str]) -> None:
+        """Fills in these fields of each episode, by forward passes with no gradient."""
+        if not episodes or not wanted:
             return
-        plan = self._plan(examples)
-        results = self.group.scatter("annotate", [(batches, wanted) for batches in plan])
+        plan = self._plan(episodes)
+        results = self._group.scatter("annotate", [(batches, wanted) for batches in plan])
         for batches, rank_results in zip(plan, results, strict=True):
             for batch, batch_results in zip(batches, rank_results, strict=True):
-                for example, fields in zip(batch, batch_results, strict=True):
-                    vars(example).update(fields)
+                for episode, fields in zip(batch, batch_results, strict=True):
+                    for name in wanted:
+                        setattr(episode, name, fields[name])
 
-    def update(self, role: str, examples: Sequence[Example], learning_rate: float) -> dict[str, float]:
-        """One optimizer step. Returns sums over the examples, with the gradient's norm and the loss scale."""
-        results = self.group.scatter(
-            "update", [(batches, role, learning_rate) for batches in self._plan(examples)]
-        )
+    def update(self, role: str, episodes: Sequence[Episode], learning_rate: float) -> dict[str, float]:
+        """One optimizer step. Returns sums over the episodes, with the gradient's norm and the loss scale."""
+        arguments = [(batches, role, learning_rate) for batches in self._plan(episodes)]
+        results = self._group.scatter("update", arguments)
         sums: Counter[str] = Counter()
         for result in results:
             sums.update(result)
         return dict(sums) | {shared: results[0][shared] for shared in ("grad_norm", "loss_scale")}
 
     def save(self, folder: Path) -> None:
-        self._synced = False
-        self.group.call("save", folder)
+        self._group.call("save", folder)
 
-    def _plan(self, examples: Sequence[Example]) -> list[list[MicroBatch]]:
-        self._synced = False  # the sampler sleeps while the trainer works
-        budget = cast(int, self.config.train.micro_batch_tokens)
-        return plan_micro_batches(examples, self.group.size, budget, self._packed)
+    def _plan(self, episodes: Sequence[Episode]) -> list[list[MicroBatch]]:
+        return plan_micro_batches(
+            episodes, self._group.size, self.config.train.micro_batch_tokens, self._packed
+        )
+
+
+class Handles(NamedTuple):
+    trainer: TrainerHandle
+    rollouts: Rollouts
+
+
+def load_workers(
+    group: WorkerGroup, config: ResolvedConfig, purpose: Purpose, checkpoint: Path | None
+) -> Handles:
+    """Loads the model on every rank. To generate only, the samplers get their weights now, for good."""
+    shape = read_shape(read_json(model_folder(config.model, "config") / "config.json"))
+    limits = sampler_limits(config, shape, min(group.call("device_bytes")), purpose)
+    packed, *_ = group.call("load", config, purpose, limits, checkpoint)
+    return Handles(TrainerHandle(group, config, packed), ColocatedRollouts(group, config))
 
 
 def share_requests(requests: Sequence[Request], samplers: int) -> list[list[Request]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -14,27 +13,27 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
+from rltui_engine.algorithms.registry import has_critic, has_reference
 from rltui_engine.cluster.base import Progress
 from rltui_engine.compute.skeleton import compute_dtype, is_packable, read_architecture
-from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.limits import host_memory
 from rltui_engine.models.files import model_folder
-from rltui_engine.models.shape import read_shape
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.planning.sampler_memory import kv_cache_bytes, sequence_tokens, tensor_parallel
+from rltui_engine.planning.sampler_memory import SamplerLimits, tensor_parallel
 from rltui_engine.rollout.base import Sampler, SamplerSetup
 from rltui_engine.rollout.transformers_sampler import TransformersSampler
 from rltui_engine.samples import Request, Sample, Sampling
 from rltui_engine.trainer.batching import MicroBatch
 from rltui_engine.trainer.lora import is_adapter_weight
-from rltui_engine.trainer.offload import Parking
+from rltui_engine.trainer.offload import Offloader
 from rltui_engine.trainer.policy import Role, build_network
 from rltui_engine.trainer.trainer import Trainer
 from rltui_engine.trainer.weights import full_weights, load_pretrained
 
 
 class Worker:
-    """torch.distributed is already set up. Every rank gets the same calls in the same order."""
+    """Answers the calls of `handles`, which every rank gets in the same order."""
 
     def __init__(self, device: torch.device, progress: Progress) -> None:
         self._device, self._progress = device, progress
@@ -43,15 +42,23 @@ class Worker:
         self._trainer: Trainer | None = None
         torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles a plan for every new sequence length
 
-    def load(self, config: Config, purpose: Purpose, checkpoint: Path | None) -> bool:
+    def device_bytes(self) -> int:
+        """The GPU's memory, or this rank's share of the RAM."""
+        if self._device.type == "cuda":
+            return torch.cuda.get_device_properties(self._device).total_memory
+        return host_memory()[1] // dist.get_world_size()
+
+    def load(
+        self, config: ResolvedConfig, purpose: Purpose, limits: SamplerLimits, checkpoint: Path | None
+    ) -> bool:
         """Replaces whatever was loaded. Returns whether the model trains on packed rows."""
         self.unload()
         self._config = config
         folder = model_folder(config.model, "weights")
-        architecture = read_architecture(folder, config.model, sequence_tokens(config, purpose))
+        architecture = read_architecture(folder, config.model, limits.sequence_tokens)
         # The sampler comes first: vLLM wants its share free when it starts, and then sleeps.
-        self._sampler = self._build_sampler(purpose, folder, architecture)
-        mesh = self._mesh(cast(int, config.train.shard_size))
+        self._sampler = self._build_sampler(limits, folder, architecture)
+        mesh = self._mesh(config.train.shard_size)
         networks: dict[str, Any] = {}
         for role in _roles(config, purpose):
             networks[role] = build_network(config, architecture, mesh, role, self._device)
@@ -69,28 +76,25 @@ class Worker:
             self._sampler.close()
             self._sampler = self._trainer = None
             self._collect()
-        self._policy_parking, self._other_parking = Parking(), Parking()
+        self._policy_offloader, self._other_offloader = Offloader(), Offloader()
+        self._is_sampling = False
 
     def sync(self) -> None:
         """Gives the sampler the policy's weights, and the device."""
         trainer, sampler = self.trainer(), cast(Sampler, self._sampler)
-        policy, parks = trainer.networks["policy"], self._config.train.offload == "between_phases"
-        if parks:
-            self._other_parking.park(trainer.tensors_beside_policy())
-        sampler.load_weights(full_weights(policy, compute_dtype(self._config.model), copy=parks))
-        if parks:
-            self._policy_parking.park(policy.parameters())
+        policy, offloads = trainer.networks["policy"], self._config.train.offload == "between_phases"
+        if offloads:
+            self._other_offloader.offload(trainer.tensors_beside_policy())
+        sampler.load_weights(full_weights(policy, compute_dtype(self._config.model), copy=offloads))
+        if offloads:
+            self._policy_offloader.offload(policy.parameters())
         sampler.wake()
+        self._is_sampling = True
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling, version: int) -> list[Sample]:
-        prompts = [request.prompt_ids for request in requests for _ in request.seeds]
-        completions = cast(Sampler, self._sampler).generate(requests, sampling)
-        if not self._speaks_for_peers():
-            return []
-        return [
-            Sample(prompt, each.tokens, each.logprobs, [True] * len(each.tokens), not each.ended, version)
-            for prompt, each in zip(prompts, completions, strict=True)
-        ]
+    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+        assert self._sampler and self._is_sampling, "the sampler has had no weights since the trainer ran"
+        samples = self._sampler.generate(requests, sampling)
+        return samples if self._speaks_for_peers() else []
 
     def annotate(
         self, batches: Sequence[MicroBatch], wanted: Sequence[str]
@@ -107,8 +111,9 @@ class Worker:
         """The trainer, with the device to itself."""
         assert self._sampler and self._trainer, "nothing is loaded for training"
         self._sampler.sleep()
-        self._policy_parking.fetch()
-        self._other_parking.fetch()
+        self._is_sampling = False
+        self._policy_offloader.reload()
+        self._other_offloader.reload()
         return self._trainer
 
     def _hand_over(self, network: Any, checkpoint: Path | None) -> None:
@@ -125,20 +130,13 @@ class Worker:
         del network
         self._collect()
         sampler.wake()
+        self._is_sampling = True
 
-    def _build_sampler(self, purpose: Purpose, folder: Path, architecture: Any) -> Sampler:
+    def _build_sampler(self, limits: SamplerLimits, folder: Path, architecture: Any) -> Sampler:
         config = self._config
-        if self._device.type == "cuda":
-            device_bytes = torch.cuda.get_device_properties(self._device).total_memory
-        else:
-            device_bytes = host_memory()[1] // dist.get_world_size()
-        shape = read_shape(json.loads((folder / "config.json").read_bytes()))
-        cache_bytes = kv_cache_bytes(config, shape, device_bytes, purpose)
         tokenizer = load_tokenizer(config.model)
         progress = self._progress if self._speaks_for_peers() else Progress()
-        setup = SamplerSetup(
-            config, purpose, folder, architecture, tokenizer, self._device, cache_bytes, progress
-        )
+        setup = SamplerSetup(config, folder, architecture, tokenizer, self._device, limits, progress)
         if config.rollout.backend == "transformers":
             return TransformersSampler(setup)
         from rltui_engine.rollout.vllm_sampler import VllmSampler
@@ -164,12 +162,12 @@ class Worker:
             torch.cuda.empty_cache()
 
 
-def _roles(config: Config, purpose: Purpose) -> list[Role]:
+def _roles(config: ResolvedConfig, purpose: Purpose) -> list[Role]:
     if purpose == "generate":
         return ["sampled"]
     roles: list[Role] = ["policy"]
-    if config.algorithm.kl_coef and not config.model.lora_rank:
+    if has_reference(config):
         roles.append("reference")
-    if config.algorithm.advantage == "gae":
+    if has_critic(config):
         roles.append("critic")
     return roles

@@ -1,1 +1,1 @@
-"""The signs of trouble in a run. Each is a function from the evidence so far to findings."""
+"""Alerts about trouble in a run. Each rule is a function from the run's history to alerts."""

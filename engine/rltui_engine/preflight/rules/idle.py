@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from rltui_engine.algorithms.registry import advantage_of, has_critic, loss_of
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.findings import Finding, warning
 from rltui_engine.preflight.situation import Situation
@@ -46,12 +47,12 @@ IN_TRAINING = (
     ),
     Idle(
         (*_section("critic"), "algorithm.gae_lambda"),
-        lambda c: c.config.algorithm.advantage != "gae",
+        lambda c: not has_critic(c.config),
         "only algorithm.advantage=gae has a critic",
     ),
     Idle(
         ("algorithm.gamma",),
-        lambda c: c.config.algorithm.advantage not in ("gae", "reinforce_pp"),
+        lambda c: not advantage_of(c.config.algorithm).discounts,
         "only gae and reinforce_pp discount",
     ),
     Idle(
@@ -61,7 +62,7 @@ IN_TRAINING = (
     ),
     Idle(
         ("algorithm.dual_clip",),
-        lambda c: c.config.algorithm.loss != "clip",
+        lambda c: not loss_of(c.config.algorithm).dual_clips,
         "only algorithm.loss=clip uses it",
     ),
     Idle(

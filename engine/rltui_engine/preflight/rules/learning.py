@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
+from rltui_engine.algorithms.registry import advantage_of, has_critic
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, error, warning
 from rltui_engine.machine.units import counted
 from rltui_engine.preflight.rules.needs import check_weights
 from rltui_engine.preflight.situation import Situation
 
-GROUP_RELATIVE = {"grpo": "GRPO", "dr_grpo": "Dr. GRPO", "rloo": "RLOO"}
 # The lowest and highest rate that pass without a word, and the range to name.
 FULL_RATES = (1e-8, 1e-4, "1e-6 to 2e-5 when every weight is trained")
 LORA_RATES = (1e-7, 3e-3, "1e-5 to 3e-4 with LoRA")
 
 
 def group_size(case: Situation) -> Iterator[Finding]:
-    method = GROUP_RELATIVE.get(case.requested.algorithm.advantage)
-    if method and case.requested.rollout.group_size < 2:
+    method = advantage_of(case.requested.algorithm)
+    if method.scope == "group" and case.requested.rollout.group_size < 2:
         message = (
-            f"{method} ranks responses to one prompt against each other, "
+            f"{method.title} ranks responses to one prompt against each other, "
             "so rollout.group_size must be at least 2; got 1."
         )
         yield error("group-too-small", message, "rollout.group_size")
@@ -71,7 +71,7 @@ def run_length(case: Situation) -> Iterator[Finding]:
             f"train.warmup_steps is beyond the run's {counted(steps, 'step')}, so train.lr is never reached."
         )
         yield warning("warmup-too-long", message, "train.warmup_steps")
-    if steps and config.algorithm.advantage == "gae" and config.critic.warmup_steps >= steps:
+    if steps and has_critic(config) and config.critic.warmup_steps >= steps:
         message = (
             f"critic.warmup_steps covers the run's {counted(steps, 'step')}, so the policy is never trained."
         )
@@ -99,9 +99,7 @@ def learning_rates(case: Situation) -> Iterator[Finding]:
     config = case.requested
     lowest, highest, usual = LORA_RATES if config.model.lora_rank else FULL_RATES
     # A critic's head starts from nothing, and takes larger steps.
-    limits = {"train.lr": highest} | (
-        {"critic.lr": 10 * highest} if config.algorithm.advantage == "gae" else {}
-    )
+    limits = {"train.lr": highest} | ({"critic.lr": 10 * highest} if has_critic(config) else {})
     for key, limit in limits.items():
         rate = config.get(key)
         if not lowest <= rate <= limit:

@@ -1,7 +1,6 @@
 """Whether the workers can be grouped as asked."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from rltui_engine.findings import Finding, error
 from rltui_engine.machine.units import counted
@@ -16,7 +15,7 @@ def _no_groups(case: Situation) -> str:
 
 
 def tensor_parallel(case: Situation) -> Iterator[Finding]:
-    width, key = cast(int, case.config.rollout.tensor_parallel), "rollout.tensor_parallel"
+    width, key = case.config.rollout.tensor_parallel, "rollout.tensor_parallel"
     heads = (case.shape.heads, case.shape.kv_heads) if case.shape else read_heads(case.model)
     suitable = [
         str(each)
@@ -41,7 +40,7 @@ def tensor_parallel(case: Situation) -> Iterator[Finding]:
 
 
 def shard_size(case: Situation) -> Iterator[Finding]:
-    size = cast(int, case.config.train.shard_size)
+    size = case.config.train.shard_size
     if case.workers % size:
         message = f"train.shard_size is {size:,}, but {_no_groups(case)}. Use a divisor of that, or auto."
         yield error("shard-size", message, "train.shard_size", "cluster.workers")

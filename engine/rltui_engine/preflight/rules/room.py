@@ -1,7 +1,6 @@
 """Whether the memory plan fits the devices, the host and the disk."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from rltui_engine.config.setting import AUTO
 from rltui_engine.config.writing import format_override
@@ -62,7 +61,7 @@ def _share(case: Situation) -> Iterator[Finding]:
     gpu, key = devices.fullest_gpu(case.config, case.hardware), "rollout.memory_fraction"
     if not (gpu and case.uses_vllm and _chosen(case, (key,))):
         return
-    fraction = cast(float, case.config.rollout.memory_fraction)
+    fraction = case.config.rollout.memory_fraction
     share, (weights, sequence) = fraction * gpu.total_bytes, _least_share(case)
     free = max(0, gpu.total_bytes - gpu.used_bytes - memory.library_bytes(case.config, with_graphs=False))
     gives = f"{key} is {fraction:g}, which gives vLLM {gib(share)}"
@@ -112,9 +111,11 @@ def host_memory(case: Situation) -> Iterator[Finding]:
     plan, free = case.plan, case.hardware.host_free_bytes
     if not (plan and plan.host_capacity_gib):
         return
-    offloads = case.on_gpus and case.config.train.offload != "none"
-    keys = ("train.offload",) * offloads + SIZE_KEYS + ("model.lora_rank",) * (case.purpose == "train")
-    needs = f"This needs about {gib(plan.host_gib * GIB)} of RAM" + ", with what is offloaded" * offloads
+    keys = [*SIZE_KEYS, "model.lora_rank"] if case.purpose == "train" else [*SIZE_KEYS]
+    needs = f"This needs about {gib(plan.host_gib * GIB)} of RAM"
+    if case.on_gpus and case.config.train.offload != "none":
+        keys.insert(0, "train.offload")
+        needs += ", with what is offloaded"
     if plan.host_gib > plan.host_capacity_gib:
         message = (
             f"{needs}, and only {gib(plan.host_capacity_gib * GIB)} may be used here. {_ways_to_shrink(case)}"

@@ -1,16 +1,18 @@
-"""What the signs may look at, and what they give back."""
+"""What the rules of alerts may look at, and what they give back."""
 
 from __future__ import annotations
 
 import json
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeGuard
 
 from rltui_engine.findings import Finding
+from rltui_engine.runs.events import Metrics, StepEvent
 from rltui_engine.runs.state import RunState
+from rltui_engine.samples import Episode, Group, episodes_of
 
 if TYPE_CHECKING:
     from rltui_engine.config.schema import Config
@@ -19,11 +21,9 @@ WINDOW_STEPS = 5
 LONGEST_EXCERPT = 80
 CONFIDENCE = 2.5  # standard deviations
 
-Group = Mapping[str, Any]
-
 
 @dataclass(frozen=True)
-class Sign:
+class Alert:
     finding: Finding
     fix: list[str] | None = None
     reward: str | None = None  # the function that it is about
@@ -48,17 +48,18 @@ class RewardRecord:
     low: float = math.inf
     high: float = -math.inf
     count: int = 0
-    example: Mapping[str, Any] = field(default_factory=dict)  # a response that it scored
-    unjudged: Mapping[str, Any] = field(default_factory=dict)  # one that it gave None
+    example: Episode | None = None  # one that it scored
+    unscored: Episode | None = None  # one that it gave None
 
     def add(self, value: float) -> None:
         self.low, self.high, self.count = min(self.low, value), max(self.high, value), self.count + 1
 
 
-class Evidence:
+class History:
     def __init__(self, config: Config, state: RunState) -> None:
         self.config = config
         self.state = state
+        self.checkpoint_steps: Sequence[int] = ()  # those that are still kept
         self.window: deque[Tally] = deque(maxlen=WINDOW_STEPS)
         self.rewards: dict[str, RewardRecord] = {}
         # Until it shows otherwise, a reward is taken to run from 0 (wrong) to 1 (right).
@@ -68,32 +69,32 @@ class Evidence:
                 for value in filter(math.isfinite, series.values):
                     self.rewards.setdefault(reward, RewardRecord()).add(value)
 
-    def add_step(self, step: int, metrics: Mapping[str, Any], groups: Sequence[Group]) -> None:
-        self.state.apply({"type": "step", "step": step, "metrics": metrics})
-        texts = {response.get("text") for group in groups for response in group["responses"]}
+    def add_step(self, step: int, metrics: Metrics, groups: Sequence[Group]) -> None:
+        self.state.apply(StepEvent(step, metrics))
+        texts = {episode.text for episode in episodes_of(groups)}
         tally = Tally(groups=len(groups), one_text=len(groups) > 1 and len(texts) == 1)
         for group in groups:
-            totals = [each["reward"] for each in group["responses"] if _is_number(each.get("reward"))]
+            totals = list(filter(math.isfinite, group.rewards))
             if len(totals) > 1 and min(totals) == max(totals):
                 tally.ties.append(totals[0])
             for total in totals:
                 self.total.add(total)
-            for response in group["responses"]:
-                self._add_response(response, tally)
+            for episode in group.episodes:
+                self._add_episode(episode, tally)
         self.window.append(tally)
 
-    def _add_response(self, response: Mapping[str, Any], tally: Tally) -> None:
+    def _add_episode(self, episode: Episode, tally: Tally) -> None:
         tally.responses += 1
-        tally.truncated += bool(response.get("truncated"))
-        parts = {name: value for name, value in (response.get("rewards") or {}).items() if "/" not in name}
-        for name, value in (parts or {"total": response.get("reward")}).items():
+        tally.truncated += episode.sample.truncated
+        parts = {name: value for name, value in episode.score.parts.items() if "/" not in name}
+        for name, value in (parts or {"total": episode.score.total}).items():
             record = self.rewards.setdefault(name, RewardRecord())
             if _is_number(value):
                 record.add(value)
-                record.example = response
+                record.example = episode
             else:
-                tally.missing[name] += not _is_number(response.get("reward"))
-                record.unjudged = response
+                tally.missing[name] += not _is_number(episode.score.total)
+                record.unscored = episode
 
     @property
     def responses(self) -> int:
@@ -121,15 +122,14 @@ class Evidence:
         return (reward - self.total.low) / (self.total.high - self.total.low)
 
     def last_good_checkpoint(self, trouble_step: int) -> str:
-        """A step's metrics show the weights that the step before left, so those are already suspect."""
-        kept = [saved.step for saved in self.state.checkpoints[-self.config.checkpoint.keep :]]
-        good = [step for step in kept if step < trouble_step]
+        """Names it in a sentence. A step's metrics show the last step's weights, so those are suspect."""
+        good = [step for step in self.checkpoint_steps if step < trouble_step]
         if not good:
             return "There is no checkpoint from before that."
         return f"The last good checkpoint is step {max(good)}."
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: float | None) -> TypeGuard[float]:
     return value is not None and math.isfinite(value)
 
 
@@ -143,9 +143,9 @@ def mean(points: Iterable[tuple[int, float]]) -> float:
     return sum(values) / len(values) if values else math.nan
 
 
-def excerpt(text: object) -> str:
+def excerpt(text: str) -> str:
     """Quoted, short and on one line. It is the end that is shown, since answers come last."""
-    whole = str(text).strip()
+    whole = text.strip()
     return json.dumps(
         whole if len(whole) <= LONGEST_EXCERPT else "…" + whole[-LONGEST_EXCERPT:], ensure_ascii=False
     )

@@ -1,27 +1,11 @@
-"""What goes to reward functions, what comes back, and a step's figures."""
+"""The figures of a step's or an eval's rewards."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
-from rltui_engine.data.prompt import Prompt
-
-
-@dataclass(frozen=True)
-class Response:
-    prompt: Prompt
-    text: str
-    token_ids: list[int]
-    truncated: bool
-
-
-@dataclass(frozen=True)
-class Score:
-    total: float | None  # the weighted sum; None leaves the sample out
-    parts: dict[str, float | None]  # unweighted, by name and in order; extra figures as NAME/FIGURE
-    problem: str | None = None  # why there is no total
+from rltui_engine.samples import Score
 
 
 def mean(values: Iterable[float | None]) -> float | None:

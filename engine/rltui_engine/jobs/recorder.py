@@ -1,0 +1,94 @@
+"""Writes a training run down: its start, each step's samples, metrics and alerts, and its checkpoints."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+
+from rltui_engine.findings import warning
+from rltui_engine.jobs.alerts.monitor import AlertMonitor
+from rltui_engine.jobs.context import JobContext
+from rltui_engine.jobs.learning import TrainResult
+from rltui_engine.rewards.metrics import reward_metrics
+from rltui_engine.runs.checkpoints import CheckpointStore
+from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, StartedEvent, StepEvent
+from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
+from rltui_engine.samples import Group, episodes_of
+from rltui_engine.workers.handles import TrainerHandle
+
+
+class Recorder:
+    def __init__(self, context: JobContext, total_steps: int) -> None:
+        """Announces the start, which is from the newest whole checkpoint if there is one."""
+        self._context, self._progress, self._events = context, context.progress, context.progress.events
+        self._store = CheckpointStore(context.folder, context.config)
+        start = self._store.newest_whole()
+        self.start_checkpoint = start.path if start else None
+        self.start_position = start.state["position"] if start else 0
+        step = self._progress.step = self._saved_step = start.step if start else 0
+        workers, backend = context.workers.size, context.config.rollout.backend
+        self._events.emit(StartedEvent(context.folder.name, step, total_steps, workers, backend, os.getpid()))
+        for path, damage in self._store.damage.items():
+            message = f"The checkpoint {path.name} is damaged: {damage}. Going on from step {step}."
+            self._progress.alert(warning("checkpoint-damaged", message))
+        self._alerts = AlertMonitor(context.config, self._progress)
+
+    def record_step(self, step: int, groups: Sequence[Group], result: TrainResult) -> None:
+        metrics = step_metrics(groups, result, self._progress.phase_seconds())
+        self._progress.step = step
+        path = write_samples(self._context.folder, step, list(map(_stored, groups)))
+        self._events.emit(SamplesEvent(step, path))
+        self._events.emit(StepEvent(step, metrics))
+        self._alerts.after_step(metrics, groups, self._store.steps())
+
+    def checkpoint(self, trainer: TrainerHandle, position: int) -> None:
+        """Saves the newest step, unless it is already saved."""
+        step = self._progress.step
+        if step == self._saved_step:
+            return
+        self._progress.begin_phase("checkpoint", step)
+        staging = self._store.begin(step)
+        try:
+            trainer.save(staging)
+        except Exception:
+            self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
+            raise
+        saved = self._store.publish(staging, step, {"position": position})
+        self._saved_step = step
+        self._events.emit(CheckpointEvent(step, str(saved.path)))
+
+
+def step_metrics(groups: Sequence[Group], result: TrainResult, seconds: dict[str, float]) -> Metrics:
+    episodes = episodes_of(groups)
+    lengths = [len(each.sample.response_ids) for each in episodes]
+    can_tie = len(episodes) > len(groups)
+    return {
+        **reward_metrics([each.score for each in episodes]),
+        "groups/tied": fmean(len(set(group.rewards)) < 2 for group in groups) if can_tie else None,
+        "response/tokens": fmean(lengths),
+        "response/truncated": fmean(each.sample.truncated for each in episodes),
+        **result.metrics,
+        "time/step": sum(seconds.values()),
+        **{f"time/{phase}": spent for phase, spent in seconds.items()},
+        "throughput/generate": sum(lengths) / seconds["generate"],
+        "throughput/train": result.tokens / seconds["train"],
+    }
+
+
+def _stored(group: Group) -> StoredGroup:
+    responses = [
+        StoredResponse(
+            text=each.text,
+            reward=each.score.total,
+            rewards=each.score.parts,
+            advantage=float(np.mean(np.asarray(each.advantages))),
+            tokens=len(each.sample.response_ids),
+            truncated=each.sample.truncated,
+            problem=each.score.problem,
+        )
+        for each in group.episodes
+    ]
+    return StoredGroup(group.prompt.text, group.prompt.answer, responses, group.prompt.question)
