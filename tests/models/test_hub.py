@@ -62,6 +62,20 @@ def test_a_cache_without_the_end_tokens_is_completed_or_else_used_as_it_is(serve
     assert folder_of("some/model", "tokenizer") == file.parent
 
 
+def test_a_cache_filled_file_by_file_is_trusted_once_it_marks_what_the_hub_lacks(server):
+    from huggingface_hub import errors, hf_hub_download
+
+    for file in ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"):
+        hf_hub_download("some/model", file)
+    repository = hub.Repository("model", "some/model", None, "model.name")
+    assert not repository.known_to_lack("chat_template.jinja")
+    with pytest.raises(errors.EntryNotFoundError):
+        hf_hub_download("some/model", "chat_template.jinja")
+    server.requests.clear()
+    assert (folder_of("some/model", "tokenizer") / "tokenizer.json").exists()
+    assert server.requests == []
+
+
 @pytest.mark.parametrize(
     ("name", "revision", "code"),
     [

@@ -25,6 +25,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         elif download and name.startswith("gated/"):
             self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
+        elif download and download[2] not in files:
+            self._send(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
         elif download:
             content = files[download[2]]
             self._send(200, content, {"X-Repo-Commit": COMMIT, "ETag": f'"{_digest(content)}"'})
@@ -64,6 +66,7 @@ def fake_hub(repositories, cache, monkeypatch):
     server.repositories, server.requests, server.closing = repositories, [], threading.Event()
     endpoint = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)

@@ -60,9 +60,7 @@ def _snapshot(name: str, model: ModelConfig, needs: Needs) -> Path:
     if cached and _lacking(cached, needs):
         cached = None
     optional = () if needs == "config" else _OPTIONAL_FILES
-    if cached and all(
-        (cached / file).exists() or repository.known_to_lack(cached, file) for file in optional
-    ):
+    if cached and all((cached / file).exists() or repository.known_to_lack(file) for file in optional):
         return cached
     try:
         return repository.download(_wanted(repository.list_files(), needs, model.trust_remote_code))

@@ -1,9 +1,11 @@
-"""The Hugging Face hub: its cache is read without importing its client, and its failures are quick."""
+"""Finds and downloads the files of a repository on the Hugging Face hub, and fails quickly if it can't.
+
+The hub's client is imported late: it is slow to load, and a model or data in a folder doesn't need it.
+"""
 
 from __future__ import annotations
 
 import glob
-import os
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -15,13 +17,6 @@ from rltui_engine.findings import Refusal, refuse
 ANSWER_SECONDS = 5.0
 
 
-def hub_cache() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME", "~/.cache")
-    home = os.environ.get("HF_HOME", f"{caches}/huggingface")
-    chosen = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
-    return Path(os.path.expandvars(os.path.expanduser(chosen)))
-
-
 @dataclass(frozen=True)
 class Repository:
     kind: Literal["model", "dataset"]
@@ -29,23 +24,33 @@ class Repository:
     revision: str | None
     key: str  # the setting that named it
 
-    @property
-    def cache(self) -> Path:
-        return hub_cache() / f"{self.kind}s--{self.name.replace('/', '--')}"
-
     def cached_snapshot(self) -> Path | None:
         """The folder of whatever has been downloaded of this revision, which may be only a part."""
-        revision = self.revision or "main"
-        pointer = self.cache / "refs" / revision
-        commit = pointer.read_text().strip() if os.path.isfile(pointer) else revision
-        snapshot = self.cache / "snapshots" / commit
-        return snapshot if os.path.isdir(snapshot) else None
+        from huggingface_hub import snapshot_download
 
-    def known_to_lack(self, snapshot: Path, file: str) -> bool:
-        listing = self.cache / "trees" / f"{snapshot.name}.json"
-        if listing.is_file():
-            return f'"{file}"' not in listing.read_text()
-        return (self.cache / ".no_exist" / snapshot.name / file).exists()
+        try:
+            folder = snapshot_download(
+                self.name,
+                repo_type=self.kind,
+                revision=self.revision,
+                allow_patterns=[],
+                local_files_only=True,
+            )
+        except (OSError, ValueError):
+            return None
+        return Path(folder)
+
+    def known_to_lack(self, file: str) -> bool:
+        """Whether the cache has a record that this revision has no such file."""
+        from huggingface_hub import errors, get_cached_repo_tree, try_to_load_from_cache
+
+        try:
+            listing = get_cached_repo_tree(self.name, repo_type=self.kind, revision=self.revision)
+        except errors.CachedRepoTreeNotFoundError:
+            # A cache filled file by file, as by transformers, has a mark for each one that was not found.
+            found = try_to_load_from_cache(self.name, file, repo_type=self.kind, revision=self.revision)
+            return not isinstance(found, str | None)
+        return all(entry.path != file for entry in listing)
 
     def list_files(self) -> list[str]:
         from huggingface_hub import HfApi
@@ -79,14 +84,13 @@ class Repository:
                 repo_type=self.kind,
                 revision=self.revision,
                 allow_patterns=[glob.escape(file) for file in files],
-                cache_dir=hub_cache(),
             )
         except Exception as problem:
             raise self._refusal(problem) from None
         return Path(folder)
 
     def _refusal(self, problem: Exception) -> Refusal:
-        from huggingface_hub import errors
+        from huggingface_hub import constants, errors
 
         log_in = "log in with `hf auth login` or set HF_TOKEN"
         if isinstance(problem, errors.GatedRepoError):
@@ -103,7 +107,8 @@ class Repository:
             )
             return refuse(f"{self.kind}-missing", message, self.key)
         if isinstance(problem, OSError) and problem.filename:
-            message = f"Can't write to {hub_cache()}: {problem.strerror}. Set HF_HOME to another folder."
+            cache = constants.HF_HUB_CACHE
+            message = f"Can't write to {cache}: {problem.strerror}. Set HF_HOME to another folder."
             return refuse("hub-cache", message, self.key)
         if isinstance(problem, errors.OfflineModeIsEnabled):
             cause = "HF_HUB_OFFLINE is set"
