@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 
 from rltui_engine.config import yaml_nodes
+from rltui_engine.config.merging import merge
 from rltui_engine.config.paths import anchor_paths
 from rltui_engine.config.presets import preset_files
 from rltui_engine.config.schema import SECTIONS, SETTINGS, Config
@@ -49,14 +50,14 @@ class Draft:
         layer = _Layer(self, folder or Path.cwd())
         for override in overrides:
             layer.add_override(override)
-        return layer.draft
+        return layer.merged()
 
     def with_values(self, values: Mapping[str, Any]) -> Draft:
         """A new draft with already parsed values on top."""
         layer = _Layer(self, Path.cwd())
         for key, value in values.items():
             layer.store(key, value, None)
-        return layer.draft
+        return layer.merged()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -127,7 +128,7 @@ def _load_yaml(text: str, name: str, folder: Path, base: Draft, chain: tuple[Pat
             break
     layer = _Layer(base, folder)
     layer.add_file(name, pairs)
-    return layer.draft
+    return layer.merged()
 
 
 def _flatten(mapping: yaml.MappingNode, prefix: str = "") -> list[tuple[str, yaml.Node, int]]:
@@ -158,10 +159,15 @@ class _Layer:
     """One file or one list of overrides, laid over a draft."""
 
     def __init__(self, base: Draft, folder: Path) -> None:
-        self.draft = Draft(
-            base.source, dict(base.values), dict(base.origins), list(base.findings), base.readable
-        )
+        self.base = base
         self.folder = folder
+        self.values: dict[str, Any] = {}
+        self.origins = dict(base.origins)
+        self.findings = list(base.findings)
+
+    def merged(self) -> Draft:
+        values = merge(self.base.values, self.values)
+        return Draft(self.base.source, values, self.origins, self.findings, self.base.readable)
 
     def add_file(self, name: str, pairs: list[tuple[str, yaml.Node, int]]) -> None:
         lines: dict[str, int] = {}
@@ -169,7 +175,7 @@ class _Layer:
         for key, node, line in pairs:
             if key in lines:
                 message = f"{key} is given twice in {name}, on line {lines[key]} and line {line}. Keep one."
-                self.draft.findings.append(error("duplicate-key", message, key))
+                self.findings.append(error("duplicate-key", message, key))
             elif key != "extends":
                 self._add(key, node, f"{name}, line {line}")
             lines.setdefault(key, line)
@@ -179,26 +185,25 @@ class _Layer:
             message = (
                 f"{name} gives both train.steps and train.epochs (line {lines['train.epochs']}). Keep one."
             )
-            self.draft.findings.append(error("steps-and-epochs", message, *_RIVALS))
+            self.findings.append(error("steps-and-epochs", message, *_RIVALS))
 
     def add_override(self, override: str) -> None:
         key, equals, text = override.partition("=")
         if not equals:
             message = f"{override!r} is not an override. Write KEY=VALUE, with no space around the =."
-            self.draft.findings.append(error("bad-override", message, override))
+            self.findings.append(error("bad-override", message, override))
         else:
             self._add(key.strip().lstrip("+"), text, None)
 
     def store(self, key: str, value: Any, origin: str | None) -> None:
-        draft = self.draft
-        draft.values[key] = value
-        draft.origins.pop(key, None)
+        self.values[key] = value
+        self.origins.pop(key, None)
         if origin:
-            draft.origins[key] = origin
+            self.origins[key] = origin
         if key in _RIVALS and value is not None:
-            draft.values[_RIVALS[key]] = None
+            self.values[_RIVALS[key]] = None
         # A later layer's good value mends an earlier layer's bad one.
-        draft.findings = [f for f in draft.findings if (f.code, f.keys) != ("bad-value", (key,))]
+        self.findings = [f for f in self.findings if (f.code, f.keys) != ("bad-value", (key,))]
 
     def _add(self, key: str, raw: yaml.Node | str, origin: str | None) -> None:
         where = f" ({origin})" if origin else ""
@@ -209,13 +214,14 @@ class _Layer:
                 value = parse_text(setting, raw) if isinstance(raw, str) else parse_node(setting, raw)
                 self.store(key, anchor_paths(setting, value, self.folder), origin)
             elif parent in SETTINGS and SETTINGS[parent].kind == "mapping":
-                self.store(parent, self.draft.values.get(parent, {}) | {entry: _entry_value(raw)}, origin)
+                mapping = self.values.get(parent, self.base.values.get(parent, {}))
+                self.store(parent, mapping | {entry: _entry_value(raw)}, origin)
             else:
-                self.draft.findings.append(error("unknown-key", explain_unknown(key) + where, key))
+                self.findings.append(error("unknown-key", explain_unknown(key) + where, key))
                 if origin:
-                    self.draft.origins[key] = origin
+                    self.origins[key] = origin
         except (BadValue, yaml_nodes.YamlError) as problem:
-            self.draft.findings.append(error("bad-value", f"{key} {problem}.{where}", key))
+            self.findings.append(error("bad-value", f"{key} {problem}.{where}", key))
 
 
 def _entry_value(raw: yaml.Node | str) -> Any:
