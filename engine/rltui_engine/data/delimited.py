@@ -47,21 +47,30 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _find_header(top: list[str], separators: str, known: Collection[str]) -> tuple[int, str]:
-    """The line and separator that give the most known names; failing that, the most common width."""
-    split = {separator: [_cells(line[:20_000], separator) for line in top] for separator in separators}
-    best = (0, 0, separators[0])
-    for index in range(len(top)):
-        for separator in separators:
-            score = len({name for name in map(plain_name, split[separator][index]) if name in known})
-            if score > best[0]:
-                best = (score, index, separator)
-    _, start, separator = best
-    if not best[0]:
-        separator = max(separators, key=lambda s: sum(len(cells) > 1 for cells in split[s]))
-        filled = [sum(map(bool, cells)) for cells in split[separator]]
-        widths = Counter(width for width in filled if width).most_common(1)
-        start = next((index for index, width in enumerate(filled) if width and width >= widths[0][0]), 0)
-    return start, separator
+    """The header's index and the separator. Any line below the first of full width is a row."""
+    top = [line[:20_000] for line in top]
+    shapes = Counter(
+        (len(record), separator)
+        for separator in separators
+        for record in csv.reader(top, delimiter=separator, skipinitialspace=True)
+        if len(record) > 1
+    )
+    width, usual = max(shapes, key=lambda shape: (shapes[shape], shape[0]), default=(1, separators[0]))
+    filled = [_filled(line, usual) for line in top]
+    full = next((index for index, count in enumerate(filled) if count >= min(width, max(filled))), 0)
+    # A header that leaves a column unnamed is narrower than its rows, and is told by its names.
+    names = {
+        (index, separator): len(set(map(plain_name, _cells(line, separator))).intersection(known))
+        for index, line in enumerate(top[: full + 1])
+        for separator in separators
+    }
+    return max(names, key=names.__getitem__) if any(names.values()) else (full, usual)
+
+
+def _filled(line: str, separator: str) -> int:
+    """The first cell always counts, since pandas gives its index no name. One with an open quote doesn't."""
+    cells = _cells(line, separator)
+    return any(cells) + sum(map(bool, cells[1:])) - line.count('"') % 2
 
 
 def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
