@@ -94,7 +94,8 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(
     [
         (b"# " + b"x" * 2**20, "1 MiB"),
         (b"a: " + b"[" * 5000, "deeper than 20"),
-        (b"a: &a 1\nb: [" + b"*a," * 200 + b"]", "100 aliases"),
+        (b"a: " + b"[" * 30 + b"]" * 30, "20 levels"),
+        (b"a: &a {<<: *a}", "expand"),
         (BOMB.encode(), "expand"),
         (b"a: &a [*a]", "expand"),
         (b"extends: my.yaml", "loop"),
@@ -151,3 +152,34 @@ def test_no_input_raises(key, text):
         load_text(text, "my.yaml", Path("/")),
     ):
         assert isinstance(draft.config, Config)
+
+
+MARKS = ["no", "007", "1:30", "???", "\\???", "${seed}", "\\${x}", "\\\\${x}", "${", "${a b", "%24", "a.b[0]"]
+
+
+@pytest.mark.parametrize("text", MARKS)
+def test_text_comes_through_omegaconfs_layers_as_typed(tmp_path, text):
+    values = {"data.system_prompt": text, "rollout.stop": [text], "reward.args": {text: [text, {text: text}]}}
+    (tmp_path / "base.yaml").write_text(to_yaml(values, extends="quickstart"))
+    (tmp_path / "my.yaml").write_text("extends: base.yaml\nseed: 1")
+    below = load_config(str(tmp_path / "my.yaml"), ["seed=2"])
+    on_top = load_config("quickstart", [format_override(*pair) for pair in values.items()])
+    for draft in (below, on_top):
+        assert (draft.findings, {key: draft.config.get(key) for key in values}) == ([], values)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "args"),
+    [
+        (["reward.args={c: 3}"], {"c": 3}),
+        (["reward.args="], {}),
+        (["reward.args.c=???"], {"a": {"x": 1}, "b": 2, "c": "???"}),
+        (["reward.args.a={y: 1}"], {"a": {"y": 1}, "b": 2}),
+        (["reward.args.a=[1]", "reward.args.b=null"], {"a": [1], "b": None}),
+        (["reward.args={c: 3}", "reward.args.d=4"], {"c": 3, "d": 4}),
+    ],
+)
+def test_a_later_layer_replaces_a_whole_mapping_or_one_entry(overrides, args):
+    base = load_text("reward: {args: {a: {x: 1}, b: 2}}", "my.yaml")
+    assert base.with_overrides(overrides).config.reward.args == args
+    assert base.values == {"reward.args": {"a": {"x": 1}, "b": 2}}

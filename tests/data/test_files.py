@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rltui_engine.data import json_rows
 from rltui_engine.data.probe import probe_data
 from rltui_engine.data.table import MAX_ROW_SIZE
 from rltui_engine.findings import Refusal
@@ -39,9 +38,11 @@ VARIANTS = {
     "tabs.tsv": table("\t"),
     "windows.csv": table(end="\r\n").encode("cp1252"),
     "old-mac.csv": table(end="\r"),
+    "mark-then-windows.csv": "".encode("utf-8-sig") + table().encode("cp1252"),
     "mark.csv": table().encode("utf-8-sig"),
     "unicode-text.txt": table("\t", end="\r\n").encode("utf-16"),
     "title.csv": 'Quiz 3, "draft\nQuestions\n,\n' + table(),
+    "comma-title.csv": "Quiz, week 3\n" + table(";"),
     "sep-line.csv": "sep=;\n" + table(";"),
     "case-and-spaces.csv": table(header=(" QUESTION ", "Final Answer")),
     "empty-rows.csv": table(rows=[(), ROWS[0], ("", ""), (" ",), *ROWS[1:], ()]),
@@ -55,6 +56,11 @@ VARIANTS = {
     "case.jsonl": JSONL.replace('"answer"', '"Answer"', 1),
     "pretty.jsonl": "\n".join(json.dumps(row, indent=2) for row in OBJECTS),
     "zipped.jsonl.gz": gzip.compress(JSONL.encode()),
+    "joined.jsonl": b"".join(line.encode("utf-8-sig") for line in JSONL.splitlines(keepends=True)),
+    "zipped.jsonl": gzip.compress(JSONL.encode()),
+    "unzipped.jsonl.gz": JSONL,
+    "wide.jsonl": JSONL.encode("utf-32"),
+    "python-list.json": json.dumps([row | {"score": float("nan")} for row in OBJECTS]),
     "lines.json": JSONL,
     "list.json": json.dumps(OBJECTS),
     "pretty-list.json": json.dumps(OBJECTS, indent=2),
@@ -74,8 +80,8 @@ FAULTS = {
     "open.csv": ('Title\nprompt,answer\n"a,1\nb,2\n', "line 3: a quote that opens a cell is never closed"),
     "twice.csv": ("prompt,answer,answer\na,1,2\n", "line 1: the header has 2 columns named 'answer'"),
     "no-prompt.csv": ("prompt,answer\na,1\n,2\n", "line 3: this row has no prompt"),
-    "cyrillic.csv": ("prompt\nпривет\n".encode("cp1251"), "line 2: the text is neither UTF-8 nor"),
-    "mixed.csv": ("prompt\ncafé\n".encode() + b"caf\xe9\n", "line 3: this line is not UTF-8, though line 2"),
+    "japanese.csv": ("prompt\nはい、\n".encode("shift_jis"), "line 2: the text is neither UTF-8 nor"),
+    "mixed.csv": (("prompt\n" + "café\n" * 20_000).encode() + b"caf\xe9\n", "line 20002: .* begins as UTF-8"),
     "no-mark.csv": ("prompt\na\n".encode("utf-16-le"), "line 1: there is a NUL"),
     "workbook.csv": (b"PK\x03\x04...", "Save the sheet as CSV"),
     "pointer.parquet": ("version https://git-lfs", "git lfs pull"),
@@ -130,6 +136,54 @@ def test_guesses_are_reported(tmp_path):
     assert "line 3" in messages["answer-empty"]
 
 
+@pytest.mark.parametrize(
+    ("content", "quote"),
+    [("привет".encode("cp1251"), "ïðèâåò"), ("café\n".encode() + b"caf\xe9", "cafÃ©")],
+)
+def test_text_that_only_passes_for_windows_1252_is_quoted(tmp_path, content, quote):
+    (tmp_path / "a.csv").write_bytes(b"prompt\n" + content)
+    facts = probe_data(config_with(data__train=[tmp_path / "a.csv"]), "train", tokenize=False)
+    [message] = [finding.message for finding in facts.findings if finding.code == "data-encoding"]
+    assert f"line 2 has '{quote}'" in message
+
+
+@pytest.mark.parametrize("plain_rows", [0, 3000])
+@pytest.mark.parametrize(
+    ("prompt", "encoding"),
+    [
+        ("3×4÷2", "cp1252"),
+        ("€ññ½°ü€²", "cp1252"),
+        ("√≤", "utf-8"),
+        ("π😊b€√ab£√", "utf-8"),
+        ("<meta charset=windows-1252> é", "utf-8"),
+        ("😊", "utf-16"),
+    ],
+)
+def test_symbols_are_not_misread_however_late_they_come(tmp_path, prompt, encoding, plain_rows):
+    text = "prompt\n" + "A question in plain letters\n" * plain_rows + prompt
+    assert read(tmp_path, "a.csv", text.encode(encoding))[-1] == (prompt, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("word,opposite\nquestion,answer\nup,down\n", "question"),
+        (",word,opposite\n0,question,answer\n1,up,down\n", "question"),
+        ("Week 3\nword,opposite\nup,down\nquestion,answer\n", "up"),
+        ("word,opposite\na;question;answer,b\nup,down\n", "a;question;answer"),
+    ],
+)
+def test_a_row_that_looks_like_a_header_is_a_row(tmp_path, text, first):
+    rows = read(tmp_path, "a.csv", text, data__prompt_column="word")
+    assert (len(rows), rows[0][0]) == (2, first)
+
+
+@pytest.mark.parametrize("text", ["Name,Ann\nprompt,answer\na,1\n", "Week 3\nprompt\na\n"])
+def test_a_title_of_full_width_is_not_skipped(tmp_path, text):
+    with pytest.raises(Refusal, match="If that is a title above the header, delete it"):
+        read(tmp_path, "a.csv", text)
+
+
 @pytest.mark.slow
 def test_parquet_gives_plain_values(tmp_path):
     import pyarrow
@@ -176,12 +230,20 @@ def test_any_table_survives(tmp_path_factory, rows, separator):
     assert read(tmp_path_factory.mktemp("t"), "a.csv", table(separator, rows=rows)) == rows
 
 
+@given(rows=any_rows, encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]))
+def test_no_character_or_line_end_is_cut_between_blocks(tmp_path_factory, rows, encoding):
+    text = "\ufeff" * encoding.endswith("be") + table(rows=rows, end="\r\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rltui_engine.data.text._BLOCK", 4)
+        assert read(tmp_path_factory.mktemp("t"), "a.csv", text.encode(encoding)) == rows
+
+
 @given(rows=any_rows, indent=st.sampled_from([None, 1]), as_list=st.booleans())
 def test_any_json_survives_being_read_in_small_pieces(tmp_path_factory, rows, indent, as_list):
     objects = [{"prompt": prompt, "answer": answer, "n": [1.5, None]} for prompt, answer in rows]
     text = "\n".join(json.dumps(value, indent=indent) for value in ([objects] if as_list else objects))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_rows, "_READ_AHEAD", 1)
+        patch.setattr("rltui_engine.data.text._BLOCK", 4)
         assert read(tmp_path_factory.mktemp("t"), "a.json", text) == rows
 
 

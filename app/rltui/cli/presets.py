@@ -13,6 +13,7 @@ from rltui.console.style import WIDEST_TEXT, Style
 from rltui.text import one_line, plain
 from rltui_engine.config.catalogue import Preset, list_presets, read_preset
 from rltui_engine.config.presets import preset_files
+from rltui_engine.encoding import UNICODE, read_text
 from rltui_engine.findings import refuse
 
 
@@ -37,7 +38,7 @@ def _print_one(name: str, as_json: bool) -> None:
         nearest = difflib.get_close_matches(name, files, n=1)
         advice = f"Did you mean {nearest[0]}?" if nearest else "`rltui presets` lists them."
         raise refuse("config-not-found", f"No preset is called {name}. {advice}")
-    text = files[name].read_text(encoding="utf-8-sig", errors="replace")
+    text = read_text(files[name], (*UNICODE, "latin_1"))  # any bytes pass for the last, so any file is shown
     if as_json:
         print(json.dumps(read_preset(name, files[name]).to_json() | {"yaml": text}))
     else:

@@ -10,9 +10,10 @@ from typing import Any
 
 import yaml
 
+from rltui_engine.encoding import NotText, decode
+
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 20
-MAX_ALIASES = 100
 MAX_VALUES = 20_000
 
 NULL_TAG = "tag:yaml.org,2002:null"
@@ -34,16 +35,16 @@ def read_text(path: Path) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise YamlError("it is larger than 1 MiB, the limit for a config. Is this a data file?")
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as problem:
-        line = content.count(b"\n", 0, problem.start) + 1
-        raise YamlError("it is not UTF-8 text; save it as UTF-8", line) from None
+        return str(decode(content))
+    except NotText as problem:
+        raise YamlError(str(problem), problem.line) from None
 
 
 def compose(text: str) -> yaml.Node | None:
     try:
-        _check_limits(text)
         root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except RecursionError:
+        raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit") from None
     except yaml.MarkedYAMLError as problem:
         mark = problem.problem_mark or problem.context_mark
         cause = ", ".join(part for part in (problem.context, problem.problem) if part)
@@ -98,23 +99,8 @@ def plain_scalar(text: str) -> Any:
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
-def _check_limits(text: str) -> None:
-    """Walks the events first, because composing recurses once for each level."""
-    depth = aliases = 0
-    for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
-        line = event.start_mark.line + 1 if event.start_mark else None
-        if depth > MAX_DEPTH:
-            raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit", line)
-        if aliases > MAX_ALIASES:
-            raise YamlError(f"it has more than {MAX_ALIASES} aliases, the limit", line)
-        if count > MAX_VALUES:
-            raise YamlError(f"it has more than {MAX_VALUES:,} values, the limit", line)
-
-
 def _check_expansion(root: yaml.Node | None) -> None:
-    """A few aliases can stand for billions of values, or for themselves."""
+    """Refuses a tree too large to walk: a few aliases can stand for billions of values, or for themselves."""
     pending = [(root, 0)] if root else []
     seen = 0
     while pending:
@@ -122,7 +108,7 @@ def _check_expansion(root: yaml.Node | None) -> None:
         seen += 1
         if seen > MAX_VALUES or depth > MAX_DEPTH:
             raise YamlError(
-                f"its aliases expand past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
+                f"it expands past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
                 line_of(node),
             )
         if isinstance(node, yaml.MappingNode):

@@ -1,4 +1,8 @@
-"""Reads JSON Lines and JSON a row at a time, whichever of the two the file's name promises."""
+"""Reads JSON Lines and JSON a row at a time, whichever of the two the file's name promises.
+
+`json` does the parsing. Streaming parsers refuse the NaN that Python writes, respell a number such as 1e3,
+and can't say which line a row is on.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +24,10 @@ from rltui_engine.data.table import (
     excerpt,
     nests_deeper,
 )
-from rltui_engine.data.text import read_pieces
+from rltui_engine.data.text import read_blocks
 from rltui_engine.findings import Finding
 
-_SPACE = re.compile(r"\s*")
-_READ_AHEAD = 2**16
+_SPACE = re.compile(r"[\s\ufeff]*")  # files joined with cat keep their byte-order marks
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Row:
@@ -46,8 +49,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
 class _Stream:
     """JSON values from a text that is read as far as needed, and dropped once it is used."""
 
-    def __init__(self, pieces: Iterator[str]) -> None:
-        self._pieces = pieces
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._blocks = blocks
         self._text = ""
         self._at = 0
         self.line = 1
@@ -96,11 +99,7 @@ class _Stream:
 
     def _explain(self, problem: json.JSONDecodeError) -> BadData:
         read = self._text[self._at : problem.pos]
-        if (
-            "\n" in read
-            and read.partition("\n")[0].strip() not in ("{", "[")
-            and self._starts_line(problem.pos)
-        ):
+        if read.endswith("\n") and read.partition("\n")[0].strip() not in ("{", "["):
             return BadData("this row is not valid JSON: it ends before its closing bracket.")
         if problem.msg.startswith("Unterminated") or self._text[problem.pos : problem.pos + 1] == "\n":
             fault = "the line ends inside a string"
@@ -110,26 +109,24 @@ class _Stream:
             fault = "the file ends in the middle of a row"
         return BadData(f"this is not valid JSON: {fault}.", self.line + read.rstrip("\n").count("\n"))
 
-    def _starts_line(self, position: int) -> bool:
-        return self._text[position - 1] == "\n"
-
     def _advance(self, end: int) -> None:
         self.line += self._text.count("\n", self._at, end)
         self._at = end
 
     def _read_more(self) -> bool:
+        """Doubles what is held, so that a long row is parsed again only a few times."""
         rest = self._text[self._at :]
-        more, wanted = [], max(_READ_AHEAD, len(rest))
-        while wanted > 0 and (piece := next(self._pieces, "")):
-            more.append(piece)
-            wanted -= len(piece)
+        more, wanted = [], len(rest)
+        while wanted >= 0 and (block := next(self._blocks, "")):
+            more.append(block)
+            wanted -= len(block)
         if more:
             self._text, self._at = "".join([rest, *more]), 0
         return bool(more)
 
 
 def read_json_rows(path: str, findings: list[Finding]) -> Iterator[tuple[int, Row]]:
-    stream = _Stream(read_pieces(path, findings))
+    stream = _Stream(read_blocks(path, findings))
     values = _array(stream) if stream.peek() == "[" else _unwrapped(_sequence(stream))
     for line, value in values:
         if not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Opens a data file as bytes or as text, gzipped or not."""
+"""Opens a data file as bytes or as text, gzipped or not, holding only a block of it at a time."""
 
 from __future__ import annotations
 
@@ -10,79 +10,74 @@ from collections.abc import Iterator
 from typing import IO, cast
 
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, excerpt
+from rltui_engine.encoding import UNICODE, NotText, decode
 from rltui_engine.findings import Finding, warning
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Bytes that aren't UTF-8 are read as lone surrogates, so that the line they are on can be named.
-_FOREIGN = re.compile("[\udc80-\udcff]")
-_NOT_WESTERN = re.compile("[\udc80-\udcff]{4}|[\udc81\udc8d\udc8f\udc90\udc9d]")
-_SAVE_AS_UTF8 = "Save the file as UTF-8."
+_BLOCK = 2**16
+_MAY_GO_ON = re.compile(rb"(?s)[\x80-\xff]\Z|[\xd8-\xdb].\Z")  # bytes that may be a part of a character
 
 
 def open_bytes(path: str) -> IO[bytes]:
-    with open(path, "rb") as file:
-        is_gzipped = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if is_gzipped else open(path, "rb")
+    """The content decides, not the name: browsers unpack a download and leave its .gz."""
+    try:
+        with gzip.open(path) as file:
+            file.peek(1)
+    except gzip.BadGzipFile:
+        return open(path, "rb")
+    return cast(IO[bytes], gzip.open(path))
 
 
-def read_pieces(path: str, findings: list[Finding]) -> Iterator[str]:
-    """The file's lines, all ending in \\n. A line over the row limit comes in several pieces."""
-    with open_bytes(path) as file:
-        start = file.read(4)
-        file.seek(0)
-        encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), "utf-8-sig")
-        text = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-        legacy = _Windows1252(path, findings)
-        line = 1
+def read_blocks(path: str, findings: list[Finding]) -> Iterator[str]:
+    """The file's text, with every line end as \\n. Its first block that is not ASCII sets the encoding."""
+    encoding, line = "ascii", 1
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    for block in _byte_blocks(path):
         try:
-            while piece := text.readline(MAX_ROW_SIZE + 1):
-                if "\0" in piece:
-                    raise BadData(
-                        "there is a NUL here. Remove it or, if the file is UTF-16, save it as UTF-8.", line
-                    )
-                yield piece if piece.isascii() else legacy.repair(piece, line)
-                line += piece.endswith("\n")
-        except UnicodeError:
-            raise BadData(f"the file begins as {encoding.upper()} but is damaged. {_SAVE_AS_UTF8}") from None
+            if is_first := encoding == "ascii":
+                block = block.removeprefix(codecs.BOM_UTF8)  # it may have Windows-1252 added after it
+                encoding = decode(block, (*UNICODE, "cp1252")).encoding
+                decoder = codecs.getincrementaldecoder(encoding)()
+            text = newlines.decode(decoder.decode(block, final=not block), final=not block)
+        except NotText as problem:
+            cause = "the text is neither UTF-8 nor Windows-1252. Save the file as UTF-8."
+            raise BadData(cause, line + problem.line - 1) from None
+        except UnicodeDecodeError as problem:
+            cause = f"the file begins as {encoding.upper().replace('_', '-')}, but this line is not."
+            line += problem.object.count(b"\n", 0, problem.start)
+            raise BadData(f"{cause} Save the file as UTF-8.", line) from None
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise BadData("there is a NUL here. Remove it or, if the file is UTF-16, save it as UTF-8.", line)
+        # Any other legacy encoding passes for Windows-1252 too, so the user is shown what came of it.
+        if is_first and encoding == "cp1252" and (found := re.search(r".{0,15}[^\0-\x7f].{0,15}", text)):
+            at = line + text.count("\n", 0, found.start())
+            message = (
+                f"{path} is not UTF-8, so it was read as Windows-1252: line {at} has "
+                f"{excerpt(found[0].strip())}. If that looks wrong, save the file as UTF-8."
+            )
+            findings.append(warning("data-encoding", message))
+        if text:
+            yield text
+        line += text.count("\n")
 
 
 def read_lines(path: str, findings: list[Finding]) -> Iterator[str]:
-    for line, piece in enumerate(read_pieces(path, findings), 1):
-        if len(piece) > MAX_ROW_SIZE:
-            raise BadData(TOO_LARGE, line)
-        yield piece
+    rest, count = "", 0
+    for block in read_blocks(path, findings):
+        *lines, rest = (rest + block).split("\n")
+        for line in lines:
+            yield line.lstrip("\ufeff") + "\n"  # files joined with cat keep their byte-order marks
+        count += len(lines)
+        if len(rest) > MAX_ROW_SIZE:
+            raise BadData(TOO_LARGE, count + 1)
+    yield rest.lstrip("\ufeff")
 
 
-class _Windows1252:
-    """What spreadsheets save by default in the West. Other legacy encodings are refused, not guessed."""
-
-    def __init__(self, path: str, findings: list[Finding]) -> None:
-        self._path = path
-        self._findings = findings
-        self._seen: dict[bool, int] = {}  # is it legacy? -> the first such line
-
-    def repair(self, text: str, line: int) -> str:
-        foreign = _FOREIGN.search(text)
-        is_first = bool(foreign) not in self._seen
-        self._seen.setdefault(bool(foreign), line)
-        if len(self._seen) == 2:
-            cause = f"this line is not UTF-8, though line {self._seen[False]} is. {_SAVE_AS_UTF8}"
-            raise BadData(cause, self._seen[True])
-        if not foreign:
-            return text.lstrip("\ufeff")  # files joined with cat keep their marks
-        if _NOT_WESTERN.search(text) or not _FOREIGN.sub("", text).isascii():
-            raise BadData(f"the text is neither UTF-8 nor Windows-1252. {_SAVE_AS_UTF8}", line)
-        text = text.encode("utf-8", "surrogateescape").decode("cp1252")
-        if is_first:
-            sample = excerpt(text[max(0, foreign.start() - 15) : foreign.end() + 15].strip())
-            message = (
-                f"{self._path} is not UTF-8, so it was read as Windows-1252: line {line} has {sample}. "
-                "If that looks wrong, save the file as UTF-8."
-            )
-            self._findings.append(warning("data-encoding", message))
-        return text
+def _byte_blocks(path: str) -> Iterator[bytes]:
+    """Blocks that end between characters, then an empty one."""
+    with open_bytes(path) as file:
+        while block := bytearray(file.read(_BLOCK)):
+            while _MAY_GO_ON.search(block[-2:]) and len(block) < MAX_ROW_SIZE and (more := file.read(4)):
+                block += more
+            yield bytes(block)
+    yield b""

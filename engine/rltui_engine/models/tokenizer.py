@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rltui_engine.config.schema import ModelConfig
+from rltui_engine.encoding import read_text
 from rltui_engine.findings import refuse
 from rltui_engine.home import cache_folder
 from rltui_engine.models.files import TOKENIZER_FILES, model_folder, read_json
@@ -137,7 +138,7 @@ def own_template(model: ModelConfig) -> str | None:
     if not model.chat_template or "{" in model.chat_template:
         return model.chat_template
     try:
-        return Path(model.chat_template).read_text(encoding="utf-8-sig")
+        return read_text(Path(model.chat_template))
     except (OSError, ValueError) as problem:
         cause = getattr(problem, "strerror", problem)
         message = f"Can't read the chat template {model.chat_template}: {cause}."
