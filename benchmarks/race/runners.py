@@ -64,7 +64,8 @@ def _watch(command: list[str], scratch: Path, folder: RunFolder | None = None) -
     with (scratch / "output").open("w+") as output:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         while process.poll() is None:
-            family = _family([os.getpid(), *filter(None, [folder and folder.driver().get("pid")])])
+            driver = folder and folder.driver()
+            family = _family([os.getpid(), *([driver.pid] if driver else [])])
             for _ in range(10):
                 peak = max(peak, sum(map(_resident, family)))
                 with suppress(subprocess.TimeoutExpired):

@@ -26,7 +26,7 @@ def test_chunked_logprobs_match_whole_logits(seed, rows, has_bias, temperature, 
     logits = head(hidden) if softcap is None else torch.tanh(head(hidden) / softcap) * softcap
     odds = torch.distributions.Categorical(logits=logits / temperature)
     expected, inputs = (odds.log_prob(targets), odds.entropy()), [hidden, *head.parameters()]
-    with mock.patch.object(logprobs, "CPU_CHUNK_ELEMENTS", 22):
+    with mock.patch.dict(logprobs.LOGIT_CHUNK_ELEMENTS, cpu=22):
         found = logprobs.chunked_logprobs(hidden, head, targets, temperature, softcap)
         gradients = torch.autograd.grad(found, inputs, pulls)
     torch.testing.assert_close(found, expected)

@@ -26,7 +26,7 @@ def drive(monkeypatch, tmp_path):
     monkeypatch.setattr(
         run, "start_workers", lambda *_: contextlib.nullcontext(SimpleNamespace(failure=None))
     )
-    monkeypatch.setattr(run, "_work", lambda context: Outcome("completed", 0))
+    monkeypatch.setattr(run, "_work", lambda *_: Outcome("completed", 0))
     monkeypatch.setattr(run.faulthandler, "enable", lambda: None)
     requests = SimpleNamespace(stop=threading.Event(), stop_now=threading.Event())
     return lambda folder: run.drive(str(folder.path), requests)

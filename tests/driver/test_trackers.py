@@ -73,7 +73,7 @@ def test_tensorboard_gets_steps_and_evals_and_is_told_of_a_resume():
 def test_wandb_gets_the_config_and_metrics_offline():
     folder = make_run("r", overrides=["log.trackers=wandb", "log.project=my-project"])
     track(folder, 1, 0.123456)
-    [record] = folder.path.glob(f"wandb/offline-run-*/run-{folder.info()['id']}.wandb")
+    [record] = folder.path.glob(f"wandb/offline-run-*/run-{folder.info().id}.wandb")
     for expected in (b"my-project", b"SmolLM2", b"eval/reward/mean", b"0.123456"):
         assert expected in record.read_bytes()
 

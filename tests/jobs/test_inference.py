@@ -15,6 +15,7 @@ from rltui_engine.jobs.journal import journal_path
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.info import InferenceJob
 from tests.support.data import write_jsonl
 from tests.support.runs import progress_of
 
@@ -88,7 +89,9 @@ def generate_on_shared_workers(config, output, stop_at_row=None):
 
     progress = progress_of(folder, listen)
     group = shared_group(config.cluster.workers)
-    return run_job(JobContext(config, folder, progress, stop, group, {"output": str(output)})).status, rows
+    return run_job(
+        JobContext(config, folder, progress, stop, group), InferenceJob(output=str(output))
+    ).status, rows
 
 
 def test_generate_gives_39_rows_in_order_with_vllm_tensor_parallel_2(tiny_model, tmp_path, home):

@@ -10,6 +10,7 @@ from rltui_engine.findings import Refusal
 from rltui_engine.launch.lifecycle import Launch, launch, remove, request_stop, resume, start_job
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import all_runs, find_run
+from rltui_engine.runs.info import InferenceJob
 from rltui_engine.runs.summary import list_runs
 from tests.support.runs import finished, make_run, save_checkpoint, started, wait_until
 
@@ -45,7 +46,7 @@ def test_a_launch_is_live_at_once_in_a_session_of_its_own_and_can_be_stopped_at_
     stop("quick")
     assert list_runs()[0].status == "stopped"
     assert (folder.requested().config.cluster.workers, folder.config().cluster.workers) == ("auto", 2)
-    assert folder.info()["format"] == 1 and {"rltui", "torch", "ray"} <= folder.info()["versions"].keys()
+    assert folder.info().format == 1 and {"rltui", "torch", "ray"} <= folder.info().versions.keys()
     assert Launch.from_json(json.loads(json.dumps(launched.to_json()))) == launched
 
 
@@ -214,8 +215,8 @@ def test_a_newer_format_is_refused_but_listed_and_removable():
 
 
 def test_a_job_is_not_a_run():
-    folder = start_job(quickstart().config, {"kind": "eval"})
+    folder = start_job(quickstart().config, InferenceJob(3))
     request_stop(folder)
     wait_until(lambda: not folder.is_live())
-    assert folder.info()["job"] == {"kind": "eval"} and folder.config() == quickstart().config
+    assert folder.info().job == InferenceJob(3) and folder.config() == quickstart().config
     assert list_runs() == []

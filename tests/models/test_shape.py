@@ -1,6 +1,7 @@
 import pytest
 
-from rltui_engine.models.shape import FAMILIES, read_context, read_shape
+from rltui_engine.models.families import FAMILIES
+from rltui_engine.models.shape import read_context, read_shape
 from tests.support.model_figures import figures_of
 
 
@@ -18,7 +19,7 @@ def test_parameters_of_public_models(name, parameters):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.planned])
 @pytest.mark.parametrize(
     "extras",
     [{}, {"num_key_value_heads": 2, "attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False}],

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -138,3 +140,18 @@ def test_a_sampler_that_was_not_told_of_new_weights_refuses_to_generate(tiny_mod
     workers.learn(workers.generate(REQUESTS, Sampling(4, 1.0)), [[0, 1, 0, 1]] * 3)
     with pytest.raises(RunFailure, match="no weights since the trainer ran"):
         workers.generate(REQUESTS, Sampling(4, 1.0), sync=False)
+
+
+def gauge_without_internals(worker):
+    sampler = worker._sampler
+    with mock.patch.object(sampler, "_llm", SimpleNamespace(llm_engine=None)):
+        return sampler._kv_cache_used()
+
+
+def test_vllm_gives_its_cache_gauge_and_can_be_replaced_in_its_process(tiny_model):
+    workers = loaded_workers(engine_config(tiny_model(), 1, {"rollout.backend": "vllm"}))
+    workers.generate(REQUESTS, Sampling(4, 1.0))
+    assert workers.group.run(lambda worker: worker._sampler._kv_cache_used()) == [0]
+    assert workers.group.run(gauge_without_internals) == [None]
+    # The trainer needs the process group, and the decoder class, that vLLM also had its hands on.
+    assert loaded_workers(engine_config(tiny_model())).generate(REQUESTS, Sampling(4, 1.0))

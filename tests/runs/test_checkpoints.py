@@ -21,7 +21,7 @@ def test_only_the_newest_are_kept_with_their_state():
     for step in (9, 10, 11):
         save_checkpoint(store, step)
     assert sorted(path.name for path in store.root.iterdir()) == ["step-000010", "step-000011"]
-    assert (store.newest_whole().step, store.at(10).state) == (11, {"position": 40})
+    assert (store.newest_whole().step, store.at(10).state.position) == (11, 40)
     with pytest.raises(Refusal, match=r"no checkpoint at step 9.*10, 11"):
         store.at(9)
 

@@ -21,7 +21,7 @@ def own_home(home, monkeypatch):
     monkeypatch.setattr(record, "library_versions", VERSIONS_READ_ONCE)
     yield
     for folder in all_runs():
-        if folder.is_live() and folder.driver().get("host") == socket.gethostname():
+        if folder.is_live() and (driver := folder.driver()) and driver.host == socket.gethostname():
             request_stop(folder, now=True)
             wait_until(lambda folder=folder: not folder.is_live())
 

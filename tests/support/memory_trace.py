@@ -18,8 +18,9 @@ from rltui_engine.algorithms.registry import has_critic, has_reference
 from rltui_engine.cluster.base import Progress
 from rltui_engine.compute import logprobs
 from rltui_engine.compute.attention import PackedAttention
+from rltui_engine.compute.limits import KEYS_PER_BUDGET_TOKEN, LOGIT_CHUNK_ELEMENTS
 from rltui_engine.samples import Episode, Sample
-from rltui_engine.trainer.batching import KEYS_PER_BUDGET_TOKEN, plan_micro_batches
+from rltui_engine.trainer.batching import plan_micro_batches
 from rltui_engine.trainer.policy import build_network
 from rltui_engine.trainer.trainer import Trainer
 from rltui_engine.trainer.weights import allocate
@@ -90,9 +91,7 @@ def _branches_of(config):
             patches.enter_context(
                 mock.patch.object(PackedAttention, "_has_flash_kernel", lambda *_: has_flash)
             )
-            patches.enter_context(
-                mock.patch.object(logprobs, "CPU_CHUNK_ELEMENTS", logprobs.GPU_CHUNK_ELEMENTS)
-            )
+            patches.enter_context(mock.patch.dict(LOGIT_CHUNK_ELEMENTS, cpu=LOGIT_CHUNK_ELEMENTS["cuda"]))
             # On CUDA this product is added in place, which allocates nothing.
             patches.enter_context(mock.patch.object(logprobs, "_add_product", lambda *_: None))
         yield

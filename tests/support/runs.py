@@ -8,6 +8,7 @@ from pathlib import Path
 from rltui_engine.config.loading import load_config
 from rltui_engine.launch.record import Plan, new_info, write_record
 from rltui_engine.records import decode_lines
+from rltui_engine.runs.checkpoints import LoopState
 from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import RunFolder, runs_folder
 from rltui_engine.runs.progress import RunProgress
@@ -93,7 +94,7 @@ def save_checkpoint(store, step):
     staging = store.begin(step)
     (staging / "policy").mkdir()
     (staging / "policy" / "shard").write_bytes(bytes([step]) * 100)
-    return store.publish(staging, step, {"position": 4 * step})
+    return store.publish(staging, step, LoopState(4 * step))
 
 
 def wait_until(holds, seconds=60):

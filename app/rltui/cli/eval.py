@@ -62,14 +62,14 @@ def run(args: Namespace) -> int:
 
 def _evaluate_model(subject: Subject, args: Namespace) -> int:
     config = checked_config(subject.draft, args.gpus)
-    weights = subject.weights(args.step)
+    job = subject.job(args.step)
     dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
-    ending = follow_job(config, weights, args)
+    ending = follow_job(config, job, args)
     if ending.status == INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
     elif ending.status == DONE:
-        title = f"{subject.run.name} at step {weights['step']}" if subject.run else config.model.name
-        _print_metrics(ending.metrics | {"dropped": dropped, "step": weights["step"]}, str(title), args)
+        title = f"{subject.run.name} at step {job.step}" if subject.run else config.model.name
+        _print_metrics(ending.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
     return ending.status
 
 

@@ -30,13 +30,14 @@ def run(args: Namespace) -> int:
     subject = find_subject(args.config, args.overrides)
     draft = subject.draft.with_values({"reward.functions": [], "reward.weights": [], "reward.args": {}})
     config = checked_config(draft, args.gpus)
-    weights = subject.weights(args.step)
+    job = subject.job(args.step)
+    job.output = str(output)
     dataset = load_dataset(config, "eval", load_tokenizer(config.model))
     _prepare(output, dataset, args.overwrite)
-    with Journal(output, basis_of(config, dataset, weights["checkpoint"])) as journal:
+    with Journal(output, basis_of(config, dataset, job.checkpoint)) as journal:
         if journal.rows:
             print(f"Going on from row {journal.rows + 1:,}.", file=sys.stderr)
-    ending = follow_job(config, weights | {"output": str(output)}, args)
+    ending = follow_job(config, job, args)
     if ending.status == INTERRUPTED:
         kept = f"{max(ending.rows, journal.rows):,} of {len(dataset):,} rows"
         print_error("interrupted", f"Stopped with {kept} kept. The same command goes on from there.", args)

@@ -8,7 +8,6 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field
-from typing import Any
 
 from rltui.cli.options import add_json, add_overrides
 from rltui.console.status_line import StatusLine
@@ -22,6 +21,7 @@ from rltui_engine.launch.lifecycle import request_stop, start_job
 from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
+from rltui_engine.runs.info import InferenceJob
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
 
@@ -96,12 +96,12 @@ class Ending:
     metrics: dict[str, float | None]
 
 
-def follow_job(config: Config, job: dict[str, Any], args: Namespace) -> Ending:
+def follow_job(config: Config, job: InferenceJob, args: Namespace) -> Ending:
     """Progress goes to stderr. A failure is reported here; the caller reports a success or a stop."""
     signals, progress = StopSignals(), Progress(config.eval.samples)
     with signals.listening(), StatusLine(sys.stderr) as status:
         folder = start_job(config, job, args.gpus)
-        state = _follow(folder, progress, status, signals, is_patient="output" in job)
+        state = _follow(folder, progress, status, signals, is_patient=job.output is not None)
     metrics = progress.metrics
     if failure := state.failure:
         print_error(failure.code, f"{failure.message}\nThe logs are in {folder.logs}.", args, failure.fix)

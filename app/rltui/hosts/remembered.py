@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from rltui.hosts.base import LinkLost
+from rltui_engine.files import replace_file
 from rltui_engine.findings import Refusal
 from rltui_engine.home import rltui_home
 
@@ -29,12 +30,8 @@ def remembered_command(host: str) -> str | None:
 
 
 def remember_command(host: str, command: str) -> None:
-    path = _host_file(host)
-    staging = path.with_name(f".{uuid.uuid4().hex}")
     with contextlib.suppress(OSError):  # a read-only home costs the user only the flag, next time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        staging.write_text(json.dumps({"format": FORMAT, "command": command}))
-        staging.replace(path)
+        replace_file(_host_file(host), json.dumps({"format": FORMAT, "command": command}))
 
 
 @dataclass(frozen=True)

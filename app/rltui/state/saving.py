@@ -12,6 +12,7 @@ from rltui_engine.config.loading import MAX_EXTENDS, Draft, find_config, load_co
 from rltui_engine.config.presets import SHIPPED_PRESETS, preset_files, user_presets_folder
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, to_yaml
+from rltui_engine.files import replace_file
 from rltui_engine.findings import refuse
 
 
@@ -29,11 +30,8 @@ def save_preset(name: str, draft: Draft, source: str) -> Path:
     if draft.findings:
         raise refuse("not-saved", f"Not saved, since this would be lost: {draft.findings[0].message}")
     parent, inherited = parent_for(source, replacing=path)
-    partial = path.with_suffix(".partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(to_yaml(differences(draft.config, inherited), parent), encoding="utf-8")
-        partial.replace(path)
+        replace_file(path, to_yaml(differences(draft.config, inherited), parent))
     except OSError as problem:
         raise refuse("not-saved", f"Can't write {path}: {problem.strerror}.") from None
     return path

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
-import threading
 from pathlib import Path
 from typing import Any
+
+from rltui_engine.files import replace_file
 
 VERSION = 1
 
@@ -21,8 +21,5 @@ def read_stored(path: Path) -> dict[str, Any]:
 
 
 def store(path: Path, **fields: Any) -> None:
-    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(json.dumps({**read_stored(path), **fields, "version": VERSION}))
-        partial.replace(path)
+        replace_file(path, json.dumps({**read_stored(path), **fields, "version": VERSION}), durable=False)

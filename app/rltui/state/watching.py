@@ -6,13 +6,14 @@ import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rltui.hosts.base import Host, LinkLost
 from rltui.state.samples import Group, most_telling, read_groups
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
+from rltui_engine.runs.info import RunInfo
 from rltui_engine.runs.source import read_config, read_info, read_requested
 from rltui_engine.runs.state import RunState
 
@@ -30,14 +31,13 @@ PREVIEW_GROUPS = 4
 class Details:
     """What a launch wrote down. A damaged folder may lack any of it."""
 
-    info: dict[str, Any] = field(default_factory=dict)
+    info: RunInfo = field(default_factory=RunInfo)
     config: Config | None = None
     requested: Draft | None = None
 
     @property
     def planned_bytes(self) -> float | None:
-        memory = self.info.get("memory")
-        peak = memory.get("peak_gib") if isinstance(memory, dict) else None
+        peak = (self.info.memory or {}).get("peak_gib")
         return peak * 2**30 if isinstance(peak, int | float) else None
 
 

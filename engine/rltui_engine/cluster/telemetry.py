@@ -105,5 +105,6 @@ class Telemetry:
 
 
 def stack_of(thread: int) -> str | None:
-    frame = sys._current_frames().get(thread)
+    # Documented despite its underscore, and the only way to read another thread's stack as text.
+    frame = sys._current_frames().get(thread)  # noqa: SLF001
     return "".join(traceback.format_stack(frame)) if frame else None

@@ -15,14 +15,10 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 
+from rltui_engine.compute.limits import QUERY_BLOCK
 from rltui_engine.compute.packing import Packing
 
 IMPLEMENTATION = "rltui"
-# Families in which tokens meet only in attention, and whose head is a plain or soft-capped product.
-PACKABLE_FAMILIES = frozenset(
-    {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi", "phi3"}
-)
-QUERY_BLOCK = 1024
 LARGEST_FLASH_HEAD = 256
 
 
@@ -61,7 +57,20 @@ def masked_attention(
 
 
 class PackedAttention:
-    """Each segment attends to its ancestors and, causally, to itself."""
+    """Tree attention: each segment of a `Packing` attends to its ancestors and, causally, to itself.
+
+    A prompt `P Q` with the responses `a b` and `c` is the row `P Q a b c`, at the positions 0 1 2 3 2:
+
+               keys  P Q a b c       segment  its queries  its keys
+        query  P     x               0        P Q          P Q
+               Q     x x             1        a b          P Q a b
+               a     x x x           2        c            P Q c
+               b     x x x x
+               c     x x . . x
+
+    The mask on the left is never built. Each line on the right is ordinary causal attention in which the
+    queries are the last of the keys, and the prompt's keys collect a gradient from every response.
+    """
 
     def __init__(self, packing: Packing, device: torch.device) -> None:
         self._packing = packing
@@ -104,7 +113,8 @@ class PackedAttention:
             {} if options.window is None else {"window_size_left": options.window - 1, "window_size_right": 0}
         )
         # This kernel aligns the causal mask with the last key, which is what a segment with ancestors needs.
-        output, *_ = torch.ops.aten._flash_attention_forward(
+        # It is private; torch's public `varlen_attn` has not yet been shown to align it so on a GPU.
+        output, *_ = torch.ops.aten._flash_attention_forward(  # noqa: SLF001
             query,
             key,
             value,

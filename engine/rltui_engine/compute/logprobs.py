@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-GPU_CHUNK_ELEMENTS = 2**26
-CPU_CHUNK_ELEMENTS = 2**23
+from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
 
 
 def head_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, softcap: float | None) -> Tensor:
@@ -31,7 +30,7 @@ def plain_logprobs(logits: Tensor, targets: Tensor, temperature: float) -> tuple
 
 
 def _chunks(hidden: Tensor, weight: Tensor) -> list[slice]:
-    rows = max((GPU_CHUNK_ELEMENTS if hidden.is_cuda else CPU_CHUNK_ELEMENTS) // len(weight), 1)
+    rows = max(LOGIT_CHUNK_ELEMENTS[hidden.device.type] // len(weight), 1)
     return [slice(start, start + rows) for start in range(0, len(hidden), rows)]
 
 
@@ -49,7 +48,14 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 class _ChunkedLogprobs(torch.autograd.Function):
-    """Saves no logits: the backward pass works each chunk out again."""
+    """The head and its softmax as one operation that saves no logits: the backward pass redoes each chunk.
+
+    With probabilities p, a chosen token t and the entropy H, the derivatives by the logit i are
+
+        d log p[t] = (i == t) - p[i]        d H = -p[i] * (log p[i] + H)
+
+    So each logit's gradient is -p[i] times a coefficient, and the chosen token's gets `d_chosen` on top.
+    """
 
     @staticmethod
     def forward(
@@ -85,10 +91,13 @@ class _ChunkedLogprobs(torch.autograd.Function):
             slope = None if softcap is None else 1 - (logits / softcap).square_()
             logprobs = _log_softmax(logits, temperature)
             del logits
-            pull = d_chosen[rows, None]
+            coefficient = d_chosen[rows, None]
             if d_entropy is not None:
-                pull = pull + (logprobs + entropy[rows, None]) * (d_entropy[rows, None] / temperature)
-            d_logits = logprobs.exp_().mul_(-pull).scatter_add_(-1, targets[rows, None], d_chosen[rows, None])
+                coefficient = coefficient + (logprobs + entropy[rows, None]) * (
+                    d_entropy[rows, None] / temperature
+                )
+            d_logits = logprobs.exp_().mul_(-coefficient)
+            d_logits.scatter_add_(-1, targets[rows, None], d_chosen[rows, None])
             if slope is not None:
                 d_logits *= slope
             if d_bias is not None:

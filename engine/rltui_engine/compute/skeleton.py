@@ -10,8 +10,9 @@ import torch
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from rltui_engine.compute.attention import IMPLEMENTATION, PACKABLE_FAMILIES
+from rltui_engine.compute.attention import IMPLEMENTATION
 from rltui_engine.config.schema import ModelConfig
+from rltui_engine.models.families import family_of
 
 
 def read_architecture(folder: Path, model: ModelConfig, longest_sequence: int) -> Any:
@@ -35,7 +36,7 @@ def compute_dtype(model: ModelConfig) -> torch.dtype:
 def is_packable(architecture: Any) -> bool:
     # A repository's own code may reuse a family's name and still compute something else.
     is_built_in = type(architecture).__module__.startswith("transformers.")
-    return is_built_in and architecture.model_type in PACKABLE_FAMILIES
+    return is_built_in and family_of(architecture.model_type).packs
 
 
 def final_softcap(architecture: Any) -> float | None:

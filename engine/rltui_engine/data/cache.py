@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-import threading
 from contextlib import suppress
 from pathlib import Path
 
+from rltui_engine.files import replacing
 from rltui_engine.home import cache_folder
 
 _VERSION = 1
@@ -28,9 +28,7 @@ def recall(key: str) -> bytes | None:
 def remember(key: str, content: bytes) -> None:
     path = _path(key)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        staging = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-        staging.write_bytes(content)
-        staging.replace(path)
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(content)
         for unused in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT]:
             unused.unlink()

@@ -3,6 +3,7 @@
 import faulthandler
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 from rltui_engine.cluster.guards import make_scratch_folder
@@ -19,6 +20,7 @@ from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.events import FinishedEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import LOCK_VARIABLE, RunFolder
+from rltui_engine.runs.info import InferenceJob
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.runs.writer import EventWriter
 
@@ -73,27 +75,27 @@ def _run_job(
     trackers: Trackers,
 ) -> Outcome | RunFailure:
     folder.logs.mkdir(exist_ok=True)
-    inference = folder.info().get("job")
+    inference = folder.info().job
     store = CheckpointStore(folder, config) if inference is None else None
     with start_workers(config, progress, folder.logs, scratch, store.root if store else None) as workers:
-        context = JobContext(config, folder, progress, requests.stop, workers, inference)
+        context = JobContext(config, folder, progress, requests.stop, workers)
         if store:
             resumed = store.newest_whole(checksums=False)
             progress.step = resumed.step if resumed else 0
             trackers.start(config.log.trackers)
-        job = Job(_work, context)
+        job = Job(partial(_work, inference), context)
         job.start()
         result = job.supervise(workers, requests)
     job.join(UNWIND_SECONDS)
     return result
 
 
-def _work(context: JobContext) -> Outcome:
+def _work(inference: InferenceJob | None, context: JobContext) -> Outcome:
     """Imports here, on the job's thread, while Ray starts."""
-    if context.job is not None:
+    if inference:
         from rltui_engine.jobs.inference import run_job
 
-        return run_job(context)
+        return run_job(context, inference)
     from rltui_engine.jobs.loop import train
 
     return train(context)

@@ -63,7 +63,7 @@ class WeightsAndBiases:
         self._run = wandb.init(
             project=config.log.project,
             name=folder.name,
-            id=folder.info().get("id"),
+            id=folder.info().id or None,
             resume="allow",
             config=config.to_json(),
             dir=str(folder.path),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from rltui_engine.cluster.base import WorkerGroup
@@ -22,7 +22,6 @@ class JobContext:
     progress: RunProgress
     stop: threading.Event
     workers: WorkerGroup
-    job: dict[str, Any] | None = None
 
     def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> Handles:
         # Imported on the job's thread, so that Ray need not wait for them.

@@ -17,16 +17,15 @@ from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.info import InferenceJob
 
 
-def run_job(context: JobContext) -> Outcome:
-    """`context.job` has `step`, `checkpoint` (a folder, or null) and, to generate, `output`."""
-    settings = context.job or {}
-    context.progress.step = settings.get("step", 0)
+def run_job(context: JobContext, asked: InferenceJob) -> Outcome:
+    context.progress.step = asked.step
     tokenizer = load_tokenizer(context.config.model)
     dataset = load_dataset(context.config, "eval", tokenizer)
-    job = _Job(context, dataset, tokenizer, settings.get("checkpoint"))
-    is_complete = job.generate(Path(settings["output"])) if settings.get("output") else job.evaluate()
+    job = _Job(context, dataset, tokenizer, asked.checkpoint)
+    is_complete = job.generate(Path(asked.output)) if asked.output else job.evaluate()
     return Outcome("completed" if is_complete else "stopped", context.progress.step)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -13,6 +12,7 @@ from typing import Any
 
 from rltui_engine.data.columns import as_text, column_names
 from rltui_engine.data.table import Row, TypedFloat
+from rltui_engine.files import replacing
 from rltui_engine.findings import refuse
 
 Rows = Callable[[], Iterable[Row]]  # called for each pass
@@ -40,14 +40,8 @@ def check_format(path: Path) -> None:
 
 
 def write_rows(path: Path, rows: Rows) -> None:
-    staging = path.with_name(f".{path.name}.writing")
-    try:
-        _WRITERS[path.suffix.lower()](staging, rows)
-        with staging.open("rb") as file:
-            os.fsync(file.fileno())
-        staging.replace(path)
-    finally:
-        staging.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        _WRITERS[path.suffix.lower()](draft, rows)
 
 
 def _write_jsonl(path: Path, rows: Rows) -> None:

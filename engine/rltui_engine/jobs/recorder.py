@@ -13,7 +13,7 @@ from rltui_engine.jobs.alerts.monitor import AlertMonitor
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.rewards.metrics import reward_metrics
-from rltui_engine.runs.checkpoints import CheckpointStore
+from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
 from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, StartedEvent, StepEvent
 from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
 from rltui_engine.samples import Group, episodes_of
@@ -27,7 +27,7 @@ class Recorder:
         self._store = CheckpointStore(context.folder, context.config)
         start = self._store.newest_whole()
         self.start_checkpoint = start.path if start else None
-        self.start_position = start.state["position"] if start else 0
+        self.start_position = start.state.position if start else 0
         step = self._progress.step = self._saved_step = start.step if start else 0
         workers, backend = context.workers.size, context.config.rollout.backend
         self._events.emit(StartedEvent(context.folder.name, step, total_steps, workers, backend, os.getpid()))
@@ -56,7 +56,7 @@ class Recorder:
         except Exception:
             self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
             raise
-        saved = self._store.publish(staging, step, {"position": position})
+        saved = self._store.publish(staging, step, LoopState(position))
         self._saved_step = step
         self._events.emit(CheckpointEvent(step, str(saved.path)))
 

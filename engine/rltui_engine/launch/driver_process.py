@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import socket
@@ -15,7 +14,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from rltui_engine.findings import refuse
-from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, RunFolder
+from rltui_engine.records import encode
+from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, DriverInfo, RunFolder
 
 DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
 START_PATIENCE_SECONDS = 5
@@ -37,7 +37,7 @@ def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
             pass_fds=[lock.fileno()],
             start_new_session=True,
         )
-        lock.write(json.dumps({"pid": driver.pid, "host": socket.gethostname()}).encode())
+        lock.write(encode(DriverInfo(driver.pid, socket.gethostname())).encode())
     threading.Thread(target=driver.wait, name="reap-driver", daemon=True).start()
 
 
@@ -60,15 +60,15 @@ def signal_driver(folder: RunFolder, now: bool) -> None:
         return
     if not driver:
         raise refuse("run-starting", f"{folder.name} is still being launched. Try again in a moment.")
-    if driver["host"] != socket.gethostname():
+    if driver.host != socket.gethostname():
         raise refuse(
             "run-elsewhere",
-            f"The driver of {folder.name} is on {driver['host']}, which shares this folder. "
-            f"Stop it there: `rltui stop {driver['host']}:{folder.name}`.",
+            f"The driver of {folder.name} is on {driver.host}, which shares this folder. "
+            f"Stop it there: `rltui stop {driver.host}:{folder.name}`.",
         )
     try:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(driver["pid"], signal.SIGUSR1 if now else signal.SIGTERM)
-            os.kill(driver["pid"], signal.SIGCONT)  # a suspended driver would never hear it
+            os.kill(driver.pid, signal.SIGUSR1 if now else signal.SIGTERM)
+            os.kill(driver.pid, signal.SIGCONT)  # a suspended driver would never hear it
     except PermissionError:
         raise refuse("run-forbidden", f"{folder.name} is another user's; only they can stop it.") from None

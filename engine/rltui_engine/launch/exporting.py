@@ -41,7 +41,9 @@ def choose_checkpoint(store: CheckpointStore, step: int | None) -> Checkpoint:
 
 
 def _convert(folder: RunFolder, checkpoint: Checkpoint, output: Path, adapter: bool) -> None:
-    command = [*EXPORT_COMMAND, str(folder.path), str(checkpoint.path), str(output), *["--adapter"] * adapter]
+    command = [*EXPORT_COMMAND, str(folder.path), str(checkpoint.path), str(output)]
+    if adapter:
+        command.append("--adapter")
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode == 0:
         return

@@ -27,6 +27,7 @@ from rltui_engine.launch.record import Plan, new_info, write_record
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, all_runs, check_name, find_run, runs_folder
+from rltui_engine.runs.info import InferenceJob, RunInfo
 from rltui_engine.runs.summary import recorded_state
 
 JOB_LIFETIME_SECONDS = 7 * 86400
@@ -59,7 +60,7 @@ def launch(
             if (runs_folder() / name).exists():
                 raise _name_taken(name)
         plan = _check(draft, gpus, launch_id)
-        folder = _create(runs_folder(), [name] if name else _default_names(draft.source), plan, {})
+        folder = _create(runs_folder(), [name] if name else _default_names(draft.source), plan)
         return Launch(folder.name, 0, plan.findings)
 
 
@@ -80,22 +81,23 @@ def resume(
                 raise refuse(
                     "run-changed", f"{folder.name} was resumed elsewhere just now. Look at it first."
                 )
-            info = info or new_info(folder.name, plan.draft)
-            by_key = {each.partition("=")[0]: each for each in (*info.get("overrides", ()), *overrides)}
-            write_record(folder, info | {"overrides": list(by_key.values())}, plan)
+            info = info if info.id else new_info(folder.name, plan.draft)
+            by_key = {each.partition("=")[0]: each for each in (*info.overrides, *overrides)}
+            info.overrides = list(by_key.values())
+            write_record(folder, info, plan)
             offset = folder.events_size()
             start_driver(folder, lock, plan.gpus)
         return Launch(folder.name, offset, plan.findings)
 
 
-def start_job(config: Config, job: dict[str, Any], gpus: str | None = None) -> RunFolder:
+def start_job(config: Config, job: InferenceJob, gpus: str | None = None) -> RunFolder:
     """Starts `generate` or `eval` in a folder that is not listed as a run, and is deleted after a week."""
     jobs = rltui_home() / "jobs"
     for old in map(RunFolder, jobs.glob("*")):
         if time.time() - old.launched() > JOB_LIFETIME_SECONDS and not old.is_live():
             shutil.rmtree(old.path, ignore_errors=True)
     plan = Plan(Draft("job", config.flat()), config, [], gpus)
-    return _create(jobs, _default_names("job"), plan, {"job": job, "overrides": []})
+    return _create(jobs, _default_names("job"), plan, job)
 
 
 def request_stop(run: str | RunFolder, now: bool = False) -> None:
@@ -169,8 +171,8 @@ def _check_resume(
 
 def _earlier_gpus(folder: RunFolder) -> str | None:
     """A pasted `rltui resume` must not spread onto cards that the run was kept off."""
-    last = (folder.info().get("launches") or [{}])[-1]
-    return last.get("gpus") if last.get("host") == socket.gethostname() else None
+    last = folder.info().last_launch
+    return last.gpus if last.host == socket.gethostname() else None
 
 
 @contextlib.contextmanager
@@ -188,9 +190,9 @@ def _once(launch_id: str | None) -> Iterator[Launch | None]:
 def _launches_with(launch_id: str) -> Iterator[Launch]:
     for folder in all_runs():
         with contextlib.suppress(Refusal, OSError):
-            for each in folder.info().get("launches", []):
-                if each.get("id") == launch_id:
-                    yield Launch.from_json(each | {"name": folder.name})
+            for each in folder.info().launches:
+                if each.id == launch_id:
+                    yield Launch(folder.name, each.offset or 0, each.findings)
 
 
 def _default_names(source: str) -> Iterator[str]:
@@ -199,14 +201,16 @@ def _default_names(source: str) -> Iterator[str]:
     return (base if number == 1 else f"{base}-{number}" for number in count(1))
 
 
-def _create(root: Path, names: Sequence[str] | Iterator[str], plan: Plan, extra: dict[str, Any]) -> RunFolder:
+def _create(
+    root: Path, names: Sequence[str] | Iterator[str], plan: Plan, job: InferenceJob | None = None
+) -> RunFolder:
     """The folder gets its name only when it is whole and locked, by a rename that can't replace a run."""
     staging = RunFolder(root / f".new-{secrets.token_hex(4)}")
     try:
         staging.path.mkdir(parents=True)
         with staging.hold_lock() as lock:
             for name in names:
-                if _claim(staging, root / name, new_info(name, plan.draft) | extra, plan):
+                if _claim(staging, root / name, new_info(name, plan.draft, job), plan):
                     start_driver(folder := RunFolder(root / name), lock, plan.gpus)
                     return folder
         raise _name_taken(name)
@@ -217,7 +221,7 @@ def _create(root: Path, names: Sequence[str] | Iterator[str], plan: Plan, extra:
         shutil.rmtree(staging.path, ignore_errors=True)
 
 
-def _claim(staging: RunFolder, path: Path, info: dict[str, Any], plan: Plan) -> bool:
+def _claim(staging: RunFolder, path: Path, info: RunInfo, plan: Plan) -> bool:
     if path.exists():
         return False
     write_record(staging, info, plan)

@@ -9,16 +9,19 @@ import socket
 import time
 from dataclasses import dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from rltui_engine.config.loading import Draft, load_config
 from rltui_engine.config.presets import preset_files
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_override, to_yaml
+from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
 from rltui_engine.records import encode
-from rltui_engine.runs.files import replace_file
-from rltui_engine.runs.folder import CONFIG_FILE, FORMAT, INFO_FILE, REQUESTED_FILE, RunFolder
+from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
+from rltui_engine.runs.info import FORMAT, InferenceJob, LaunchInfo, RunInfo
 
 if TYPE_CHECKING:
     from rltui_engine.machine.hardware import Hardware
@@ -40,35 +43,35 @@ class Plan:
     report: Report | None = None
 
 
-def new_info(name: str, draft: Draft) -> dict[str, Any]:
-    about = {"name": name, "id": secrets.token_hex(4), "created": time.time(), "source": draft.source}
-    return {"format": FORMAT, **about, "overrides": _overrides(draft), "launches": []}
+def new_info(name: str, draft: Draft, job: InferenceJob | None = None) -> RunInfo:
+    overrides = [] if job else _overrides(draft)
+    return RunInfo(FORMAT, name, secrets.token_hex(4), time.time(), draft.source, overrides, job=job)
 
 
-def write_record(folder: RunFolder, info: dict[str, Any], plan: Plan) -> None:
-    """The top of run.json describes the newest launch, and `launches` keeps each one."""
+def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
     config, versions = plan.config, library_versions()
-    launch = {
-        "id": plan.launch_id,
-        "time": time.time(),
-        "offset": folder.events_size(),
-        "host": socket.gethostname(),
-        "gpus": plan.gpus,
-        "checkpoint_dir": config.checkpoint.dir,
-        "versions": versions,
-        "findings": [finding.to_json() for finding in plan.findings],
-    }
-    info = info | {
-        "format": FORMAT,
-        "description": config.description,
-        "model": config.model.name,
-        "algorithm": config.algorithm.advantage,
-        "data": config.data.train,
-        "versions": versions,
-        "hardware": plan.hardware.to_json() if plan.hardware else None,
-        "memory": plan.report.to_json()["memory"] if plan.report else None,
-        "launches": [*info.get("launches", []), launch],
-    }
+    launch = LaunchInfo(
+        id=plan.launch_id,
+        time=time.time(),
+        offset=folder.events_size(),
+        host=socket.gethostname(),
+        gpus=plan.gpus,
+        checkpoint_dir=config.checkpoint.dir,
+        versions=versions,
+        findings=plan.findings,
+    )
+    info = replace(
+        info,
+        format=FORMAT,
+        description=config.description,
+        model=config.model.name,
+        algorithm=config.algorithm.advantage,
+        data=config.data.train,
+        versions=versions,
+        hardware=plan.hardware.to_json() if plan.hardware else None,
+        memory=plan.report.to_json()["memory"] if plan.report else None,
+        launches=[*info.launches, launch],
+    )
     folder.logs.mkdir(exist_ok=True)
     replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
     replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, find_run
+from rltui_engine.runs.info import InferenceJob
 
 _FIXED_BY_A_RUN = (
     "model.name",
@@ -25,16 +25,16 @@ class Subject:
     draft: Draft
     run: RunFolder | None = None
 
-    def weights(self, step: int | None) -> dict[str, Any]:
-        """The `step` and `checkpoint` of a job: the newest whole one, unless a step is asked for."""
+    def job(self, step: int | None) -> InferenceJob:
+        """An eval of the newest whole checkpoint, unless a step is asked for."""
         if self.run is None:
             if step is not None:
                 raise refuse(
                     "usage", f"--step picks a checkpoint of a run, and {self.draft.source} is a config."
                 )
-            return {"step": 0, "checkpoint": None}
+            return InferenceJob()
         if step == 0:
-            return {"step": 0, "checkpoint": None}
+            return InferenceJob()
         trained = self.run.requested().config
         if changed := [key for key in _FIXED_BY_A_RUN if self.draft.config.get(key) != trained.get(key)]:
             message = (
@@ -48,7 +48,7 @@ class Subject:
                 f"{self.run.name} has no whole checkpoint. --step 0 uses the model that it started from."
             )
             raise refuse("no-checkpoint", message)
-        return {"step": checkpoint.step, "checkpoint": str(checkpoint.path)}
+        return InferenceJob(checkpoint.step, str(checkpoint.path))
 
 
 def find_subject(source: str, overrides: Sequence[str]) -> Subject:

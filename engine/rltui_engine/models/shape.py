@@ -7,25 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-# What transformers assumes where config.json is silent.
-_GEMMA = {"head_dim": 256, "tie_word_embeddings": True}
-FAMILIES: dict[str, dict[str, Any]] = {
-    "llama": {},
-    "mistral": {"num_key_value_heads": 8},
-    "qwen2": {"num_key_value_heads": 32},
-    "qwen3": {"num_key_value_heads": 32, "head_dim": 128},
-    "gemma": _GEMMA | {"num_key_value_heads": 16},
-    "gemma2": _GEMMA | {"num_key_value_heads": 4},
-    "gemma3_text": _GEMMA | {"num_key_value_heads": 4, "vocab_size": 262_208},
-    "phi": {},
-    "phi3": {},
-}
+from rltui_engine.models.families import Family, family_of
+
 _LARGEST_SIZE = 2**31
 
 
 @dataclass(frozen=True)
 class ModelShape:
-    family: str
+    family: Family
     layers: int
     hidden: int
     intermediate: int
@@ -50,33 +39,25 @@ class ModelShape:
         """Inputs and outputs of each linear module in one layer."""
         hidden, inner, query, kv = self.hidden, self.intermediate, self.query_width, self.kv_width
         qkv = {"q_proj": (hidden, query), "k_proj": (hidden, kv), "v_proj": (hidden, kv)}
-        if self.family == "phi":
+        if not self.family.gated_mlp:
             return qkv | {"dense": (query, hidden), "fc1": (hidden, inner), "fc2": (inner, hidden)}
         outputs = {"o_proj": (query, hidden), "down_proj": (inner, hidden)}
-        if self.family == "phi3":
+        if self.family.fused_projections:
             return {"qkv_proj": (hidden, query + 2 * kv), "gate_up_proj": (hidden, 2 * inner)} | outputs
         return qkv | {"gate_proj": (hidden, inner), "up_proj": (hidden, inner)} | outputs
-
-    @property
-    def norms_per_layer(self) -> int:
-        return {"phi": 1, "gemma2": 4, "gemma3_text": 4}.get(self.family, 2)
-
-    @property
-    def has_head_norms(self) -> bool:
-        return self.family in ("qwen3", "gemma3_text")
 
     @cached_property
     def layer_parameters(self) -> int:
         matrices = sum(inputs * outputs for inputs, outputs in self.linears.values())
-        norms = self.norms_per_layer * self.hidden + 2 * self.head_dim * self.has_head_norms
+        norms = self.family.norms_per_layer * self.hidden + 2 * self.head_dim * self.family.head_norms
         return matrices + norms + self._layer_biases
 
     @property
     def _layer_biases(self) -> int:
         qkv = self.query_width + 2 * self.kv_width
-        if self.family == "phi":
+        if self.family.biases == "all":
             return qkv + self.intermediate + 3 * self.hidden
-        if self.family == "qwen2":
+        if self.family.biases == "qkv":
             return qkv
         return self.attention_bias * (qkv + self.hidden) + self.mlp_bias * (
             2 * self.intermediate + self.hidden
@@ -89,7 +70,7 @@ class ModelShape:
     @cached_property
     def root_parameters(self) -> int:
         """Everything outside the layers: embeddings, the last norm and the head."""
-        biases = self.hidden + self.vocabulary if self.family == "phi" else 0
+        biases = self.hidden + self.vocabulary if self.family.biases == "all" else 0
         return self.embedding_parameters * (1 if self.tied else 2) + self.hidden + biases
 
     @cached_property
@@ -109,10 +90,10 @@ class ModelShape:
 
 def read_shape(config_json: Mapping[str, Any]) -> ModelShape | None:
     """None for an architecture that isn't known, or a file that lacks its sizes."""
-    family = config_json.get("model_type")
-    if not isinstance(family, str) or family not in FAMILIES:
+    family = family_of(config_json.get("model_type"))
+    if not family.planned:
         return None
-    given = FAMILIES[family] | dict(config_json)
+    given = {**family.defaults, **config_json}
     names = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "vocab_size")
     layers, hidden, intermediate, heads, vocabulary = (_size(given, name) for name in names)
     if not (layers and hidden and intermediate and heads and vocabulary) or hidden < heads:
@@ -127,8 +108,7 @@ def read_shape(config_json: Mapping[str, Any]) -> ModelShape | None:
         head_dim=_size(given, "head_dim") or hidden // heads,
         vocabulary=vocabulary,
         tied=bool(given.get("tie_word_embeddings")),
-        attention_bias=bool(given.get("attention_bias")) and family not in ("mistral", "phi3"),
-        mlp_bias=bool(given.get("mlp_bias")) and family == "llama",
+        **{switch: bool(given.get(switch)) for switch in family.bias_switches},
     )
 
 
@@ -144,7 +124,7 @@ def read_context(config_json: Mapping[str, Any]) -> int | None:
     given = _text_part(config_json)
     positions = _size(given, "max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
     rope = given.get("rope_parameters") or given.get("rope_scaling")
-    if not positions or not isinstance(rope, Mapping) or "gemma3" in str(given.get("model_type")):
+    if not positions or not isinstance(rope, Mapping) or family_of(given.get("model_type")).context_is_scaled:
         return positions
     kind, factor = rope.get("rope_type") or rope.get("type"), rope.get("factor")
     # llama3 and longrope are left out: their max_position_embeddings is already the scaled length.

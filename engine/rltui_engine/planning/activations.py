@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from rltui_engine.compute.limits import KEYS_PER_BUDGET_TOKEN, QUERY_BLOCK
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES
 from rltui_engine.models.shape import ModelShape
-
-# A shared prompt's keys and values are gathered once for each response, up to this limit.
-KEYS_PER_BUDGET_TOKEN = 4
-QUERY_BLOCK = 1024
 
 _READ_FIRST_NORM = {"q_proj", "k_proj", "v_proj", "qkv_proj", "fc1"}
 _READ_SECOND_NORM = {"gate_proj", "up_proj", "gate_up_proj"}
@@ -25,19 +22,17 @@ class Activations(NamedTuple):
 
 
 def activations(config: ResolvedConfig, shape: ModelShape, tokens: int, most_keys: int) -> Activations:
-    compute, model = DTYPE_BYTES[config.model.dtype], config.model
+    compute, model, family = DTYPE_BYTES[config.model.dtype], config.model, shape.family
     # A linear module saves its input only if it, or its adapter, is trained.
     trained = set(shape.adapted(model.lora_targets) if model.lora_rank else shape.linears)
     keeps_product = bool(trained & _READ_MLP_PRODUCT)
     # A gated MLP saves gate, activation and up; Phi's GELU is written out in four steps.
-    mlp = compute * shape.intermediate * ((4 if shape.family == "phi" else 3) + keeps_product)
+    mlp = compute * shape.intermediate * ((3 if family.gated_mlp else 4) + keeps_product)
     norm_outputs = (
         compute * shape.hidden * sum(bool(trained & each) for each in (_READ_FIRST_NORM, _READ_SECOND_NORM))
     )
     adapters = compute * model.lora_rank * len(trained)
-    normed = shape.norms_per_layer * shape.hidden + shape.has_head_norms * (
-        shape.query_width + shape.kv_width
-    )
+    normed = family.norms_per_layer * shape.hidden + family.head_norms * (shape.query_width + shape.kv_width)
     per_token = (
         mlp + norm_outputs + adapters + normed * _per_normed_value(config, shape) + _queries(config, shape)
     )
@@ -55,21 +50,20 @@ def activations(config: ResolvedConfig, shape: ModelShape, tokens: int, most_key
 def _per_normed_value(config: ResolvedConfig, shape: ModelShape) -> int:
     """RMSNorm saves its input in float32 and, for its weight's gradient, the normalised value."""
     compute = DTYPE_BYTES[config.model.dtype]
-    if shape.family == "phi":
+    if shape.family.norm == "layer":
         return compute
-    normalised = 4 if shape.family.startswith("gemma") else compute
+    normalised = 4 if shape.family.norm == "rms_in_float32" else compute
     return 4 + (0 if config.model.lora_rank else normalised)
 
 
 def _queries(config: ResolvedConfig, shape: ModelShape) -> int:
     """Queries and attention's output, which is copied once more unless one kernel writes it in order."""
     is_one_kernel = config.cluster.device == "cuda" and config.model.dtype == "bfloat16"
-    copies = 2 if is_one_kernel and shape.family not in ("gemma2", "phi", "phi3") else 3
+    copies = 2 if is_one_kernel and not (shape.family.soft_caps or shape.family.partial_rope) else 3
     return copies * shape.query_width * DTYPE_BYTES[config.model.dtype]
 
 
 def _scores(config: ResolvedConfig, shape: ModelShape) -> int:
-    """Gemma 2 caps its attention scores, so those of a block of queries are held, in four float32 steps."""
-    sequence = config.training_sequence
+    """To cap attention's scores, those of a block of queries are held, in four float32 steps."""
     rows = min(QUERY_BLOCK, max(config.data.max_prompt_tokens, config.rollout.max_response_tokens))
-    return 16 * shape.heads * rows * sequence if shape.family == "gemma2" else 0
+    return 16 * shape.heads * rows * config.training_sequence if shape.family.soft_caps else 0

@@ -8,12 +8,10 @@ from typing import Any
 from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.config.setting import AUTO
 from rltui_engine.machine.hardware import Hardware
+from rltui_engine.models.families import family_of
 from rltui_engine.models.shape import read_shape
 from rltui_engine.planning import devices
 from rltui_engine.planning.layout import CACHE_SHARE_OF_RAM, choose_layout
-
-# Their activations overflow in float16, and vLLM refuses it for them.
-FAMILIES_WITHOUT_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "glm4")
 
 
 def resolve(
@@ -57,7 +55,7 @@ def _dtype(config: ResolvedConfig, model: Mapping[str, Any], hardware: Hardware)
         return "float32"
     if not devices.oldest_gpu_below(devices.BFLOAT16_CAPABILITY, config, hardware):
         return "bfloat16"
-    return "float32" if model.get("model_type") in FAMILIES_WITHOUT_FLOAT16 else "float16"
+    return "float32" if family_of(model.get("model_type")).overflows_float16 else "float16"
 
 
 def _backend(config: ResolvedConfig, hardware: Hardware) -> str:

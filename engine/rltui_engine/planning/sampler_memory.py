@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, GIB, ceil_div
 from rltui_engine.models.shape import ModelShape
@@ -13,7 +14,7 @@ BLOCK_TOKENS = {"cuda": 16, "cpu": 128}
 SPARE_BLOCKS = 2
 # More sequences than this at once make sampling no faster.
 MOST_SEQUENCES = {"cuda": 1024, "cpu": 64}
-MOST_LOGITS = 2**26  # in one batch of the transformers sampler
+MOST_LOGITS = LOGIT_CHUNK_ELEMENTS["cuda"]  # in one batch of the transformers sampler, on any device
 # For an unknown architecture: keys and values per token of a 7B model without grouped heads.
 ASSUMED_ELEMENTS_PER_TOKEN = 2**18
 
@@ -54,8 +55,8 @@ def cache_bytes_for(
 ) -> int:
     tokens = sequence_tokens(config, purpose)
     if config.rollout.backend == "vllm":
-        if shape and shape.family == "gemma3_text":
-            tokens += tokens // 4  # vLLM pads its sliding and full layers into groups of one size
+        if shape and shape.family.uneven_layer_kinds:
+            tokens += tokens // 4
         block = BLOCK_TOKENS[config.cluster.device]
         tokens = (sequences * ceil_div(tokens, block) + SPARE_BLOCKS) * block
     else:
@@ -97,9 +98,8 @@ def working_bytes(
     sequences = sequences_at_once(config, purpose)
     if config.rollout.backend == "vllm":
         sequences = _vllm_limit(config, "max_num_seqs", sequences)
-        is_large = (
-            config.cluster.device == "cuda" and (device_bytes or 0) >= 70 * GIB
-        )  # as vLLM's default goes
+        # As vLLM's default goes.
+        is_large = config.cluster.device == "cuda" and (device_bytes or 0) >= 70 * GIB
         tokens = _vllm_limit(config, "max_num_batched_tokens", 16384 if is_large else 8192)
     else:
         sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rltui_engine.algorithms.registry import has_critic, has_reference
+from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, ceil_div
 from rltui_engine.models.shape import ModelShape
@@ -13,7 +14,6 @@ from rltui_engine.planning.activations import activations
 
 Parts = dict[str, int]
 
-LOGIT_CHUNK_ELEMENTS = {"cuda": 2**26, "cpu": 2**23}
 BYTES_PER_LOGIT = 14
 BYTES_PER_CAPPED_LOGIT = 22
 
@@ -84,7 +84,7 @@ def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Ite
     held = activations(config, shape, tokens, most)
     root, layer = compute * shape.root_parameters, compute * shape.layer_parameters
     in_transit = shards > 1  # an all-gather's buffer is as large again as what it gathers
-    per_logit = BYTES_PER_CAPPED_LOGIT if shape.family == "gemma2" else BYTES_PER_LOGIT
+    per_logit = BYTES_PER_CAPPED_LOGIT if shape.family.soft_caps else BYTES_PER_LOGIT
     logits = per_logit * min(LOGIT_CHUNK_ELEMENTS[config.cluster.device], tokens * shape.vocabulary)
     # Counts of the parameters that get a gradient. Adapters' are too few to matter here.
     head, whole_root, one_layer = (

@@ -36,7 +36,7 @@ class RewardFunction:
             any(p.kind is p.VAR_KEYWORD for p in parameters),
         )
 
-    def judge(self, call: Call) -> list[Result] | CallFailure:
+    def score(self, call: Call) -> list[Result] | CallFailure:
         arguments = call.arguments
         try:
             result = self._function(

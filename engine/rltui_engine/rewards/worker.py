@@ -57,7 +57,7 @@ def serve(requests: int, replies: int, specs: list[str]) -> None:
         while incoming.peek(1):
             call = pickle.load(incoming)
             function = functions[call.function]
-            reply(function if isinstance(function, CallFailure) else function.judge(call))
+            reply(function if isinstance(function, CallFailure) else function.score(call))
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltui_engine.compute.logprobs import GPU_CHUNK_ELEMENTS
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
+from rltui_engine.planning.sampler_memory import MOST_LOGITS
 from rltui_engine.rollout.base import SamplerSetup, StopRule
 from rltui_engine.rollout.choosing import choose_tokens
 from rltui_engine.rollout.decoders import Decoder, PaddedDecoder, SharedPromptDecoder
@@ -95,7 +95,7 @@ class TransformersSampler:
         return max(
             min(
                 self._setup.limits.cache_bytes // (token_bytes * columns),
-                GPU_CHUNK_ELEMENTS // text.vocab_size,
+                MOST_LOGITS // text.vocab_size,
             ),
             1,
         )

@@ -83,8 +83,10 @@ class VllmSampler:
             self._asleep = {"weights", "kv_cache"}
 
     def close(self) -> None:
+        """Only for loading another model into this process; a run just ends its workers."""
         client = self._llm.llm_engine.engine_core
-        client._finalizer.detach()  # vLLM's own shutdown would destroy the trainer's process group too
+        # Private, as vLLM's public shutdown would destroy the trainer's process group too.
+        client._finalizer.detach()  # noqa: SLF001
         client.engine_core.model_executor.shutdown()
         destroy_model_parallel()
 
@@ -104,10 +106,15 @@ class VllmSampler:
                     del running[output.request_id]
                     if not output.finished:
                         engine.abort_request([output.request_id])
-            self._setup.progress.kv_cache_used = (
-                engine.engine_core.engine_core.scheduler.kv_cache_manager.usage
-            )
+            self._setup.progress.kv_cache_used = self._kv_cache_used()
         return samples
+
+    def _kv_cache_used(self) -> float | None:
+        """From vLLM's internals: its public figure needs statistics kept for every request."""
+        try:
+            return self._llm.llm_engine.engine_core.engine_core.scheduler.kv_cache_manager.usage
+        except AttributeError:  # a gauge is not worth a run
+            return None
 
     def _parameters(self, sampling: Sampling, seed: int) -> SamplingParams:
         return SamplingParams(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import re
@@ -11,11 +10,15 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import msgspec
+
+from rltui_engine.files import replace_file, sync_folder
 from rltui_engine.findings import refuse
-from rltui_engine.runs.files import replace_file, sync_folder
+from rltui_engine.records import decode, encode
 from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.info import RunInfo, require_format
 
 if TYPE_CHECKING:
     from rltui_engine.config.schema import Config
@@ -26,11 +29,29 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
+class LoopState(msgspec.Struct):
+    """What the driver needs to go on, beside the trainer's own files."""
+
+    position: int  # in the data
+
+
+class _File(msgspec.Struct):
+    bytes: int
+    crc32: int
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    step: int
+    state: LoopState
+    files: dict[str, _File]
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     step: int
-    state: dict[str, Any]
+    state: LoopState
 
 
 class _Damage(Exception):
@@ -62,7 +83,7 @@ class CheckpointStore:
         """Gives back the space of a save that failed."""
         shutil.rmtree(staging, ignore_errors=True)
 
-    def publish(self, staging: Path, step: int, state: dict[str, Any]) -> Checkpoint:
+    def publish(self, staging: Path, step: int, state: LoopState) -> Checkpoint:
         final = self.root / f"step-{step:06d}"
         try:
             _seal(staging, step, state)
@@ -127,15 +148,15 @@ class CheckpointStore:
                     log.warning("Could not prune %s: %s", path, problem)
 
 
-def shared_roots(run: str, info: dict[str, Any]) -> list[Path]:
+def shared_roots(run: str, info: RunInfo) -> list[Path]:
     """The run's folders under every checkpoint.dir that it has had, newest first."""
-    folders = (launch.get("checkpoint_dir") for launch in reversed(info.get("launches", [])))
+    folders = (launch.checkpoint_dir for launch in reversed(info.launches))
     return [_shared_root(folder, run, info) for folder in dict.fromkeys(folders) if folder]
 
 
-def _shared_root(folder: str, run: str, info: dict[str, Any]) -> Path:
+def _shared_root(folder: str, run: str, info: RunInfo) -> Path:
     # With its id, a new run can't pick up what a removed run of the same name left there.
-    return Path(folder) / (f"{info['name']}-{info['id']}" if {"name", "id"} <= info.keys() else run)
+    return Path(folder) / (f"{info.name}-{info.id}" if info.id else run)
 
 
 def _set_aside(path: Path) -> Path:
@@ -143,47 +164,42 @@ def _set_aside(path: Path) -> Path:
     return path.rename(path.with_name(f".{path.name}.old"))
 
 
-def _seal(staging: Path, step: int, state: dict[str, Any]) -> None:
+def _seal(staging: Path, step: int, state: LoopState) -> None:
     paths = sorted(path for path in staging.rglob("*") if path.is_file())
     with ThreadPoolExecutor() as pool:
         sums = list(pool.map(lambda path: _checksum(path, sync=True), paths))
     files = {
-        str(path.relative_to(staging)): {"bytes": path.stat().st_size, "crc32": crc}
+        str(path.relative_to(staging)): _File(path.stat().st_size, crc)
         for path, crc in zip(paths, sums, strict=True)
     }
-    manifest = {"format": FORMAT, "step": step, "state": state, "files": files}
-    replace_file(staging / MANIFEST, json.dumps(manifest, indent=1))
+    replace_file(staging / MANIFEST, encode(_Manifest(FORMAT, step, state, files), indent=1))
     for folder in {staging, *(path.parent for path in paths)}:
         sync_folder(folder)
 
 
 def _open(path: Path, step: int, checksums: bool) -> Checkpoint:
     try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
-            raise refuse(
-                "newer-format",
-                f"{path} was written by a newer rltui (checkpoint format {manifest['format']}; this one "
-                f"reads up to {FORMAT}). Upgrade rltui to use it.",
-            )
-        _verify(path, manifest["files"], checksums)
-        return Checkpoint(path, step, manifest["state"])
+        data = (path / MANIFEST).read_bytes()
+        require_format(data, FORMAT, str(path), "checkpoint")
+        manifest = decode(data, _Manifest)
+        _verify(path, manifest.files, checksums)
+        return Checkpoint(path, step, manifest.state)
     except FileNotFoundError as problem:
         raise _Damage(f"{Path(problem.filename).name} is missing") from None
     except OSError as problem:
         raise _Damage(f"it can't be read ({problem.strerror})") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError:
         raise _Damage(f"{MANIFEST} is garbled") from None
 
 
-def _verify(path: Path, files: dict[str, dict[str, int]], checksums: bool) -> None:
+def _verify(path: Path, files: dict[str, _File], checksums: bool) -> None:
     for name, expected in files.items():
-        if (size := (path / name).stat().st_size) != expected["bytes"]:
-            raise _Damage(f"{name} has {size:,} bytes of {expected['bytes']:,}")
+        if (size := (path / name).stat().st_size) != expected.bytes:
+            raise _Damage(f"{name} has {size:,} bytes of {expected.bytes:,}")
     if checksums:
         with ThreadPoolExecutor() as pool:
             for name, crc in zip(files, pool.map(lambda name: _checksum(path / name), files), strict=True):
-                if crc != files[name]["crc32"]:
+                if crc != files[name].crc32:
                     raise _Damage(f"{name} has changed since it was saved")
 
 

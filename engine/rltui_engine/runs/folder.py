@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import difflib
 import fcntl
-import json
 import os
 import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
+
+import msgspec
 
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.home import rltui_home
+from rltui_engine.records import decode
+from rltui_engine.runs.info import RunInfo, parse_info
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Config
 
-FORMAT = 1
 EVENTS_FILE = "events.jsonl"
 INFO_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
@@ -27,6 +29,13 @@ REQUESTED_FILE = "requested.yaml"
 DRIVER_LOG = "logs/driver.log"
 LOCK_VARIABLE = "RLTUI_LOCK_FD"
 LONGEST_NAME = 100
+
+
+class DriverInfo(msgspec.Struct):
+    """What the lock file holds."""
+
+    pid: int
+    host: str
 
 
 class RunFolder:
@@ -41,7 +50,7 @@ class RunFolder:
     def __repr__(self) -> str:
         return f"RunFolder({str(self.path)!r})"
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> RunInfo:
         """run.json. Refuses a folder that a newer rltui wrote."""
         return parse_info(self.name, self.read(INFO_FILE))
 
@@ -52,7 +61,7 @@ class RunFolder:
 
     def requested(self) -> Draft:
         """What the user asked for, with its `auto`s."""
-        source = self.info().get("source") or self.name
+        source = self.info().source or self.name
         draft = parse_settings(self.name, REQUESTED_FILE, self.read(REQUESTED_FILE))
         draft.source = source
         return draft
@@ -75,8 +84,8 @@ class RunFolder:
     def launched(self) -> float:
         """When the run was last started or resumed."""
         try:
-            return float(json.loads(self.read(INFO_FILE))["launches"][-1]["time"])
-        except (OSError, ValueError, LookupError, TypeError):
+            return self.info().launches[-1].time
+        except (OSError, Refusal, IndexError):
             return self.path.stat().st_mtime if self.path.exists() else 0.0
 
     def is_live(self) -> bool:
@@ -103,12 +112,12 @@ class RunFolder:
         file.truncate(0)
         return file
 
-    def driver(self) -> dict[str, Any]:
-        """The `pid` and `host` of the newest driver; empty until it has started."""
+    def driver(self) -> DriverInfo | None:
+        """The newest driver, once it has started."""
         try:
-            return dict(json.loads(self.read(self.lock.name)))
-        except (ValueError, TypeError):
-            return {}
+            return decode(self.read(self.lock.name), DriverInfo)
+        except ValueError:
+            return None
 
 
 def _try_lock(file: IO[bytes], mode: int) -> bool:
@@ -117,24 +126,6 @@ def _try_lock(file: IO[bytes], mode: int) -> bool:
     except BlockingIOError:
         return False
     return True
-
-
-def parse_info(run: str, data: bytes) -> dict[str, Any]:
-    """A missing or damaged run.json gives {}, since the events alone are enough to look at a run."""
-    try:
-        info = json.loads(data)
-    except ValueError:
-        return {}
-    if not isinstance(info, dict):
-        return {}
-    version = info.get("format", FORMAT)
-    if not isinstance(version, int) or version > FORMAT:
-        raise refuse(
-            "newer-format",
-            f"{run} was written by a newer rltui (run format {version}; this one reads up to {FORMAT}). "
-            "Upgrade rltui to use it.",
-        )
-    return info
 
 
 def parse_settings(run: str, file: str, data: bytes) -> Draft:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from rltui_engine.files import replace_file
 from rltui_engine.records import decode_lines, encode
-from rltui_engine.runs.files import replace_file
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.source import RunSource
 
@@ -35,7 +35,6 @@ class StoredGroup(msgspec.Struct, eq=False):
 def write_samples(folder: RunFolder, step: int, groups: list[StoredGroup]) -> str:
     """Returns the file's path from the run's folder."""
     path = folder.samples / f"step-{step:06d}.jsonl"
-    folder.samples.mkdir(exist_ok=True)
     replace_file(path, "".join(encode(group) + "\n" for group in groups), durable=False)
     return str(path.relative_to(folder.path))
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from rltui_engine.runs.folder import (
     CONFIG_FILE,
     INFO_FILE,
     REQUESTED_FILE,
     RunFolder,
-    parse_info,
     parse_settings,
 )
+from rltui_engine.runs.info import RunInfo, parse_info
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
@@ -37,7 +37,7 @@ class FolderSource:
         return self.folder.is_live()
 
 
-def read_info(host: RunSource, run: str) -> dict[str, Any]:
+def read_info(host: RunSource, run: str) -> RunInfo:
     return parse_info(run, host.read(run, INFO_FILE))
 
 
@@ -46,7 +46,7 @@ def read_config(host: RunSource, run: str) -> Config:
 
 
 def read_requested(host: RunSource, run: str) -> Draft:
-    source = read_info(host, run).get("source") or run
+    source = read_info(host, run).source or run
     draft = parse_settings(run, REQUESTED_FILE, host.read(run, REQUESTED_FILE))
     draft.source = source
     return draft

@@ -68,17 +68,17 @@ def summarize(folder: RunFolder) -> RunSummary:
         info = folder.info()
         live = folder.is_live()  # asked first: a driver that is gone has written all that it will
         state = recorded_state(folder)
-        pid = folder.driver().get("pid", state.pid) if live else None
+        driver = folder.driver()
     except (Refusal, OSError) as problem:
         return dataclasses.replace(summary, code="unreadable", message=str(problem))
     if not live and not state.finished:
         state.apply(driver_died(state.step, state.phase, state.last_time))
-    about = {key: info[key] for key in _ABOUT if info.get(key)}
+    about = {key: value for key in _ABOUT if (value := getattr(info, key))}
     return dataclasses.replace(
         summary,
         status="running" if live else state.status,
         step=state.step,
-        pid=pid,
+        pid=(driver.pid if driver else state.pid) if live else None,
         total_steps=state.total_steps,
         phase=state.phase.name if state.phase else None,
         reward=state.metrics.latest("reward/mean"),
@@ -104,7 +104,7 @@ def _history(series: Series) -> list[float]:
 
 def recorded_state(folder: RunFolder) -> RunState:
     """Exact about where the run stands now; of a long run's past it holds only a sample."""
-    launch_offset = (folder.info().get("launches") or [{}])[-1].get("offset")
+    launch_offset = folder.info().last_launch.offset
     if folder.events_size() <= READ_WHOLE_BYTES:
         data = folder.read(folder.events.name)
     else:

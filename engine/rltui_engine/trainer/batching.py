@@ -7,11 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rltui_engine.compute.limits import KEYS_PER_BUDGET_TOKEN
 from rltui_engine.samples import Episode, Sample
-
-# Attention gathers a shared prompt's keys once per response, so they get a limit of their own.
-KEYS_PER_BUDGET_TOKEN = 4
-
 
 MicroBatch = list[Episode]
 

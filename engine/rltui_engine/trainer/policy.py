@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import UserList
 from collections.abc import Sequence
 from functools import partial
@@ -20,6 +21,8 @@ from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, final_s
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.lora import add_adapters
+
+log = logging.getLogger(__name__)
 
 # "sampled" is a policy that is only generated from.
 Role = Literal["policy", "reference", "critic", "sampled"]
@@ -123,8 +126,11 @@ def _shard(network: Network, config: ResolvedConfig, mesh: DeviceMesh, trains: b
     offload = OffloadPolicy()
     if config.train.offload == "always":
         offload = CPUOffloadPolicy(pin_memory=mesh.device_type == "cuda")
-    layer_classes = network.model._no_split_modules or ()
+    # Private, but the only place where a transformers model names its layers; accelerate reads it too.
+    layer_classes = network.model._no_split_modules or ()  # noqa: SLF001
     layers = [module for module in network.modules() if type(module).__name__ in layer_classes]
+    if not layers:
+        log.warning("%s names no layers, so it is gathered whole and never checkpointed", config.model.name)
     for layer in reversed(layers):  # FSDP wants inner modules first
         if trains and config.train.gradient_checkpointing:
             # transformers' own switch needs training mode, which would also turn dropout on.

@@ -98,12 +98,8 @@ def _gather(parameter: Any, dtype: torch.dtype, device: torch.device, copy: bool
 
 
 def _saved_buffers(model: Any) -> dict[str, Tensor]:
-    return {
-        f"{prefix}.{name}".lstrip("."): buffer
-        for prefix, owner in model.named_modules()
-        for name, buffer in owner.named_buffers(recurse=False)
-        if name not in owner._non_persistent_buffers_set
-    }
+    saved = model.state_dict().keys()
+    return {name: buffer for name, buffer in model.named_buffers(remove_duplicate=False) if name in saved}
 
 
 def _open_slices(folder: Path, base_prefix: str, files: ExitStack) -> dict[str, Any]:

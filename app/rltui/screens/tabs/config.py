@@ -38,11 +38,10 @@ def _entry(name: str, text: str, width: int, ink: str = "") -> list[Line]:
 
 def _about(details: Details, width: int) -> list[Line]:
     info = details.info
-    hardware, versions = info.get("hardware"), info.get("versions")
     facts = {
-        "started from": info.get("source"),
-        "hardware": hardware.get("label") if isinstance(hardware, dict) else None,
-        "libraries": isinstance(versions, dict) and ", ".join(f"{k} {v}" for k, v in versions.items() if v),
+        "started from": info.source,
+        "hardware": (info.hardware or {}).get("label"),
+        "libraries": ", ".join(f"{k} {v}" for k, v in info.versions.items()),
     }
     lines = [line for name, text in facts.items() if text for line in _entry(name, str(text), width)]
     return [[("Run", "accent bold")], *lines, []] if lines else []

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rltui_engine.findings import Finding, error, note, warning
+from rltui_engine.models.families import family_of
 from rltui_engine.models.shape import read_context
-from rltui_engine.planning.resolve import FAMILIES_WITHOUT_FLOAT16
 from rltui_engine.preflight.situation import Situation
 
 
@@ -48,7 +48,7 @@ def context_length(case: Situation) -> Iterator[Finding]:
 
 def float16_overflow(case: Situation) -> Iterator[Finding]:
     family = case.model.get("model_type")
-    if case.config.model.dtype == "float16" and family in FAMILIES_WITHOUT_FLOAT16:
+    if case.config.model.dtype == "float16" and family_of(family).overflows_float16:
         refusal = ", and vLLM refuses it" if case.uses_vllm else ""
         message = f"{family} models overflow in float16{refusal}. Leave model.dtype on auto."
         yield (error if case.uses_vllm else warning)("float16-unsafe", message, "model.dtype")

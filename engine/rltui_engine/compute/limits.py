@@ -1,0 +1,6 @@
+"""The sizes in which the trainer works. The memory plan reads them too, so this loads no torch."""
+
+# Attention gathers a shared prompt's keys once per response, so they get a limit of their own.
+KEYS_PER_BUDGET_TOKEN = 4
+QUERY_BLOCK = 1024
+LOGIT_CHUNK_ELEMENTS = {"cuda": 2**26, "cpu": 2**23}
