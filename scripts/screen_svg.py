@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from html import escape
+from itertools import groupby
 
 from rich.cells import cell_len
 from rich.style import Style
 from textual.app import App
+from textual.geometry import Region
+from textual.strip import Strip
 
 W, H, MARGIN = 9, 19, 14  # a cell, and the frame, in pixels
 FONTS = "'Fira Code','DejaVu Sans Mono',Menlo,Consolas,monospace"
@@ -32,12 +35,30 @@ _SHADES = {"▓": 0.75, "▒": 0.5, "░": 0.25}
 _DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
 
 
+def screen_strips(app: App) -> list[Strip]:
+    """The rows of the top screen, pieced together from the widget that is uppermost in each cell."""
+    screen, rows = app.screen, []
+    for y in range(screen.outer_size.height):
+        pieces, x = [], 0
+        cells = (screen.get_widget_at(column, y) for column in range(screen.outer_size.width))
+        for (widget, region), run in groupby(cells):
+            width = len(list(run))
+            pieces += widget.render_lines(Region(x - region.x, y - region.y, width, 1))
+            x += width
+        rows.append(Strip.join(pieces))
+    return rows
+
+
+def screen_text(app: App) -> str:
+    return "\n".join(strip.text for strip in screen_strips(app))
+
+
 def screen_svg(app: App) -> str:
     columns, rows = app.size
     paper = app.current_theme.background or "#000"
     backgrounds, texts = [], []
     paths: dict[str, list[str]] = defaultdict(list)
-    for row, strip in enumerate(app.screen._compositor.render_strips()):
+    for row, strip in enumerate(screen_strips(app)):
         x, y = 0, row * H
         for text, style, _ in strip.simplify():
             ink, behind = _colours(style or Style(), paper)

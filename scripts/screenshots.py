@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from screen_svg import screen_svg
+from screen_svg import screen_svg, screen_text
 from textual.pilot import Pilot
 
 from rltui.app import Rltui
@@ -73,7 +73,7 @@ async def settle(pilot: Pilot, *texts: str) -> None:
     deadline = time.monotonic() + 120
     while True:
         await pilot.pause(0.3)
-        screen = "\n".join(strip.text for strip in pilot.app.screen._compositor.render_strips())
+        screen = screen_text(pilot.app)
         if all(text in screen for text in texts) and "◌" not in screen:
             return
         if time.monotonic() > deadline:

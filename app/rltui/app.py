@@ -6,9 +6,8 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
 class Rltui(App[None]):
     CSS_PATH = "app.tcss"
+    ESCAPE_TO_MINIMIZE = False  # a page's `back` does it, after leaving a search
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "interrupt", show=False, priority=True)]
@@ -50,24 +50,13 @@ class Rltui(App[None]):
     def on_mount(self) -> None:
         self.push_screen(self.first_page())
 
-    async def on_event(self, event: events.Event) -> None:
-        is_new_key = isinstance(event, events.Key) and not event.is_forwarded
-        if (
-            is_new_key
-            and isinstance(self.screen, Page)
-            and await self.screen.take_key(cast(events.Key, event))
-        ):
-            self.app_focus = True
-        else:
-            await super().on_event(event)
-
     def host(self, name: str) -> Host:
         if name not in self.hosts:
             self.hosts[name] = open_host(name)
         return self.hosts[name]
 
     def go_back(self) -> None:
-        """To the screen before, or to the home screen from one that a command opened."""
+        """Goes to the screen before, or to the home screen from one that a command opened."""
         from rltui.screens.home import Home
 
         if len(self.screen_stack) > 2:
@@ -76,13 +65,16 @@ class Rltui(App[None]):
             self.switch_screen(Home())
 
     def open_over_home(self, page: Page) -> None:
-        """In place of whatever is open, apart from the home screen."""
+        """Opens a page in place of whatever is open, apart from the home screen."""
         from rltui.screens.home import Home
 
         if isinstance(self.screen, Home):
             self.push_screen(page)
         else:
             self.switch_screen(page)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not (action == "quit" and isinstance(self.screen, Page) and self.screen.ASKS_TO_QUIT)
 
     def action_interrupt(self) -> None:
         self.exit(return_code=130)
@@ -95,8 +87,11 @@ class Rltui(App[None]):
 
     def get_system_commands(self, screen: Screen) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
-            for each in filter(lambda each: each.tooltip, screen.usable_keys()):
-                yield SystemCommand(each.tooltip, f"key: {each.key_display}", partial(screen.press, each))
+            described = {each.tooltip: each for each in screen.active_bindings.values() if each.tooltip}
+            for about, (node, binding, _, _) in described.items():
+                if node is not self:
+                    run = partial(self.run_action, binding.action, node)
+                    yield SystemCommand(about, f"key: {binding.key_display}", run)
         if self.theme != "plain":
             yield SystemCommand("Switch between the dark and light theme", "", self.action_toggle_theme)
 

@@ -50,6 +50,8 @@ def _theme(name: str, dark: bool) -> Theme:
             "block-cursor-background": colour["cursor"],
             "block-cursor-foreground": colour["text"],
             "input-selection-background": colour["shadow"],
+            "footer-key-foreground": colour["accent"],
+            "footer-description-foreground": colour["dim"],
             "scrollbar": colour["faint"],
             "scrollbar-background": colour["background"],
         },

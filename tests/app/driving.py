@@ -3,9 +3,18 @@
 import asyncio
 import time
 
+from textual import events
+from textual.keys import key_to_character
 
-def screen_text(app):
-    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+from scripts.screen_svg import screen_text
+
+_SIGNS = {"slash": "/", "plus": "+", "minus": "-"}
+
+
+def burst(app, *keys):
+    """Keys that arrive at once, as over a slow link. Pilot would let the app settle after each."""
+    for key in keys:
+        app.post_message(events.Key(key, _SIGNS.get(key) or key_to_character(key)))
 
 
 async def until(pilot, condition, seconds=30):

@@ -3,14 +3,13 @@
 import random
 
 import pytest
-from textual import events
-from textual.keys import key_to_character
 
 from rltui.screens.compare import Compare
 from rltui.screens.dashboard import Dashboard
 from rltui.screens.editor import Editor
 from rltui.screens.home import Home
 from rltui_engine.config.loading import load_config
+from tests.app.driving import burst
 from tests.app.machines import FixedHost
 
 pytestmark = pytest.mark.slow
@@ -36,8 +35,7 @@ async def test_random_keys(make_app, host, monkeypatch, seed):
     app, dice = make_app(pages[seed % len(pages)]), random.Random(seed)
     async with app.run_test(size=dice.choice([(80, 24), (120, 36)])) as pilot:
         for _ in range(15):
-            for key in dice.choices(KEYS, k=6):
-                app.post_message(events.Key(key, key_to_character(key)))
+            burst(app, *dice.choices(KEYS, k=6))
             await pilot.pause(0.02)
         await pilot.pause()
         assert app.is_running

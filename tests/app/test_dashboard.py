@@ -1,3 +1,4 @@
+import asyncio
 import json
 import math
 
@@ -6,7 +7,8 @@ import pytest
 from rltui.screens.dashboard import Dashboard
 from rltui.text import format_number
 from rltui_engine.runs.follow import read_state
-from tests.app.driving import hides, screen_text, shows, until
+from scripts.screen_svg import screen_strips
+from tests.app.driving import burst, hides, screen_text, shows, until
 
 pytestmark = pytest.mark.slow
 
@@ -69,11 +71,11 @@ async def test_the_mouse_picks_tabs_steps_and_keys(app):
         await shows(pilot, "completed")
         await pilot.click("#reward", offset=(9, 3))
         await shows(pilot, "at step 0")
-        await pilot.click("#tabs", offset=(16, 0))
+        await pilot.click("Tabs", offset=(16, 0))
         await shows(pilot, "[2 Metrics]", "reward/std")
         await pilot.click("#metric-list", offset=(5, 3))
         await shows(pilot, "Spread of the step's rewards")
-        await pilot.click("#keys", offset=(screen_text(app).splitlines()[-1].index("? help"), 0))
+        await pilot.click("Footer", offset=(screen_text(app).splitlines()[-1].index("? help"), 0))
         await shows(pilot, "Change the smoothing")
 
 
@@ -108,6 +110,54 @@ async def test_stop_asks_first_and_quitting_never_stops(app, runs, host):
             await shows(pilot, "stopping")
             await pilot.press("q")
     assert host.asked == [("stop", "grpo", False)]
+
+
+async def test_text_typed_ahead_never_acts_as_keys(app, runs, host):
+    runs["grpo"].cut_after(3)
+    (runs["grpo"].logs / "driver.log").write_text("one\nxn q1\n")
+    with runs["grpo"].hold_lock():
+        async with app.run_test() as pilot:
+            await shows(pilot, "3/15")
+            burst(app, *"234", "slash", *"xn", "space", *"q1z", "backspace", "enter")
+            await shows(pilot, "[4 Logs]", "xn q1: 1 ")
+            burst(app, *"53", "g", *"xn", "home", "delete", "delete", "2", "enter")
+            await shows(pilot, "[3 Samples]", "Step 2 ·")
+            host.answers.clear()
+            burst(app, "c", *"xnq")
+            await shows(pilot, "Lay which run over grpo?", "xnq")
+            host.answers.set()
+            burst(app, "ctrl+u", *"rl")
+            await shows(pilot, "› rloo")
+            burst(app, "enter")
+            await shows(pilot, "rltui › compare")
+    assert host.asked == []
+
+
+async def test_the_footer_fits_and_follows_the_run(app, runs):
+    later = runs["grpo"].cut_after(3)
+    with runs["grpo"].hold_lock():
+        async with app.run_test(size=(80, 24)) as pilot:
+            await shows(pilot, "x stop…")
+            footer = list(app.screen.query_one("Footer").children)
+            app.screen.redraw()
+            await pilot.pause()
+            await pilot.pause()
+            assert list(app.screen.query_one("Footer").children) == footer
+            runs["grpo"].append(*later)
+            await shows(pilot, "r resume")
+            for width, keys in ((120, "e clone  ? help  q detach"), (40, "←→ inspect  ? help  q detach")):
+                await pilot.resize_terminal(width, 24)
+                await shows(pilot, keys)
+
+
+@pytest.mark.parametrize("turns", range(0, 48, 4))
+async def test_quitting_while_it_opens_is_no_error(app, host, turns):
+    async with app.run_test():
+        app.push_screen(Dashboard(host, "rloo"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        app.exit()
+    assert app.return_code == 0
 
 
 async def test_a_models_text_stays_text(app, runs):
@@ -177,7 +227,7 @@ async def test_no_color_leaves_every_cell_to_the_terminal(make_app, host, monkey
     app = make_app(lambda: Dashboard(host, "grpo"))
     async with app.run_test(size=(120, 36)) as pilot:
         await shows(pilot, "✓ completed", "[1 Overview]")
-        styles = [segment.style for strip in app.screen._compositor.render_strips() for segment in strip]
+        styles = [segment.style for strip in screen_strips(app) for segment in strip]
     colours = [colour for style in styles if style for colour in (style.color, style.bgcolor) if colour]
     assert all(colour.is_default for colour in colours)
 

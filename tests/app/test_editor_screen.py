@@ -1,12 +1,13 @@
 import contextlib
 import sys
+from string import punctuation
 
 import pytest
 from textual import events
 
 from rltui.screens.editor import Editor
 from rltui_engine.config.loading import load_config
-from tests.app.driving import hides, screen_text, shows, until
+from tests.app.driving import burst, hides, screen_text, shows, until
 from tests.app.machines import GPU_BOX, FixedHost
 
 pytestmark = pytest.mark.slow
@@ -56,11 +57,56 @@ async def test_errors_block_a_launch_and_warnings_do_not(app, host):
 async def test_a_burst_of_keys_lands_where_it_was_meant(app):
     async with app.run_test() as pilot:
         await shows(pilot, "The check passes")
-        for name in ("down", "9", "backspace", "8", "enter", "slash", *"seed", "enter", "4", "2", "up"):
-            character = name if len(name) == 1 else {"slash": "/"}.get(name)
-            app.post_message(events.Key(name, character))
+        burst(
+            app,
+            "home",
+            "j",
+            "down",
+            "9",
+            "backspace",
+            "8",
+            "enter",
+            "slash",
+            *"seed",
+            "enter",
+            "4",
+            "2",
+            "up",
+        )
         await until(pilot, lambda: app.screen.editing.changes == {"model.lora_rank": 8, "seed": 42})
         await pilot.pause()
+
+
+async def test_any_character_starts_a_value_and_quitting_asks_first(app, home):
+    async with app.run_test() as pilot:
+        await shows(pilot, "The check passes")
+        for text in ("é漢a/b", "j/é?", "'a"):
+            keys = [{"/": "slash", "?": "question_mark", "'": "apostrophe"}.get(each, each) for each in text]
+            burst(app, *setting("description", keys), "left", "x", "enter")
+            await shows(pilot, f"{text[:-1]}x{text[-1]}")
+        burst(app, "ctrl+q", "s", *"mine", "enter")
+        await until(pilot, lambda: app.return_code == 0)
+    assert "description:" in (home / "presets" / "mine.yaml").read_text()
+
+
+async def test_a_box_takes_every_sign_and_shows_the_end_of_a_long_value(app):
+    async with app.run_test() as pilot:
+        await pilot.press(*setting("description", "a" + punctuation))
+        assert app.screen.view.field.value == "a" + punctuation
+        burst(app, *"x" * 60, *"END")
+        await until(pilot, lambda: "xEND" in screen_text(app).splitlines()[3])
+
+
+async def test_a_paste_takes_effect_before_the_next_key(app, host):
+    async with app.run_test() as pilot:
+        await shows(pilot, "The check passes")
+        burst(app, "slash")
+        app.post_message(events.Paste("seed"))
+        burst(app, "enter")
+        app.post_message(events.Paste("42"))
+        burst(app, "ctrl+r")
+        await shows(pilot, "[1 Overview]")
+    assert [draft.config.seed for _, draft in host.asked] == [42]
 
 
 async def test_auto_shows_what_it_comes_to_on_other_hardware(app):

@@ -1,7 +1,7 @@
 import pytest
 
 from rltui.screens.home import Home
-from tests.app.driving import hides, screen_text, shows, until
+from tests.app.driving import burst, hides, screen_text, shows, until
 from tests.app.machines import GPU_BOX, FixedHost
 
 pytestmark = pytest.mark.slow
@@ -44,6 +44,16 @@ async def test_filter_clone_compare_and_delete(app, runs):
         await pilot.press("d", "y")
         await shows(pilot, "No run matches")
     assert (runs["grpo"].path.exists(), runs["rloo"].path.exists()) == (True, False)
+
+
+async def test_a_filter_typed_in_a_burst_deletes_nothing(app, runs):
+    async with app.run_test() as pilot:
+        await shows(pilot, "✓ completed")
+        burst(app, "tab", "slash", *"dyq", *["backspace"] * 3, *"rloo", "down", "d")
+        await shows(pilot, "Delete rloo?")
+        burst(app, "n", "escape", "t", *"dyq", "escape", "question_mark")
+        await shows(pilot, "Run: delete it; asks first")
+    assert all(run.path.exists() for run in runs.values())
 
 
 async def test_a_live_run_can_be_stopped_but_not_deleted(app, runs, host):

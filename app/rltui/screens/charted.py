@@ -12,17 +12,17 @@ from rltui.screens.page import Page
 from rltui.state.viewport import Viewport
 from rltui.state.watching import Update, Watch
 from rltui.widgets.chart import Chart
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 
 PROGRESS_SECONDS = 1.0  # between drawings while a long run is read
 
 CHART_KEYS = [
     key("left", "chart_move(-1)", "inspect", "Move the cursor over the steps", shown_as="←→"),
-    key("right", "chart_move(1)", "", ""),
+    key("right", "chart_move(1)"),
     key("shift+left", "chart_move(-10)", "", "Move the cursor ten times as far", shown_as="⇧←→"),
-    key("shift+right", "chart_move(10)", "", ""),
+    key("shift+right", "chart_move(10)"),
     key("plus,equals_sign", "chart_zoom(0.5)", "zoom", "Zoom in; - zooms out", shown_as="+-"),
-    key("minus", "chart_zoom(2)", "", ""),
+    key("minus", "chart_zoom(2)"),
     key("s", "chart_smooth", "smooth", "Change the smoothing"),
     key("0", "chart_reset", "", "Show the whole run, and follow it"),
 ]
@@ -31,7 +31,7 @@ LOG_IN = key("l", "log_in", "log in", "Log in to the host, if ssh has a question
 
 
 class ChartedPage(Page):
-    ALLOW_IN_MAXIMIZED_VIEW = "#header, #keys, #search"
+    ALLOW_IN_MAXIMIZED_VIEW = "#header, Footer"
 
     def __init__(self, watches: Sequence[Watch]) -> None:
         super().__init__()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from textual.containers import Vertical
 from textual.widget import Widget
@@ -12,15 +11,13 @@ from rltui.drawing import plan
 from rltui.drawing.lines import Line, centred, joined, wrap
 from rltui.drawing.samples import prompt_text
 from rltui.hosts.base import LOCAL, LoginNeeded
+from rltui.screens.page import Page
 from rltui.state.checking import Gathered, LiveCheck
 from rltui.state.editing import Editing
 from rltui.widgets.panel import Panel, Picture
 from rltui.widgets.rows import Pager
 from rltui_engine.findings import Refusal
 from rltui_engine.preflight.check import Report
-
-if TYPE_CHECKING:
-    from rltui.screens.page import Page
 
 
 class CheckPanels:
@@ -55,7 +52,7 @@ class CheckPanels:
         self._go_on()
 
     def _go_on(self) -> None:
-        """At most one job of each kind runs; when it ends, the next is for the draft as it is then."""
+        """Starts what the check still needs: one job of each kind at a time, for the draft as it is now."""
         check, draft = self.check, self._editing.draft
         if check.needs_facts and self._may_gather and self._gathering is not check:
             self._gathering = check
@@ -108,7 +105,7 @@ class CheckPanels:
         return Picture(plan.finding_rows(self.check, width), title, [(retry, "accent")])
 
     def _verdict(self, width: int) -> Picture:
-        """Memory and findings in one panel, for a narrow terminal."""
+        """Draws memory and findings in one panel, for a narrow terminal."""
         picture, memory = self._findings(width), self.check.report.memory
         if memory:
             half = (width - 2) // 2

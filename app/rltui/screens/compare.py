@@ -22,17 +22,25 @@ from rltui.state.viewport import SMOOTHING
 from rltui.state.watching import Watch
 from rltui.text import plural
 from rltui.widgets.chart import Chart, cursor_note, view_note
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows
+
+METRIC_KEYS = [
+    key("down", "screen.metric(1)", "metric", "Choose the metric", shown_as="↑↓"),
+    key("up", "screen.metric(-1)"),
+]
+
+
+class MetricNames(Rows[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [*METRIC_KEYS]  # a list's own arrows aren't in the footer
 
 
 class Compare(ChartedPage):
     AUTO_FOCUS = "#names"
     BINDINGS: ClassVar[list[BindingType]] = [
         LOG_IN,
-        key("down", "metric(1)", "metric", "Choose the metric", shown_as="↑↓"),
-        key("up", "metric(-1)", "", ""),
+        *METRIC_KEYS,
         *CHART_KEYS,
         MAXIMIZE,
         BACK,
@@ -43,7 +51,7 @@ class Compare(ChartedPage):
     def __init__(self, runs: Sequence[tuple[Host, str]]) -> None:
         super().__init__([Watch(host, run, with_samples=False) for host, run in runs])
         self.view.smoothing = "medium"  # raw curves hide one another
-        self.names: Rows[str] = Rows(self._metric_row, "names")
+        self.names = MetricNames(self._metric_row, "names")
         self.table = Pager(self._table, "table")
 
     def header(self, width: int) -> Line:
@@ -56,8 +64,10 @@ class Compare(ChartedPage):
         self.names.show(metric_names(watch.state for watch in self.watches), [("Metrics", "bold")])
         super().redraw()
 
-    def on_rows_moved(self) -> None:
-        self.redraw()
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "metric":
+            return self.focused is not self.table
+        return super().check_action(action, parameters)
 
     def action_metric(self, by: int) -> None:
         self.names.action_move(by)

@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Iterable
 from typing import ClassVar
 
-from textual import events
+from textual import events, on
 from textual.binding import BindingType
-from textual.dom import DOMNode
+from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Input
+from textual.widgets import TabbedContent, Tabs
 
 from rltui.drawing.health import alert_rows
 from rltui.drawing.lines import Line, joined, spread, width_of, wrap
@@ -25,24 +25,18 @@ from rltui.screens.tabs.logs import Logs
 from rltui.screens.tabs.metrics import Metrics
 from rltui.screens.tabs.overview import Overview
 from rltui.screens.tabs.samples import Samples
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.watching import Watch
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Panel, Picture
 from rltui.widgets.rows import Pager
 
-TABS: dict[str, type[Tab]] = {
-    "Overview": Overview,
-    "Metrics": Metrics,
-    "Samples": Samples,
-    "Logs": Logs,
-    "Config": Settings,
-}
+TABS: list[type[RunTab]] = [Overview, Metrics, Samples, Logs, Settings]
 MOST_DIAGNOSIS_ROWS = 6
 
 
 class Dashboard(ChartedPage):
-    AUTO_FOCUS = "#reward"
+    AUTO_FOCUS = ""  # the tab takes it when it is filled
     BINDINGS: ClassVar[list[BindingType]] = [
         LOG_IN,
         key("r", "resume", "resume", "Resume the run, with the fix if it failed"),
@@ -53,7 +47,7 @@ class Dashboard(ChartedPage):
         key("c", "compare", "compare", "Compare with another run"),
         key("e", "clone", "clone", "Edit a copy of the settings, for a new run"),
         key("a", "alerts", "", "Read all alerts"),
-        *(key(str(n), f"tab({n - 1})", "", f"Show the {name} tab") for n, name in enumerate(TABS, 1)),
+        *(key(str(n), f"tab({n - 1})", "", f"Show the {tab.TITLE} tab") for n, tab in enumerate(TABS, 1)),
         BACK,
         HELP,
         key("q", "app.quit", "detach", "Quit; the run goes on"),
@@ -67,18 +61,25 @@ class Dashboard(ChartedPage):
     def __init__(self, host: Host, run: str) -> None:
         self.run = Watch(host, run)
         super().__init__([self.run])
-        self.tab: Tab = Overview(self, self.run, self.view)
-        self._tabs: dict[int, Tab] = {0: self.tab}  # the others are built when first shown
+        self.tabs = TabbedContent()
+        self.panes = [kind(self, self.run, self.view) for kind in TABS]
+        self.tab = self.panes[0]
+        self._identity = Panel(self._draw_identity, "identity", "bar")
         self._diagnosis = Pager(self._draw_diagnosis, "diagnosis", "box -hidden")
 
     def header(self, width: int) -> Line:
         return run_header(self.run, self.app.clock(), width)
 
     def body(self) -> Iterable[Widget]:
-        return Panel(self._draw_tabs, "tabs", "bar"), self._diagnosis, self.tab
+        with self.tabs:
+            yield from self.panes
 
-    def key_owners(self) -> list[DOMNode]:
-        return [self.tab, self]
+    @on(events.Mount)
+    async def _fill_tabs(self) -> None:
+        if not self.is_quitting:
+            self.query_one(Tabs).can_focus = False  # the arrows belong to the pane
+            await self.tabs.mount(self._identity, self._diagnosis, before="ContentSwitcher")
+            await self.action_tab(0)
 
     def shows_chart(self) -> bool:
         return self.tab.HAS_CHART
@@ -86,27 +87,25 @@ class Dashboard(ChartedPage):
     def redraw(self) -> None:
         run = self.run
         self.app.left_running[run.host.name, run.run] = run.is_live
+        if self.is_quitting:
+            return
         trouble = run.problem or (run.state.failure and not run.awaited)
         self._diagnosis.set_class(not trouble, "-hidden")
         if trouble:
             self._diagnosis.redraw()
-        self.redraw_bars()
+        self.query_one("#header", Panel).redraw()
+        self._identity.redraw()
         self.tab.redraw()
+        self.refresh_bindings()
 
-    def _labels(self) -> list[Line]:
-        return [
-            [(f"[{n} {name}]", "accent bold")] if type(self.tab) is kind else [(f" {n} {name} ", "dim")]
-            for n, (name, kind) in enumerate(TABS.items(), 1)
-        ]
-
-    def _draw_tabs(self, width: int, height: int) -> Picture:
-        tabs, config = [span for label in self._labels() for span in label], self.run.details.config
+    def _draw_identity(self, width: int, height: int) -> Picture:
+        config = self.run.details.config
         about = (
             identity(config.algorithm.advantage, config.model.name or "", config.data.train) if config else []
         )
-        while about and width_of(tabs) + width_of(joined(about)) + 2 > width:
+        while about and width_of(joined(about)) > width:
             about.pop()
-        return Picture([spread(tabs, joined(about), width)])
+        return Picture([spread([], joined(about), width)])
 
     def _draw_diagnosis(self, width: int) -> Picture:
         failure, problem = self.run.state.failure, self.run.problem
@@ -129,24 +128,22 @@ class Dashboard(ChartedPage):
         self._diagnosis.styles.height = 2 + min(MOST_DIAGNOSIS_ROWS, len(lines))
         return Picture(lines, title, note)
 
-    async def on_click(self, event: events.Click) -> None:
-        if event.widget is not None and event.widget.id == "tabs":
-            end = 1
-            for index, label in enumerate(self._labels()):
-                end += width_of(label)
-                if event.screen_x < end:
-                    return await self.action_tab(index)
-        return None
+    async def on_tabbed_content_tab_activated(self) -> None:
+        if isinstance(clicked := self.tabs.active_pane, RunTab) and clicked is not self.tab:
+            await self.action_tab(self.panes.index(clicked))
 
     async def action_tab(self, index: int) -> None:
         self.minimize()
-        self.tab.add_class("-hidden")
-        if index not in self._tabs:
-            self._tabs[index] = list(TABS.values())[index](self, self.run, self.view)
-            await self.mount(self._tabs[index], before="#keys")
-        self.tab = self._tabs[index]
-        self.tab.remove_class("-hidden")
-        self.set_focus(next(each for each in self.tab.walk_children(Widget) if each.can_focus))
+        tab = self.panes[index]
+        if not tab.children:
+            await tab.mount_compose(tab.body())
+        if self.is_quitting:
+            return
+        self.tab, self.tabs.active = tab, tab.id or ""
+        for number, each in enumerate(self.panes, 1):
+            label = f"{number} {each.TITLE}"
+            self.tabs.get_tab(each).label = Content(f"[{label}]" if each is tab else f" {label} ")
+        self.set_focus(next(each for each in tab.walk_children(Widget) if each.can_focus))
         self.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -157,18 +154,10 @@ class Dashboard(ChartedPage):
             return bool(run.state.alerts)
         return run.is_live if action == "stop" else super().check_action(action, parameters)
 
-    def text_changed(self, box: Input) -> None:
-        if isinstance(self.tab, Logs):
-            self.tab.search(box.value)
-
-    def action_enter(self) -> None:
-        if isinstance(self.tab, Logs):
-            self.tab.close_search()
-
     def action_back(self) -> None:
         if isinstance(self.tab, Logs) and (self.tab.pane.needle or self.focused is self.tab.box):
             self.tab.search("")
-            self.tab.close_search()
+            self.tab.box.close()
         else:
             super().action_back()
 
@@ -211,11 +200,14 @@ class Dashboard(ChartedPage):
                 )
 
         def listed(options: list[Option]) -> None:
-            if options:
-                self.app.push_screen(Prompt("Compare", f"Lay which run over {run}?", options), chosen)
-            else:
+            prompt.offer(options)
+            if not options:
+                prompt.action_answer()
                 self.say("There is no other run to compare with.")
 
+        # It opens before the host has answered, or a name typed ahead would act as the dashboard's keys.
+        prompt = Prompt("Compare", f"Lay which run over {run}?")
+        self.app.push_screen(prompt, chosen)
         self.in_background(
             lambda: [Option(each.name, " ".join(each.overrides)) for each in host.runs() if each.name != run],
             listed,

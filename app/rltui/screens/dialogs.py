@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from string import ascii_lowercase
 from typing import ClassVar, NamedTuple, TypeVar
 
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, Static
+from textual.widget import Widget
+from textual.widgets import Static
 
 from rltui.drawing.lines import Line, fit, one_line, wrap
 from rltui.text import plain
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows
+from rltui.widgets.text_box import TextBox
 
 Answer = TypeVar("Answer")
+_CHOOSING_KEYS = "enter choose · esc cancel"
 
 
 class Option(NamedTuple):
@@ -28,12 +33,21 @@ class Option(NamedTuple):
 
 
 class Dialog(ModalScreen[Answer | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer", show=False)]
+    """A framed window with a message above its `parts`. Escape, or a click beside it, answers None."""
 
-    def frame(self, title: str, keys: str) -> Vertical:
-        box = Vertical(classes="dialog")
-        box.border_title, box.border_subtitle = Content(one_line(title)), Content(keys)
-        return box
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "answer")]
+
+    def __init__(self, title: str, message: str, keys: str, *parts: Widget) -> None:
+        super().__init__()
+        above = [Static(plain(message), markup=False, classes="message" if parts else "")] if message else []
+        self.window = Vertical(*above, *parts, classes="dialog")
+        self.window.border_title, self.window.border_subtitle = Content(one_line(title)), Content(keys)
+
+    def compose(self) -> ComposeResult:
+        yield self.window
+
+    def on_mount(self) -> None:
+        self.focus_next()  # AUTO_FOCUS would come after keys that are already waiting
 
     def action_answer(self, answer: Answer | None = None) -> None:
         if self.is_active:
@@ -45,19 +59,17 @@ class Dialog(ModalScreen[Answer | None]):
 
 
 class Question(Dialog[str]):
-    """Answered with an option's key, or with the arrows and enter."""
+    """Asks for one of a few options, picked by its key, or with the arrows and enter."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "choose"),
+        *(key(letter, f"choose_by({letter!r})") for letter in ascii_lowercase),
+    ]
 
     def __init__(self, title: str, message: str, options: Sequence[Option]) -> None:
-        super().__init__()
-        self.heading, self.message, self.options = title, message, options
+        self.options = options
         self.rows: Rows[Option] = Rows(self._draw, "options", classes="")
-
-    def compose(self) -> ComposeResult:
-        with self.frame(self.heading, "enter choose · esc cancel"):
-            yield Static(plain(self.message), markup=False, classes="message")
-            yield self.rows
+        super().__init__(title, message, _CHOOSING_KEYS, self.rows)
 
     def on_mount(self) -> None:
         self.rows.show(self.options, [])
@@ -66,51 +78,48 @@ class Question(Dialog[str]):
         name = fit([(option.value, "bold")], 2 + max(len(each.value) for each in self.options))
         return [(f"{option.key}  ", "accent bold"), *name, (option.about, "dim")]
 
-    def on_key(self, event: events.Key) -> None:
+    def action_choose_by(self, letter: str) -> None:
         for option in self.options:
-            if event.key == option.key:
-                event.stop()
+            if letter == option.key:
                 self.action_answer(option.value)
 
+    @on(Rows.Chosen)
     def action_choose(self) -> None:
         self.action_answer(self.options[self.rows.index].value)
 
-    def on_rows_chosen(self) -> None:
-        self.action_choose()
-
 
 class Prompt(Dialog[str]):
-    """A line of text. What is typed narrows the options, and may also be an answer of its own."""
+    """Asks for a line of text. What is typed narrows the options, and may be an answer of its own."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)", show=False),
-        Binding("down", "move(1)", show=False),
+        key("enter", "choose"),
+        key("up", "move(-1)"),
+        key("down", "move(1)"),
     ]
 
     def __init__(self, title: str, message: str, options: Sequence[Option] = (), value: str = "") -> None:
-        super().__init__()
-        self.heading, self.message, self.options = title, message, options
-        self.box = Input(one_line(value), compact=True, placeholder="type, or pick below" if options else "")
+        self.options = options
+        self.box = TextBox(one_line(value), compact=True)
         self.rows: Rows[Option] = Rows(self._draw, "options", classes="")
         self.rows.can_focus = False
         self.rows.always_active = True
-
-    def compose(self) -> ComposeResult:
-        with self.frame(
-            self.heading, "enter choose · esc cancel" if self.options else "enter ok · esc cancel"
-        ):
-            yield Static(plain(self.message), markup=False, classes="message")
-            yield self.box
-            if self.options:
-                yield self.rows
+        super().__init__(title, message, "enter ok · esc cancel", self.box, self.rows)
 
     def on_mount(self) -> None:
-        self.on_input_changed()
+        self.watch(self.box, "value", self._narrow, init=False)
+        self.offer(self.options)
+
+    def offer(self, options: Sequence[Option]) -> None:
+        self.options, self.rows.display = options, bool(options)
+        if options:
+            self.box.placeholder = "type, or pick below"
+            self.window.border_subtitle = _CHOOSING_KEYS
+        self._narrow()
 
     def _draw(self, option: Option, width: int) -> Line:
         return [*fit([(option.value, "")], max(20, len(option.value) + 2)), (option.about, "dim")]
 
-    def on_input_changed(self) -> None:
+    def _narrow(self) -> None:
         typed = self.box.value.strip()
         matches = [each for each in self.options if typed.lower() in each.value.lower()]
         matches.sort(key=lambda each: each.value != typed)
@@ -122,23 +131,17 @@ class Prompt(Dialog[str]):
     def action_move(self, by: int) -> None:
         self.rows.action_move(by)
 
-    def on_input_submitted(self) -> None:
+    @on(Rows.Chosen)
+    def action_choose(self) -> None:
         self.action_answer(self.rows.current.value if self.rows.current else "")
-
-    def on_rows_chosen(self) -> None:
-        self.on_input_submitted()
 
 
 class Reader(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,enter,question_mark,f1", "answer", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [key("q,enter,question_mark,f1", "answer")]
 
     def __init__(self, title: str, lines: Callable[[int], list[Line]]) -> None:
-        super().__init__()
-        self.heading, self.lines = title, lines
-
-    def compose(self) -> ComposeResult:
-        with self.frame(self.heading, "↑↓ scroll · esc close"):
-            yield Pager(lambda width: Picture(self.lines(width)), "text", classes="")
+        text = Pager(lambda width: Picture(lines(width)), "text", classes="")
+        super().__init__(title, "", "↑↓ scroll · esc close", text)
 
 
 class Help(Reader):
@@ -154,17 +157,9 @@ class Help(Reader):
 
 
 class Waiting(Dialog[None]):
-    """Shown while a launch is under way. It stays until that is settled, so nothing is launched twice."""
+    """Covers the screen until a launch is settled, so that nothing is launched twice."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "app.quit", show=False)]
-
-    def __init__(self, title: str, message: str) -> None:
-        super().__init__()
-        self.heading, self.message = title, message
-
-    def compose(self) -> ComposeResult:
-        with self.frame(self.heading, "q quit"):
-            yield Static(plain(self.message), markup=False)
+    BINDINGS: ClassVar[list[BindingType]] = [key("q", "app.quit")]
 
     def action_answer(self, answer: None = None) -> None:
         pass

@@ -9,7 +9,6 @@ from textual import events
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
-from textual.widgets import Input
 
 from rltui.drawing import settings
 from rltui.drawing.lines import Line, joined, spread, wrap
@@ -27,9 +26,9 @@ from rltui.state.external_editor import edit_externally, editor_command
 from rltui.state.form import Form, describe_section
 from rltui.text import plural
 from rltui.widgets.form_view import FormView
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Panel, Picture
-from rltui.widgets.rows import Rows
+from rltui.widgets.text_box import PopUpBox
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Purpose
 from rltui_engine.findings import Refusal
@@ -38,26 +37,28 @@ from rltui_engine.machine.hardware import Hardware
 
 class Editor(Page):
     AUTO_FOCUS = "#settings"
+    ASKS_TO_QUIT = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("ctrl+r", "launch", "launch", "Launch; errors block it, warnings don't", priority=True),
-        key("ctrl+g", "fix", "fix", "Apply the fix", priority=True),
-        key("ctrl+n", "next_finding", "next finding", "Go to the next setting with a finding", priority=True),
+        key("ctrl+r", "launch", "launch", "Launch; errors block it, warnings don't"),
+        key("ctrl+g", "fix", "fix", "Apply the fix"),
+        key("ctrl+n", "next_finding", "next finding", "Go to the next setting with a finding"),
         key("enter", "enter", "edit", "Edit this value or open this section; or just type"),
         key("left", "choose(-1)", "", "Step through a setting's choices", shown_as="←→"),
-        key("right", "choose(1)", "", ""),
+        key("right", "choose(1)"),
         key("delete,backspace", "reset", "", "Put this value back as it was"),
-        key("slash,ctrl+f", "search", "search", "Search all settings"),
+        key("slash", "search", "search", "Search all settings"),
+        key("ctrl+f", "search"),
         key("ctrl+t", "toggle_all", "all", "Show all settings, or the common ones"),
-        key("ctrl+z", "undo", "undo", "Undo", priority=True),
-        key("ctrl+y", "redo", "", "Redo", priority=True),
-        key("ctrl+s", "save", "save", "Save as a preset", priority=True),
-        key("ctrl+o", "external", "$EDITOR", "Edit as YAML in $EDITOR", priority=True),
+        key("ctrl+z", "undo", "undo", "Undo"),
+        key("ctrl+y", "redo", "", "Redo"),
+        key("ctrl+s", "save", "save", "Save as a preset"),
+        key("ctrl+o", "external", "$EDITOR", "Edit as YAML in $EDITOR"),
         key("ctrl+w", "hardware", "hardware", "Plan for other hardware"),
         key("ctrl+e", "target", "target", "Choose the machine to check and launch on"),
         key("ctrl+k", "preview", "prompts", "Read the first prompts as the model sees them"),
         key("ctrl+l", "command", "", "Show and copy the command line"),
         key("f5", "recheck", "", "Check again, after a file has changed or to log in"),
-        key("ctrl+q", "leave(True)", "", "Quit", priority=True),
+        key("ctrl+q", "quit", "", "Quit"),
         HELP,
         key("escape", "back", "back", "Go back"),
     ]
@@ -77,8 +78,8 @@ class Editor(Page):
         data = draft.config.data
         self.purpose: Purpose = "generate" if data.eval and not data.train else "train"
         self.form = Form()
-        self.view = FormView(self._row)
-        self.search = Input(placeholder="search all settings", id="search", compact=True, classes="-hidden")
+        self.view = FormView(self._row, self._end_typing)
+        self.search = PopUpBox("search", self.view.rows, "search all settings")
         self.panels = CheckPanels(self, self.editing, self._checked)
 
     @property
@@ -101,9 +102,11 @@ class Editor(Page):
     def body(self) -> Iterable[Widget]:
         self._start_check()
         left = Vertical(self.view, self.search, Panel(self._help, "help"), self.panels.compact())
-        return [Horizontal(left, self.panels.side(), id="panes")]
+        return [Horizontal(left, self.panels.side())]
 
     def on_mount(self) -> None:
+        self.watch(self.search, "value", self._search_for, init=False)
+        self.watch(self.view.field, "value", self._value_typed, init=False)
         self.changed()
         self.view.rows.move_to(1)
 
@@ -111,7 +114,7 @@ class Editor(Page):
         self.panels.check = LiveCheck(self.app.target, self.planned, self.purpose)
 
     def changed(self) -> None:
-        """A path that is half typed is not worth fetching or uploading."""
+        """Checks the draft again, but fetches and uploads nothing for a path that is half typed."""
         typing = self.view.typing
         self.panels.recheck(gather=not (typing and SETTINGS[typing].kind == "text"))
 
@@ -138,32 +141,34 @@ class Editor(Page):
 
     # Typing
 
-    async def take_key(self, event: events.Key) -> bool:
-        starts_typing = event.is_printable and event.character not in ("/", "?", " ")
-        if starts_typing and self.focused is self.view.rows and self.row in SETTINGS:
+    def on_key(self, event: events.Key) -> None:
+        """Starts a value with what is typed on a setting, or goes to the choice with that initial."""
+        character = (event.character or "").strip() if event.is_printable else ""
+        if character and self.focused is self.view.rows and self.row in SETTINGS:
+            event.stop()
             if choices_of(SETTINGS[self.row]):
-                self._edit(lambda: self.editing.choose_by_letter(self.row, event.character or ""))
-                return True
-            self.view.open_field(self.row, "")
-        return await super().take_key(event)
+                self._edit(lambda: self.editing.choose_by_letter(self.row, character))
+            else:
+                self.view.open_field(self.row, "")
+                self.view.field.insert_text_at_cursor(character)
 
     def on_paste(self, event: events.Paste) -> None:
         if self.focused is self.view.rows and self.row in SETTINGS:
             self._edit(lambda: self.editing.apply([f"{self.row}={event.text.strip()}"]))
 
-    def text_changed(self, box: Input) -> None:
-        if box is self.search and box.value != self.form.search:
-            self.form.search = box.value
+    def _search_for(self, text: str) -> None:
+        if text != self.form.search:
+            self.form.search = text
             self._checked()
             self.view.rows.select(self.form.best_match())
-        elif box is self.view.field and self.view.typing and self.view.is_changed():
-            self.editing.type(self.view.typing, box.value)
+
+    def _value_typed(self, text: str) -> None:
+        if self.view.typing:
+            self.editing.type(self.view.typing, text)
             self.changed()
 
     def _end_typing(self) -> None:
-        self.search.add_class("-hidden")
-        if self.focused is self.search:
-            self.set_focus(self.view.rows)
+        self.search.close()
         if self.view.typing:
             self.view.close_field()
             self.editing.end_typing()
@@ -175,20 +180,15 @@ class Editor(Page):
         self.changed()
 
     def on_descendant_focus(self) -> None:
-        if not isinstance(self.focused, Input):
+        if not isinstance(self.focused, PopUpBox):
             self._end_typing()
 
-    def on_rows_moved(self) -> None:
-        self.redraw()
-
-    def on_rows_chosen(self, event: Rows.Chosen) -> None:
-        self.action_enter()
+    def on_rows_chosen(self) -> None:
+        self._end_typing() if self.view.typing else self.action_enter()
 
     def action_enter(self) -> None:
         row = self.row
-        if isinstance(self.focused, Input):
-            self._end_typing()
-        elif row not in SETTINGS:
+        if row not in SETTINGS:
             self._edit(lambda: self.form.toggle(row))
         elif choices_of(SETTINGS[row]):
             self.action_choose(1)
@@ -213,7 +213,7 @@ class Editor(Page):
             self.form.search = ""
             self._edit(lambda: None)
         else:
-            self.action_leave(False)
+            self._leave(self.app.go_back)
 
     # Commands
 
@@ -238,8 +238,7 @@ class Editor(Page):
     def action_search(self) -> None:
         self._end_typing()
         self.search.value = ""
-        self.search.remove_class("-hidden")
-        self.set_focus(self.search)
+        self.search.open()
 
     def action_next_finding(self) -> None:
         self._end_typing()
@@ -318,6 +317,9 @@ class Editor(Page):
             Reader("Copied, if the terminal allows it", lambda width: command_rows(words, width))
         )
 
-    def action_leave(self, quitting: bool) -> None:
+    def action_quit(self) -> None:
+        self._leave(self.app.exit)
+
+    def _leave(self, leave: Callable[[], None]) -> None:
         self._end_typing()
-        editor_dialogs.ask_to_leave(self, self.editing, self.app.exit if quitting else self.app.go_back)
+        editor_dialogs.ask_to_leave(self, self.editing, leave)

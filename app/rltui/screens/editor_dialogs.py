@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import PurePath
 
+from textual.widget import AwaitMount
+
 from rltui.screens.dialogs import Option, Prompt, Question
 from rltui.screens.page import Page
 from rltui.state.editing import Editing
@@ -31,7 +33,7 @@ def ask_for_hardware(page: Page, chosen: Callable[[Hardware | None], None]) -> N
     page.app.push_screen(Prompt("Plan for other hardware", message, options), answered)
 
 
-def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> None:
+def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> AwaitMount:
     def write(name: str) -> None:
         try:
             path = save_preset(name, editing.draft, editing.source)
@@ -55,7 +57,7 @@ def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> None
 
     own = (user_presets_folder() / f"{editing.source}.yaml").is_file()
     suggestion = editing.source if own else f"my-{PurePath(editing.source).stem}"
-    page.app.push_screen(
+    return page.app.push_screen(
         Prompt("Save as a preset", "Its name. Only the differences are written.", value=suggestion), named
     )
 
@@ -63,9 +65,9 @@ def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> None
 def ask_to_leave(page: Page, editing: Editing, leave: Callable[[], None]) -> None:
     save, discard = Option("Save as a preset", key="s"), Option("Discard", key="d")
 
-    def answered(answer: str | None) -> None:
+    async def answered(answer: str | None) -> None:
         if answer == save.value:
-            ask_to_save(page, editing, leave)
+            await ask_to_save(page, editing, leave)  # the name may be on its way already
         elif answer == discard.value:
             leave()
 

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.binding import BindingType
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
-from textual.widgets import Input
 
 from rltui.drawing import home
 from rltui.drawing.lines import Line, joined, spread, wrap
 from rltui.drawing.status import crumbs
 from rltui.hosts.base import LOCAL, LoginNeeded
-from rltui.screens.home_feed import HomeFeed
+from rltui.screens import run_actions
+from rltui.screens.home_feed import POLL_SECONDS, HomeFeed
 from rltui.screens.page import BACK, HELP, Page
+from rltui.screens.targets import ask_for_target
 from rltui.state.catalogue import draft_of
 from rltui.state.listing import Listed
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Panel, Picture
 from rltui.widgets.rows import Rows
+from rltui.widgets.text_box import PopUpBox
+from rltui_engine.config.catalogue import Preset
 from rltui_engine.findings import Refusal
-
-if TYPE_CHECKING:
-    from rltui_engine.config.catalogue import Preset
 
 _PRESET_ACTIONS = ("start", "edit")
 _RUN_ACTIONS = ("open", "clone", "resume", "stop", "delete", "mark", "compare")
@@ -35,15 +35,16 @@ class Home(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("l", "log_in", "log in", "Log in to the host, if ssh has a question"),
         key("enter", "start", "run", "Preset: check it and launch it"),
-        key("e", "edit", "edit", "Preset: edit it first"),
         key("enter", "open", "open", "Run: open its dashboard"),
         key("x", "stop", "stop…", "Run: stop it; asks first"),
         key("r", "resume", "resume", "Run: resume it, with the fix if it failed"),
+        key("e", "edit", "edit", "Preset: edit it first"),
         key("e", "clone", "clone", "Run: edit a copy of its settings"),
         key("space", "mark", "mark", "Run: mark it for comparing"),
         key("c", "compare", "compare", "Run: compare the marked ones"),
         key("d,delete", "delete", "delete…", "Run: delete it; asks first"),
-        key("tab,left,right", "other_list", "switch", "Switch between presets and runs"),
+        key("left,right", "other_list", "switch", "Switch between presets and runs", shown_as="tab"),
+        key("tab", "other_list"),
         key("t", "target", "target", "Choose the machine to check and launch on"),
         key("slash", "search", "filter", "Filter the runs by name, state, host, model or setting"),
         BACK,
@@ -56,7 +57,7 @@ class Home(Page):
         self.feed = HomeFeed(self)
         self.presets: Rows[Preset] = Rows(self._preset_row, "presets", lambda preset: preset.name)
         self.runs: Rows[Listed] = Rows(self._run_row, "runs", lambda row: row.identity)
-        self.search = Input(placeholder="filter the runs", id="search", compact=True, classes="-hidden")
+        self.search = PopUpBox("search", self.runs, "filter the runs")
         self._preset_width = self._name_width = self._host_width = 0
 
     @property
@@ -70,14 +71,9 @@ class Home(Page):
     def header(self, width: int) -> Line:
         name, hardware = self.app.target.name, self.feed.hardware
         problem = self.feed.listing.problems.get(name)
-        state = (
-            "◌ login needed"
-            if isinstance(problem, LoginNeeded)
-            else "◌ unreachable"
-            if problem
-            else "◌ asking"
-        )
-        label = (hardware.label, "dim") if hardware and not problem else (state, "warn" if problem else "dim")
+        label = (hardware.label if hardware else "◌ asking", "dim")
+        if problem:
+            label = ("◌ login needed" if isinstance(problem, LoginNeeded) else "◌ unreachable", "warn")
         title = [*crumbs(), ("  reinforcement learning for language models", "dim")]
         return spread(title, joined([[(name, "bold")], [label]]), width)
 
@@ -88,7 +84,8 @@ class Home(Page):
         return Container(self.presets, self.runs, id="lists"), self.search, about
 
     def on_mount(self) -> None:
-        self.feed.start()
+        self.watch(self.search, "value", self._filter, init=False)
+        self.set_interval(POLL_SECONDS, self.feed.poll)
 
     def on_screen_resume(self) -> None:
         self.feed.refresh()
@@ -112,26 +109,16 @@ class Home(Page):
             LOCAL in listing.answered
         )
         self.runs.empty = "No run matches." if listing.search else first_time
-        self.runs.show(
-            rows, joined([[("Runs", "bold")], *([note] for note in notes)]), self._column_names(rows)
-        )
+        columns = [("step · reward · last event", "dim")] if rows else []
+        self.runs.show(rows, joined([[("Runs", "bold")], *([note] for note in notes)]), columns)
         super().redraw()
-
-    def _column_names(self, rows: list[Listed]) -> Line:
-        return [("step · reward · last event", "dim")] if rows else []
 
     def _preset_row(self, preset: Preset, width: int) -> Line:
         return home.preset_row(preset, self.feed.fits.get(preset.name), self._preset_width, width)
 
     def _run_row(self, row: Listed, width: int) -> Line:
-        return home.run_row(
-            row,
-            row.identity in self.feed.listing.marked,
-            self._name_width,
-            self._host_width,
-            self.app.clock(),
-            width,
-        )
+        marked = row.identity in self.feed.listing.marked
+        return home.run_row(row, marked, self._name_width, self._host_width, self.app.clock(), width)
 
     def _summary(self, width: int, height: int) -> Picture:
         problems = self.feed.listing.problems
@@ -155,9 +142,6 @@ class Home(Page):
             home.preset_settings(self.preset, width, height) if self.preset else [], [("Settings", "bold")]
         )
 
-    def on_rows_moved(self) -> None:
-        self.redraw()
-
     def on_rows_chosen(self) -> None:
         # A stray click must not start a run.
         self.action_edit() if self.preset else self.action_open()
@@ -168,9 +152,8 @@ class Home(Page):
             return self.preset is not None
         if action in _RUN_ACTIONS:
             live = row is not None and row.status == "running"
-            return row is not None and {"stop": live, "resume": not live, "delete": not live}.get(
-                action, True
-            )
+            allowed = {"stop": live, "resume": not live, "delete": not live}
+            return row is not None and allowed.get(action, True)
         return self._asking_host() is not None if action == "log_in" else True
 
     def _asking_host(self) -> str | None:
@@ -186,27 +169,21 @@ class Home(Page):
         self.set_focus(self.runs if self.focused is self.presets else self.presets)
 
     def action_target(self) -> None:
-        from rltui.screens.targets import ask_for_target
-
         ask_for_target(self, self.feed.refresh)
 
     def action_search(self) -> None:
-        self.search.remove_class("-hidden")
-        self.set_focus(self.search)
+        self.search.open()
 
-    def text_changed(self, box: Input) -> None:
-        self.feed.listing.search = box.value
+    def _filter(self, text: str) -> None:
+        self.feed.listing.search = text
         self.redraw()
-
-    def action_enter(self) -> None:
-        self.set_focus(self.runs)
-        self.search.add_class("-hidden")
 
     def action_back(self) -> None:
         listing = self.feed.listing
         if listing.search or self.focused is self.search:
-            listing.search = self.search.value = ""
-            self.action_enter()
+            self.search.value = ""
+            self.search.close()
+            self.set_focus(self.runs)
         else:
             listing.marked.clear()
         self.redraw()
@@ -220,15 +197,14 @@ class Home(Page):
             self.app.push_screen(Editor(draft_of(self.preset)))
 
     def action_start(self) -> None:
-        """What can't run as it is opens in the editor, which shows why."""
-        from rltui.screens.run_actions import launch
+        """Launches the preset. One that can't run as it is opens in the editor, which shows why."""
 
         def refused(refusal: Refusal) -> None:
             self.say(f"Not launched. {refusal.findings[0].message}", "warning")
             self.action_edit()
 
         if self.preset and self.feed.may_launch(self.preset):
-            launch(self, draft_of(self.preset), lambda: None, refused)
+            run_actions.launch(self, draft_of(self.preset), lambda: None, refused)
         else:
             self.action_edit()
 
@@ -241,32 +217,28 @@ class Home(Page):
             self.app.push_screen(Dashboard(self.app.host(row.host), row.run.name))
 
     def action_clone(self) -> None:
-        from rltui.screens.run_actions import clone
-
         if row := self.row:
-            clone(self, self.app.host(row.host), row.run.name)
+            run_actions.clone(self, self.app.host(row.host), row.run.name)
 
     def action_resume(self) -> None:
-        from rltui.screens.run_actions import resume_or_extend
-
         if row := self.row:
             host = self.app.host(row.host)
-            resume_or_extend(self, host, row.run.name, row.run, row.run.fix, lambda: self.action_open(row))
+            run_actions.resume_or_extend(
+                self, host, row.run.name, row.run, row.run.fix, lambda: self.action_open(row)
+            )
 
     def action_stop(self) -> None:
-        from rltui.screens.run_actions import ask_to_stop
-
         if row := self.row:
             name = row.run.name
-            ask_to_stop(self, self.app.host(row.host), name, lambda: self.say(f"{name} is stopping."))
+            run_actions.ask_to_stop(
+                self, self.app.host(row.host), name, lambda: self.say(f"{name} is stopping.")
+            )
 
     def action_delete(self) -> None:
-        from rltui.screens.run_actions import ask_to_delete, ask_to_forget
-
         if (row := self.row) and row.is_offline:
-            ask_to_forget(self, row.host, lambda: self.feed.forget(row.host))
+            run_actions.ask_to_forget(self, row.host, lambda: self.feed.forget(row.host))
         elif row:
-            ask_to_delete(self, self.app.host(row.host), row.run.name, self.feed.refresh)
+            run_actions.ask_to_delete(self, self.app.host(row.host), row.run.name, self.feed.refresh)
 
     def action_mark(self) -> None:
         if row := self.row:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rltui.hosts.base import LOCAL, Host
 from rltui.screens.page import Page
@@ -11,10 +10,8 @@ from rltui.state.catalogue import Fit, planned_fit, rough_fit
 from rltui.state.listing import Listing
 from rltui_engine.config.catalogue import Preset, list_presets
 from rltui_engine.findings import Refusal
-
-if TYPE_CHECKING:
-    from rltui_engine.machine.hardware import Hardware
-    from rltui_engine.runs.summary import RunSummary
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.runs.summary import RunSummary
 
 POLL_SECONDS = 2.0
 
@@ -30,15 +27,12 @@ class HomeFeed:
         self._fitting: object = None  # stands for the newest round of fitting; older ones are dropped
         self._fitted_to = ""
 
-    def start(self) -> None:
-        self._page.set_interval(POLL_SECONDS, self._poll)
-
     def refresh(self) -> None:
         self.presets = list_presets()
         self._fitting = None
         if self._fitted_to != self._page.app.target.name:
             self._fitted_to, self.hardware, self.fits = self._page.app.target.name, None, {}
-        self._poll()
+        self.poll()
         self._page.redraw()
 
     def forget(self, host: str) -> None:
@@ -49,7 +43,7 @@ class HomeFeed:
         verdict = self.fits.get(preset.name)
         return preset.purpose == "train" and not (verdict and verdict.severity == "error")
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
         page = self._page
         if not page.is_active:
             return

@@ -6,22 +6,18 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from textual import events
-from textual.actions import parse
 from textual.app import ComposeResult, SuspendNotSupported
-from textual.binding import Binding
-from textual.dom import DOMNode
+from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Input
 
 from rltui.drawing.lines import Line
 from rltui.hosts.base import Host
+from rltui.screens.dialogs import Help
 from rltui.text import plain
-from rltui.widgets.key_bar import KeyBar, key
-from rltui.widgets.panel import Panel, Picture
-from rltui.widgets.rows import Pager, Rows
+from rltui.widgets.keys import FittedFooter, key
+from rltui.widgets.panel import Captioned, Panel, Picture
 from rltui_engine.findings import Refusal, refuse
 
 if TYPE_CHECKING:
@@ -29,20 +25,34 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-HELP = key("question_mark,f1", "help", "help", "Show the keys")
+HELP = key("question_mark", "help", "help", "Show the keys")
 BACK = key("escape", "back", "", "Go back")
-_TYPING_KEYS = [key("enter", "enter", "done", ""), key("escape", "back", "cancel", "")]
 
 
 class Page(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("tab", "app.focus_next"),
+        key("shift+tab", "app.focus_previous"),
+        key("f1", "help"),
+    ]
     LEGEND: ClassVar[list[Line]] = []  # shown under the keys in the help
+    ASKS_TO_QUIT: ClassVar[bool] = False  # if so, it binds ^q in the app's place
 
     app: Rltui
+
+    @property
+    def is_quitting(self) -> bool:
+        """Whether widgets may be missing, as Textual mounts no more of them once the app is ending."""
+        return not (self.is_attached and self.app.is_running)
 
     def compose(self) -> ComposeResult:
         yield Panel(lambda width, height: Picture([self.header(width)]), "header", classes="bar")
         yield from self.body()
-        yield KeyBar(self.usable_keys, self.press)
+        yield FittedFooter(show_command_palette=False, compact=True)
+
+    def on_mount(self) -> None:
+        if self.AUTO_FOCUS and not self.is_quitting:  # Textual gets to it only after waiting keys
+            self.set_focus(self.query_one(self.AUTO_FOCUS))
 
     def header(self, width: int) -> Line:
         raise NotImplementedError
@@ -51,81 +61,21 @@ class Page(Screen[None]):
         raise NotImplementedError
 
     def redraw(self) -> None:
-        for widget in self.walk_children():
-            if isinstance(widget, Panel | Pager | Rows):
-                widget.redraw()
+        for widget in self.walk_children(Captioned):
+            widget.redraw()
+        self.refresh_bindings()
 
-    def redraw_bars(self) -> None:
-        for bar in self.children:
-            if isinstance(bar, Panel) and bar.has_class("bar"):
-                bar.redraw()
-
-    def key_owners(self) -> list[DOMNode]:
-        return [self]
-
-    def _declared_keys(self) -> dict[Binding, DOMNode]:
-        owners = self.key_owners()
-        return {
-            each: node
-            for node in owners
-            for each in node.BINDINGS
-            if isinstance(each, Binding) and each.tooltip
-        }
-
-    def usable_keys(self) -> list[Binding]:
-        declared = self._declared_keys().items()
-        keys = [each for each, node in declared if node.check_action(*parse(each.action)[1:])]
-        if isinstance(self.focused, Input):  # it takes every printable key
-            return [each for each in keys if each.priority] + _TYPING_KEYS
-        return keys
-
-    async def press(self, binding: Binding) -> None:
-        await self.app.run_action(binding.action, self._declared_keys().get(binding, self))
-        self.redraw_bars()
-
-    async def take_key(self, event: events.Key) -> bool:
-        """Acts on a key before the next is read.
-
-        Left to Textual, keys travel through several queues, so that a burst of them, as a slow link
-        gives, may reach a widget that an earlier key was about to take the focus from.
-        """
-        box = self.focused if isinstance(self.focused, Input) else None
-        if box and event.key == "enter":
-            self.action_enter()
-        elif box and event.key in ("up", "down"):
-            self.action_enter()
-            return await self.take_key(event) if self.focused is not box else True
-        elif box and event.is_printable:
-            box.replace(event.character or "", *box.selection)
-        else:
-            active = self.active_bindings.get(event.key)
-            if not active or not await self.app.run_action(active.binding.action, active.node):
-                return False
-        if box and box is self.focused:
-            self.text_changed(box)
-        self.redraw_bars()
-        return True
-
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if event.input is self.focused:
-            self.text_changed(event.input)
-
-    def text_changed(self, box: Input) -> None:
-        """May be called again for the same text."""
-
-    def on_descendant_focus(self) -> None:
-        self.redraw_bars()
+    def on_rows_moved(self) -> None:
+        self.redraw()
 
     def on_screen_resume(self) -> None:
         self.redraw()
 
     def action_help(self) -> None:
-        from rltui.screens.dialogs import Help
-
-        self.app.push_screen(Help(list(self._declared_keys()), self.LEGEND))
-
-    def action_enter(self) -> None:
-        """Enter in a text box."""
+        nodes = (self.focused or self).ancestors_with_self
+        declared = dict.fromkeys(each for node in nodes for each in node.BINDINGS)
+        described = [each for each in declared if isinstance(each, Binding) and each.tooltip]
+        self.app.push_screen(Help(described, self.LEGEND))
 
     def action_back(self) -> None:
         self.app.go_back()
@@ -157,7 +107,11 @@ class Page(Screen[None]):
         done: Callable[[Result], Any] = lambda result: None,
         refused: Callable[[Refusal], Any] | None = None,
     ) -> None:
-        """Calls back on the UI's thread. It works on a daemon thread, which can't hold up quitting."""
+        """Does slow work on a daemon thread, and calls back on the UI's thread.
+
+        Textual's thread workers share a small pool that Python joins at exit, so a host that hangs
+        would hold up both quitting and the other hosts.
+        """
         on_refusal = refused or (lambda refusal: self.say(refusal, "error"))
 
         def run() -> None:

@@ -92,7 +92,7 @@ def _start(
     started: Callable[[Launch], None],
     refused: Callable[[Refusal], None],
 ) -> None:
-    waiting = Waiting(title, "Checking the model, the data, the reward and the memory…")
+    waiting = Waiting(title, "Checking the model, the data, the reward and the memory…", "q quit")
 
     def on_started(launch: Launch) -> None:
         waiting.close()

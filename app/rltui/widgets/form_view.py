@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import ClassVar
 
+from textual.actions import SkipAction
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Vertical
-from textual.widgets import Input
 
 from rltui.drawing.lines import Line
 from rltui.drawing.settings import VALUE_COLUMN
+from rltui.widgets.keys import TakesText, key
 from rltui.widgets.rows import Rows
+from rltui.widgets.text_box import PopUpBox
+from rltui_engine.config.schema import SETTINGS
+
+
+class SettingRows(Rows[str], TakesText):
+    """A list in which typing on a setting starts its value, so j and k move only from a heading."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [key("k", "leave_heading(-1)"), key("j", "leave_heading(1)")]
+
+    def action_leave_heading(self, by: int) -> None:
+        if self.current in SETTINGS:
+            raise SkipAction
+        self.action_move(by)
 
 
 class FormView(Vertical):
-    def __init__(self, draw: Callable[[str, int], Line]) -> None:
+    def __init__(self, draw: Callable[[str, int], Line], accepted: Callable[[], None]) -> None:
         super().__init__(id="form")
-        self.rows: Rows[str] = Rows(draw, "settings")
-        self.field = Input(id="field", compact=True, select_on_focus=False, classes="-hidden")
+        self.rows = SettingRows(draw, "settings")
+        self.field = PopUpBox("field", self.rows, accepted=accepted)
+        self.field.select_on_focus = False
         self.field.cursor_blink = False
         self.typing: str | None = None  # the key whose value is being typed
-        self._text = ""
 
     def compose(self) -> ComposeResult:
         yield self.rows
@@ -36,28 +52,18 @@ class FormView(Vertical):
         self.rows.show(rows, title)
         self._place_field()
 
-    def is_changed(self) -> bool:
-        """Whether the text is another than when this was last asked."""
-        before, self._text = self._text, self.field.value
-        return before != self._text
-
     def open_field(self, key: str, text: str) -> None:
-        self.typing, self._text = key, text
-        with self.field.prevent(Input.Changed):
-            self.field.value = text
+        self.field.value = text  # while no key is being typed, so that it counts as no edit
         self.field.cursor_position = len(text)
-        self.field.remove_class("-hidden")
+        self.typing = key
         self.rows.always_active = True
         self._place_field()
-        self.screen.set_focus(self.field, scroll_visible=False)
+        self.field.open()
 
     def close_field(self) -> None:
-        if self.typing is not None:
-            self.typing = None
-            self.rows.always_active = False
-            if self.screen.focused is self.field:
-                self.screen.set_focus(self.rows, scroll_visible=False)
-            self.field.add_class("-hidden")
+        self.typing = None
+        self.rows.always_active = False
+        self.field.close()
 
     def _place_field(self) -> None:
         left = VALUE_COLUMN + 3  # the border and the pointer

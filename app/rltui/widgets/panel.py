@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from rich.segment import Segment
 from rich.text import Text
+from textual import events, on
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -23,16 +24,25 @@ class Picture:
 
 
 def strip_of(widget: Widget, line: Line, width: int, extra_ink: str = "") -> Strip:
-    """Every drawn line passes through here, and `fit` makes its control characters visible."""
+    """Turns a drawn line into cells. All pass through here, and `fit` makes control characters visible."""
     theme, base = widget.app.theme, widget.rich_style
     spans = fit(line, width)
     return Strip([Segment(text, style_of(f"{ink} {extra_ink}", theme, base)) for text, ink in spans], width)
 
 
 class Captioned(Widget):
-    """Sets border titles from lines, and only when they change."""
+    """A box that draws itself from the app's state when told to, with lines as its border titles."""
 
+    ALLOW_SELECT = False
     _captions: object = None
+
+    def redraw(self) -> None:
+        self.refresh()
+
+    @on(events.Resize)
+    @on(events.Show)
+    def _fit(self) -> None:
+        self.redraw()
 
     def caption(self, title: Line, note: Line | None = None) -> None:
         room = self.outer_size.width - 6
@@ -52,8 +62,6 @@ class Panel(Captioned):
 
     With `depends`, it draws again only when the value of that function has changed.
     """
-
-    ALLOW_SELECT = False
 
     def __init__(
         self,
@@ -79,12 +87,6 @@ class Panel(Captioned):
         changed = [y for y in range(height) if before[y : y + 1] != self.lines[y : y + 1]]
         if changed:
             self.refresh(*(Region(0, y, width, 1) for y in changed))
-
-    def on_resize(self) -> None:
-        self.redraw()
-
-    def on_show(self) -> None:
-        self.redraw()
 
     def render_line(self, y: int) -> Strip:
         return strip_of(self, self.lines[y] if y < len(self.lines) else [], self.size.width)

@@ -3,44 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rltui.drawing.lines import Line, centred
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Captioned, Picture, strip_of
 
 Item = TypeVar("Item")
 
 
-class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_bindings=False):
+class Scroller(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_bindings=False):
+    """Shows a row for each of its `items`, or the text `empty` if there are none."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("up,k", "move(-1)"),
+        key("down,j", "move(1)"),
+        key("pageup", "page(-1)"),
+        key("pagedown", "page(1)"),
+        key("home", "page(-1000000)"),
+        key("end", "page(1000000)"),
+    ]
+    items: Sequence[Item] = ()
+    empty = ""
+
+    def set_items(self, items: Sequence[Item]) -> None:
+        self.items, self.virtual_size = items, Size(0, len(items))
+        self.refresh()
+
+    def action_move(self, by: int) -> None:
+        self.scroll_relative(y=by, animate=False, immediate=True)
+
+    def action_page(self, by: int) -> None:
+        self.action_move(by * max(1, self.size.height - 1))
+
+    def render_line(self, y: int) -> Strip:
+        width, index = self.scrollable_content_region.width, y + self.scroll_offset.y
+        if index < len(self.items):
+            return self.render_item(index, width)
+        message = [] if self.items else centred(self.empty, width, self.size.height)
+        return strip_of(self, message[y] if y < len(message) else [], width)
+
+    def render_item(self, index: int, width: int) -> Strip:
+        raise NotImplementedError
+
+
+class Rows(Scroller[Item]):
     """A list with a cursor. `draw(item, width)` gives a row; `identify` follows it through changes."""
 
-    ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "move(-1)", "up", show=False),
-        Binding("down,j", "move(1)", "down", show=False),
-        Binding("pageup", "page(-1)", "page up", show=False),
-        Binding("pagedown", "page(1)", "page down", show=False),
-        Binding("home", "page(-1000000)", "first", show=False),
-        Binding("end", "page(1000000)", "last", show=False),
-    ]
-
-    @dataclass
     class Moved(Message):
-        rows: Rows
+        """The cursor or the focus has come to a row."""
 
-    @dataclass
     class Chosen(Message):
         """A click on the row that had the cursor already."""
-
-        rows: Rows
 
     def __init__(
         self,
@@ -51,9 +72,7 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
     ) -> None:
         super().__init__(id=id, classes=classes)
         self.draw, self.identify = draw, identify
-        self.items: Sequence[Item] = ()
         self.index = 0
-        self.empty = ""
         self.title: Line = []
         self.note: Line = []
         self.always_active = False  # for a list that is steered from a text box
@@ -65,8 +84,8 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
 
     def show(self, items: Sequence[Item], title: Line, note: Line | None = None) -> None:
         held = self.identify(self.items[self.index]) if self.items else None
-        self.items, self.title, self.note = items, title, note or []
-        self.virtual_size = Size(0, len(items))
+        self.title, self.note = title, note or []
+        self.set_items(items)
         index = self._index_of(held)
         if index != self.index:
             self.index = index
@@ -85,7 +104,7 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
         self._reveal()
         self.call_after_refresh(self._reveal)
         self.refresh()
-        self.post_message(self.Moved(self))
+        self.post_message(self.Moved())
 
     def _index_of(self, identity: object) -> int:
         matches = (index for index, item in enumerate(self.items) if self.identify(item) == identity)
@@ -99,18 +118,11 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
     def action_move(self, by: int) -> None:
         self.move_to(self.index + by)
 
-    def action_page(self, by: int) -> None:
-        self.move_to(self.index + by * max(1, self.size.height - 1))
-
     def on_resize(self) -> None:
-        self.redraw()
         self._reveal()
 
     def on_focus(self) -> None:
-        self.post_message(self.Moved(self))
-
-    def on_show(self) -> None:
-        self.redraw()
+        self.post_message(self.Moved())
 
     def focus_on_click(self) -> bool:
         self._was_focused = self.has_focus
@@ -121,59 +133,34 @@ class Rows(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_binding
         if offset is None or (index := offset.y + self.scroll_offset.y) >= len(self.items):
             return
         if index == self.index and (self._was_focused or self.always_active):
-            self.post_message(self.Chosen(self))
+            self.post_message(self.Chosen())
         else:
             self.move_to(index)
 
-    def render_line(self, y: int) -> Strip:
-        width, index = self.scrollable_content_region.width, y + self.scroll_offset.y
-        if index >= len(self.items):
-            message = [] if self.items else centred(self.empty, width, self.size.height)
-            return strip_of(self, message[y] if y < len(message) else [], width)
+    def render_item(self, index: int, width: int) -> Strip:
         active = index == self.index and (self.has_focus or self.always_active)
         pointer = ("› " if index == self.index else "  ", "accent bold" if active else "faint")
         row = [pointer, *self.draw(self.items[index], width - 3)]
         return strip_of(self, row, width, "cursor" if active else "")
 
 
-class Pager(ScrollView, Captioned, can_focus=True, inherit_bindings=False):
+class Pager(Scroller[Line]):
     """Scrolls through what `draw(width)` gives. With `at_end`, a new text starts at its end."""
-
-    ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "scroll_up", "up", show=False),
-        Binding("down,j", "scroll_down", "down", show=False),
-        Binding("pageup", "page_up", "page up", show=False),
-        Binding("pagedown", "page_down", "page down", show=False),
-        Binding("home", "scroll_home", "top", show=False),
-        Binding("end", "scroll_end", "bottom", show=False),
-    ]
 
     def __init__(
         self, draw: Callable[[int], Picture], id: str, classes: str = "box", at_end: bool = False
     ) -> None:
         super().__init__(id=id, classes=classes)
         self.draw, self.at_end = draw, at_end
-        self.lines: Sequence[Line] = []
 
     def redraw(self) -> None:
         if self.size.width > 2:
             picture = self.draw(self.size.width - 1)  # leaves room for the scrollbar
             self.caption(picture.title, picture.note)
-            if picture.lines != self.lines:
-                self.lines = picture.lines
-                self.virtual_size = Size(0, len(self.lines))
-                self.refresh()
+            if picture.lines != self.items:
+                self.set_items(picture.lines)
                 if self.at_end:
                     self.call_after_refresh(self.scroll_end, animate=False)
 
-    def on_resize(self) -> None:
-        self.redraw()
-
-    def on_show(self) -> None:
-        self.redraw()
-
-    def render_line(self, y: int) -> Strip:
-        index = y + self.scroll_offset.y
-        line = self.lines[index] if index < len(self.lines) else []
-        return strip_of(self, line, self.scrollable_content_region.width)
+    def render_item(self, index: int, width: int) -> Strip:
+        return strip_of(self, self.items[index], width)

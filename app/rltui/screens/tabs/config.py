@@ -5,7 +5,7 @@ from __future__ import annotations
 from textual.app import ComposeResult
 
 from rltui.drawing.lines import Line, wrap
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.watching import Details
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager
@@ -16,10 +16,11 @@ from rltui_engine.config.writing import format_value
 KEY_WIDTH = 32
 
 
-class Settings(Tab):
+class Settings(RunTab):
+    TITLE = "Config"
     _drawn: object = None
 
-    def compose(self) -> ComposeResult:
+    def body(self) -> ComposeResult:
         yield Pager(self._draw, "config")
 
     def redraw(self) -> None:
@@ -54,13 +55,10 @@ def _settings(details: Details, width: int) -> list[Line]:
     parts: dict[str, list[Line]] = {"Chosen": [], "Worked out from auto": [], "Left at their defaults": []}
     chosen, resolved, defaults = parts.values()
     for key, value in details.config.flat().items():
-        part = (
-            resolved
-            if asked.get(key) == AUTO != value
-            else defaults
-            if value == SETTINGS[key].default
-            else chosen
-        )
+        if asked.get(key) == AUTO and value != AUTO:
+            part = resolved
+        else:
+            part = defaults if value == SETTINGS[key].default else chosen
         part += _entry(key, format_value(value), width)
     return [
         line for title, lines in parts.items() if lines for line in ([(title, "accent bold")], *lines, [])

@@ -6,35 +6,37 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widgets import Input
 
 from rltui.drawing.lines import Line, joined
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.logs import LogTail, matching_lines, next_match
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.log_view import LogView
+from rltui.widgets.text_box import PopUpBox
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.folder import DRIVER_LOG
 
 
-class Logs(Tab):
+class Logs(RunTab):
+    TITLE = "Logs"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("slash", "search", "search", "Search the log"),
         key("n", "match(1)", "next", "Go to the next match; N to the one before", shown_as="n/N"),
-        key("N", "match(-1)", "", ""),
+        key("N", "match(-1)"),
         key("f", "follow", "follow", "Follow the end of the log"),
         key("o", "other_file", "other file", "Show the next log file"),
         key("left", "shift(-20)", "pan", "See the rest of long lines", shown_as="←→"),
-        key("right", "shift(20)", "", ""),
+        key("right", "shift(20)"),
     ]
 
-    def compose(self) -> ComposeResult:
+    def body(self) -> ComposeResult:
         self.tail = LogTail(DRIVER_LOG)
         self.files: list[str] = []
         self.matches: list[int] = []
         self._fetching = False
         self.pane = LogView()
-        self.box = Input(placeholder="search the log", id="search", compact=True, classes="-hidden")
+        self.box = PopUpBox("search", self.pane, "search the log")
+        self.watch(self.box, "value", self.search, init=False)
         yield self.pane
         yield self.box
 
@@ -54,13 +56,13 @@ class Logs(Tab):
     def _arrived(self, tail: LogTail, files: list[str], start: int, chunk: bytes) -> None:
         self._fetching, self.files, self.pane.empty = False, files, "Nothing is in this log yet."
         if tail is not self.tail:
-            return self.redraw()
+            self.redraw()
+            return
         if chunk or not tail.lines:
             tail.take(start, chunk)
             self.matches = matching_lines(tail.lines, self.pane.needle)
             self.pane.show(tail.lines)
         self._caption()
-        return self.page.redraw_bars()
 
     def _failed(self, refusal: Refusal) -> None:
         self._fetching, self.pane.empty = False, str(refusal)
@@ -77,25 +79,21 @@ class Logs(Tab):
             ]
         size = f"{'last ' * self.tail.is_cut}{len(self.tail.lines):,} lines"
         pane.caption(joined([[(path, "bold")], [(among, "dim")]]), joined([found, [(size, "dim")]]))
+        self.refresh_bindings()
 
     def search(self, needle: str) -> None:
-        """Lands on the newest match."""
+        """Marks the lines that hold the text, and goes to the newest."""
         self.pane.needle = needle
         self.matches = matching_lines(self.tail.lines, needle)
         self.pane.mark(self.matches[-1] if self.matches else None)
         self._caption()
-
-    def close_search(self) -> None:
-        self.screen.set_focus(self.pane)
-        self.box.add_class("-hidden")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return {"match": bool(self.matches), "other_file": len(self.files) > 1}.get(action, True)
 
     def action_search(self) -> None:
         self.box.value = ""
-        self.box.remove_class("-hidden")
-        self.screen.set_focus(self.box)
+        self.box.open()
 
     def action_match(self, by: int) -> None:
         self.pane.mark(next_match(self.matches, self.pane.marked or 0, by))

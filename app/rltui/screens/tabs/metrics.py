@@ -7,18 +7,19 @@ from textual.containers import Horizontal
 
 from rltui.drawing.health import spark
 from rltui.drawing.lines import Line, fit
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import EVAL, MEANINGS, REWARD, format_metric, metric_names, series_of, value_at
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Rows
 
 
-class Metrics(Tab):
+class Metrics(RunTab):
+    TITLE = "Metrics"
     HAS_CHART = True
     _listed: object = None
 
-    def compose(self) -> ComposeResult:
+    def body(self) -> ComposeResult:
         self.names: Rows[str] = Rows(self._row, "metric-list")
         self.names.empty = "After the first step."
         with Horizontal():
@@ -30,9 +31,6 @@ class Metrics(Tab):
             self._listed = listed
             self.names.show(metric_names([self.run.state]), [("Metrics", "bold")])
         self.query_one(Chart).redraw()
-
-    def on_rows_moved(self) -> None:
-        self.redraw()
 
     def _row(self, name: str, width: int) -> Line:
         series = series_of(self.run.state, name)

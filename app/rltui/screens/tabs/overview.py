@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 from rltui.drawing import devices, health
 from rltui.drawing.lines import SEVERITY, Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import REWARD, series_of, value_at
 from rltui.text import format_bytes, format_duration, plural
 from rltui.widgets.chart import Chart, metric_picture
@@ -23,11 +23,12 @@ _STARTING = {
 }
 
 
-class Overview(Tab):
+class Overview(RunTab):
+    TITLE = "Overview"
     HAS_CHART = True
 
-    def compose(self) -> ComposeResult:
-        with Horizontal(id="upper"):
+    def body(self) -> ComposeResult:
+        with Horizontal():
             yield Chart(self._reward, "reward", self.view, lambda: (self.steps_seen(), self._no_reward()))
             yield FocusPanel(self._health, "health", "box wide-only", self.steps_seen)
         with Horizontal(id="middle"):
@@ -54,14 +55,10 @@ class Overview(Tab):
 
     def _no_reward(self) -> str:
         state = self.run.state
-        if not self.run.loaded or state.step:
-            return (
-                ""
-                if self.run.problem
-                else "No reward was recorded."
-                if self.run.loaded
-                else "Reading the run…"
-            )
+        if not self.run.loaded:
+            return "" if self.run.problem else "Reading the run…"
+        if state.step:
+            return "" if self.run.problem else "No reward was recorded."
         if state.finished:
             return "The run ended before its first step."
         return _STARTING.get(state.phase.name if state.phase else "starting", "The first step is under way…")
@@ -72,18 +69,15 @@ class Overview(Tab):
     def _alert_count(self) -> Line:
         alerts = self.run.state.alerts
         if alerts:
-            glyph, ink = SEVERITY[
-                "note" if all(each.finding.severity == "note" for each in alerts) else "warning"
-            ]
+            only_notes = all(each.finding.severity == "note" for each in alerts)
+            glyph, ink = SEVERITY["note" if only_notes else "warning"]
             return [(f"{glyph} {plural(len(alerts), 'alert')}", ink), (" · a shows all", "dim")]
         return [("✓ no alerts", "dim")] if self.run.state.step else []
 
     def _health(self, width: int, height: int) -> Picture:
         state = self.run.state
-        rows, alerts = (
-            health.health_rows(state, self.view.cursor, width),
-            health.alert_rows(state.alerts, width),
-        )
+        rows = health.health_rows(state, self.view.cursor, width)
+        alerts = health.alert_rows(state.alerts, width)
         if 2 * len(rows) - (not alerts) + len(alerts) <= height:
             rows = [line for row in rows for line in (row, [])][:-1]
         lines = [*rows[: max(1, height - 3)], [], *alerts] if alerts else rows

@@ -11,32 +11,33 @@ from textual.containers import Horizontal
 from rltui.drawing import samples
 from rltui.drawing.lines import joined
 from rltui.screens.dialogs import Prompt
-from rltui.screens.tabs.tab import Tab
+from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import REWARD, series_of
 from rltui.state.samples import Group, Response, neighbour, read_groups
 from rltui.text import format_number, plural
-from rltui.widgets.key_bar import key
+from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows
 from rltui_engine.findings import Refusal
 
 
-class Samples(Tab):
+class Samples(RunTab):
+    TITLE = "Samples"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("left", "step(-1)", "step", "Show the step before or after", shown_as="←→"),
-        key("right", "step(1)", "", ""),
+        key("right", "step(1)"),
         key("shift+left", "step(-10)", "", "Go ten steps at a time", shown_as="⇧←→"),
-        key("shift+right", "step(10)", "", ""),
+        key("shift+right", "step(10)"),
         key("g", "go_to", "go to step", "Go to a step by its number"),
         key("f", "follow", "follow", "Follow the newest step"),
-        key("enter", "screen.focus_next", "", ""),
+        key("enter", "app.focus_next"),
     ]
 
     _shown: tuple[int, int | None] | None = None  # the step, and the driver that made it
     _fetching = False
     _group: Group | None = None
 
-    def compose(self) -> ComposeResult:
+    def body(self) -> ComposeResult:
         self.groups: Rows[Group] = Rows(samples.group_row, "groups")
         self.responses: Rows[Response] = Rows(samples.response_row, "responses")
         self.groups.empty = "After the first step."
@@ -49,7 +50,7 @@ class Samples(Tab):
 
     @property
     def step(self) -> int | None:
-        """The chart's cursor picks the step here too."""
+        """The step to show: that of the chart's cursor, or the newest."""
         steps = self.run.state.samples
         if self.view.cursor is None or not steps:
             return next(reversed(steps), None)
@@ -87,6 +88,7 @@ class Samples(Tab):
             ]
             note = [(f"{plural(len(groups), 'group')} · {sum(each.is_tied for each in groups)} tied", "dim")]
         self.groups.show(groups, joined(title), note)
+        self.refresh_bindings()
         self._show_group()
 
     def _show_group(self) -> None:
@@ -99,14 +101,14 @@ class Samples(Tab):
             self._group = group
             self.responses.move_to(0)
 
-    def on_rows_moved(self, event: Rows.Moved) -> None:
+    def on_rows_moved(self) -> None:
         self._show_group()
         self.query_one("#response").scroll_home(animate=False)
         if self.groups.index or self.responses.index:
             self._hold()
 
     def _hold(self) -> None:
-        """A new step must not take away what is being read."""
+        """Keeps the step that is being read, so that a new one doesn't replace it."""
         if self.view.cursor is None and self._shown and self.run.is_live:
             self.view.place(self._shown[0])
             self.page.redraw()
