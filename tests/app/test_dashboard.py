@@ -1,6 +1,5 @@
 import asyncio
 import json
-import math
 
 import pytest
 
@@ -162,12 +161,12 @@ async def test_quitting_while_it_opens_is_no_error(app, host, turns):
 
 async def test_a_models_text_stays_text(app, runs):
     responses = [
-        {"text": HOSTILE + "x" * 3_000_000, "reward": 1, "advantage": math.inf, "rewards": {HOSTILE: None}},
-        {"text": None, "reward": "high", "problem": HOSTILE, "truncated": True},
-        7,
+        {"text": HOSTILE + "x" * 3_000_000, "reward": 1, "advantage": 1e308, "rewards": {HOSTILE: None}},
+        {"text": "", "reward": None, "problem": HOSTILE, "truncated": True},
     ]
     group = {"prompt": HOSTILE, "answer": {"a": HOSTILE}, "responses": responses}
-    (runs["grpo"].samples / "step-000015.jsonl").write_text(json.dumps(group) + "\n")
+    damaged = group | {"responses": [{"text": None, "reward": "high"}, 7]}
+    (runs["grpo"].samples / "step-000015.jsonl").write_text(f"{json.dumps(damaged)}\n{json.dumps(group)}\n")
     (runs["grpo"].logs / "driver.log").write_text(HOSTILE)
     alert = {"type": "alert", "severity": "warning", "code": "x", "message": HOSTILE, "step": 15}
     metrics = {HOSTILE: 1e308, "reward/mean": None, "policy/entropy": -1e308, "time/step": None}
