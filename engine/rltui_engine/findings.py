@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 
@@ -17,18 +17,6 @@ class Finding:
     code: str
     keys: tuple[str, ...]
     message: str
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "severity": self.severity,
-            "code": self.code,
-            "keys": list(self.keys),
-            "message": self.message,
-        }
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Finding:
-        return cls(fields["severity"], fields["code"], tuple(fields["keys"]), fields["message"])
 
 
 def error(code: str, message: str, *keys: str) -> Finding:

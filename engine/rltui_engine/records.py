@@ -19,13 +19,17 @@ def to_json(record: Any) -> Any:
     return _finite(msgspec.to_builtins(record, enc_hook=_plain, str_keys=True))
 
 
+def from_json(value: Any, kind: Any) -> Any:
+    """Raises ValueError unless the plain JSON value is of that type. Unknown fields are skipped."""
+    return msgspec.convert(value, kind, str_keys=True)
+
+
 def encode(record: Any, indent: int | None = None) -> str:
     return json.dumps(to_json(record), indent=indent)
 
 
 def decode(text: bytes | str, kind: Any) -> Any:
-    """Raises ValueError unless the text is JSON of that type. Unknown fields are skipped."""
-    return msgspec.convert(json.loads(text), kind, str_keys=True)
+    return from_json(json.loads(text), kind)
 
 
 def decode_lines(data: bytes, kind: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from rltui_engine.config.loading import load_config
 from rltui_engine.preflight import probes
 from rltui_engine.preflight.check import check, evaluate
 from rltui_engine.preflight.facts import Facts, gather_facts
+from rltui_engine.records import decode, encode
 from tests.support.checking import MEDIUM, SMALL, codes, machine
 
 
@@ -159,7 +160,7 @@ def test_probes_run_only_when_they_can_matter_and_again_when_a_file_changes(
 def test_facts_survive_json_and_a_resumed_run_may_reuse_its_disk(tiny_config, monkeypatch):
     draft = load_config(str(tiny_config))
     facts = gather_facts(draft, machine("cpu"))
-    assert Facts.from_json(json.loads(json.dumps(facts.to_json()))) == facts
+    assert decode(encode(facts), Facts) == facts
     usage = type("Usage", (), {"free": 1, "total": 2})
     monkeypatch.setattr("shutil.disk_usage", lambda path: usage)
     assert codes(check(draft, machine("cpu")), "error") == ["disk-too-small"]

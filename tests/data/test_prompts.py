@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from rltui_engine.data import probe, source
@@ -7,6 +5,7 @@ from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.probe import DataFacts, probe_data
 from rltui_engine.data.tasks import TASKS, task_rows
 from rltui_engine.findings import Refusal
+from rltui_engine.records import decode, encode
 from rltui_engine.rewards.builtin import BUILT_IN
 from tests.support.data import byte_tokenizer, config_with, prompts_of, write_jsonl
 
@@ -121,7 +120,7 @@ def test_overlong_prompts_are_dropped_and_counted_or_refused_by_row(tmp_path, to
     facts = probe_data(config, "train")
     assert (facts.rows, facts.dropped, facts.shortest, facts.longest) == (2, 2, 6, 35)
     assert facts.preview[0]["prompt"] == "<|start|>uxxxxxxxxxx<|end|><|start|>a"
-    assert DataFacts.from_json(json.loads(json.dumps(facts.to_json()))) == facts
+    assert decode(encode(facts), DataFacts) == facts
     with pytest.raises(Refusal, match=r"line 1 \(16 tokens\).* 1 more.* Raise it to 35"):
         load_dataset(config.replace({"data.overlong": "error"}), "train", tokenizer)
 

@@ -8,6 +8,7 @@ import pytest
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Refusal
 from rltui_engine.launch.lifecycle import Launch, launch, remove, request_stop, resume, start_job
+from rltui_engine.records import decode, encode
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import all_runs, find_run
 from rltui_engine.runs.info import InferenceJob
@@ -47,7 +48,7 @@ def test_a_launch_is_live_at_once_in_a_session_of_its_own_and_can_be_stopped_at_
     assert list_runs()[0].status == "stopped"
     assert (folder.requested().config.cluster.workers, folder.config().cluster.workers) == ("auto", 2)
     assert folder.info().format == 1 and {"rltui", "torch", "ray"} <= folder.info().versions.keys()
-    assert Launch.from_json(json.loads(json.dumps(launched.to_json()))) == launched
+    assert decode(encode(launched), Launch) == launched
 
 
 def test_a_refused_config_leaves_no_run():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import CARDS, Hardware, detect_hardware, parse_hardware
 from rltui_engine.machine.units import GIB, MIB
+from rltui_engine.records import decode
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_specs(spec, label, count, mib, capability):
         mib,
         capability,
     )
-    assert Hardware.from_json(json.loads(json.dumps(hardware.to_json()))) == hardware
+    assert decode(json.dumps(hardware.to_json()), Hardware) == hardware
 
 
 def test_every_listed_card_is_found_by_its_name():

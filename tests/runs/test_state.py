@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rltui.console.run_view import TextView
+from rltui_engine.records import from_json, to_json
 from rltui_engine.runs import summary
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import RunSummary, list_runs
@@ -104,7 +105,7 @@ def test_runs_are_listed_newest_first_with_their_status():
         None,
         ["train.lr=0.001"],
     )
-    assert RunSummary.from_json(done.to_json() | {"new": 1}) == done
+    assert from_json(to_json(done) | {"new": 1}, RunSummary) == done
 
 
 def test_a_long_run_is_summarised_exactly_from_a_few_of_its_lines(monkeypatch):

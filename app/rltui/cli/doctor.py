@@ -14,6 +14,7 @@ from rltui.console.style import Style
 from rltui.text import format_bytes, one_line, plural
 from rltui_engine.findings import Finding
 from rltui_engine.machine.hardware import Hardware
+from rltui_engine.records import from_json
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,13 +37,13 @@ def _print(examined: dict[str, Any]) -> None:
     for name, text in _rows(examined):
         print(style.paint(f"{one_line(name):<14}", "dim") + one_line(text))
     print()
-    style.print_findings(map(Finding.from_json, examined["findings"]))
+    style.print_findings(from_json(examined["findings"], list[Finding]))
     if examined["ok"]:
         print(f"{style.paint('✓', 'completed')} Nothing here stands in the way of a run.")
 
 
 def _rows(examined: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    hardware = Hardware.from_json(examined["hardware"])
+    hardware = from_json(examined["hardware"], Hardware)
     yield "python", f"{examined['python']} on {examined['platform']}"
     builds = {"torch": (examined["torch_cuda"] and f"CUDA {examined['torch_cuda']}") or "CPU"}
     builds["vllm"] = (hardware.vllm_device or "").upper()

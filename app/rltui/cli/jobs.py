@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 import sys
 import time
@@ -18,6 +17,7 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal, error
 from rltui_engine.launch.lifecycle import request_stop, start_job
+from rltui_engine.records import encode
 from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
@@ -141,7 +141,7 @@ def _follow(
 def print_error(code: str, message: str, args: Namespace, fix: list[str] | None = None) -> None:
     finding = error(code, message)
     if args.json:
-        print(json.dumps({"ok": False, "findings": [finding.to_json()], "fix": fix}))
+        print(encode({"ok": False, "findings": [finding], "fix": fix}))
         return
     first, _, traceback = message.partition("\n")
     Style(sys.stderr).print_findings([error(code, first)])

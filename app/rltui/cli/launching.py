@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import time
 from argparse import Namespace
@@ -17,6 +16,7 @@ from rltui.console.style import Style
 from rltui.console.watching import DONE, StopSignals, watch
 from rltui.hosts.base import Host
 from rltui.text import one_line
+from rltui_engine.records import encode
 
 if TYPE_CHECKING:
     from rltui_engine.launch.lifecycle import Launch
@@ -53,9 +53,10 @@ def _announce(address: str, remark: str) -> None:
 
 def _announce_detached(launch: Launch, address: str, as_json: bool) -> None:
     if as_json:
-        findings = [finding.to_json() for finding in launch.findings]
         print(
-            json.dumps({"type": "launched", "time": time.time(), "name": launch.name, "findings": findings})
+            encode(
+                {"type": "launched", "time": time.time(), "name": launch.name, "findings": launch.findings}
+            )
         )
         return
     Style(sys.stderr).print_findings(launch.findings)

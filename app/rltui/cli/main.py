@@ -6,7 +6,6 @@ import argparse
 import gc
 import importlib
 import io
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -126,8 +125,9 @@ def _unknown_command(word: str) -> Refusal:
 
 def _print_refusal(refusal: Refusal, words: list[str]) -> None:
     if "--json" in words:
-        findings = [finding.to_json() for finding in refusal.findings]
-        print(json.dumps({"ok": False, "findings": findings, "fix": refusal.fix}))
+        from rltui_engine.records import encode
+
+        print(encode({"ok": False, "findings": refusal.findings, "fix": refusal.fix}))
         return
     from rltui.console.style import Style
     from rltui.text import command_line

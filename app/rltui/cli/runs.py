@@ -1,6 +1,5 @@
 """rltui runs"""
 
-import json
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,6 +8,7 @@ from rltui.cli.options import add_host, add_json, host_of
 from rltui.console.style import STATUS_GLYPHS, Style
 from rltui.console.table import table_lines
 from rltui.text import format_age, format_duration, format_number, one_line, sparkline
+from rltui_engine.records import encode
 from rltui_engine.runs.summary import RunSummary
 
 HEADER = ("run", "status", "step", "reward", "trend", "when", "eval", "model", "remark")
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     summaries = host_of(args).runs()
     if args.json:
-        print(json.dumps([summary.to_json() for summary in summaries]))
+        print(encode(summaries))
     elif not summaries:
         print("No runs yet. Start one: rltui run quickstart")
     else:

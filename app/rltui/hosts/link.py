@@ -16,6 +16,7 @@ from rltui.hosts import wire
 from rltui.hosts.base import LinkLost
 from rltui.hosts.ssh_command import ssh_arguments
 from rltui_engine.findings import Finding, Refusal, error
+from rltui_engine.records import from_json
 
 START_SECONDS = 45.0
 SILENCE_SECONDS = 6 * wire.HEARTBEAT_SECONDS
@@ -71,7 +72,7 @@ class Link:
         if reply is None:
             raise self.loss()
         if "findings" in reply:
-            raise Refusal(*map(Finding.from_json, reply["findings"]), fix=reply.get("fix"))
+            raise Refusal(*from_json(reply["findings"], list[Finding]), fix=reply.get("fix"))
         return reply["result"]
 
     def loss(self) -> LinkLost:

@@ -14,6 +14,7 @@ from rltui.hosts.connection import Connection
 from rltui.hosts.remembered import launch_ticket
 from rltui.hosts.sending import Sender
 from rltui_engine.findings import error, note, refuse
+from rltui_engine.records import from_json, to_json
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
@@ -38,7 +39,7 @@ class RemoteHost:
     def hardware(self, gpus: str | None = None) -> Hardware:
         from rltui_engine.machine.hardware import Hardware
 
-        return self._parse(Hardware.from_json, self._call("hardware", gpus=gpus))
+        return self._parse(Hardware, self._call("hardware", gpus=gpus))
 
     def doctor(self) -> dict[str, Any]:
         return self._call("doctor")
@@ -49,14 +50,14 @@ class RemoteHost:
         unused = ("data.train", "checkpoint.dir") if purpose == "generate" else ()
         cargo = self._sender.send({key: value for key, value in draft.values.items() if key not in unused})
         self._begin_check()
-        fields = self._call("facts", draft=draft.to_json(), cargo=cargo, purpose=purpose, gpus=gpus)
-        facts = self._parse(Facts.from_json, fields)
+        fields = self._call("facts", draft=to_json(draft), cargo=cargo, purpose=purpose, gpus=gpus)
+        facts = self._parse(Facts, fields)
         asked = draft.config.flat()  # the host saw its own paths in place of these
         return dataclasses.replace(facts, basis={key: asked[key] for key in facts.basis if key in asked})
 
     def launch(self, draft: Draft, name: str | None = None, gpus: str | None = None) -> Launch:
         cargo = self._sender.send(draft.values)
-        return self._start("launch", draft=draft.to_json(), cargo=cargo, name=name, gpus=gpus)
+        return self._start("launch", draft=to_json(draft), cargo=cargo, name=name, gpus=gpus)
 
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch:
         plain, values = _split_off_paths(overrides)
@@ -66,7 +67,7 @@ class RemoteHost:
     def runs(self) -> list[RunSummary]:
         from rltui_engine.runs.summary import RunSummary
 
-        return [self._parse(RunSummary.from_json, fields) for fields in self._call("runs")]
+        return [self._parse(RunSummary, fields) for fields in self._call("runs")]
 
     def find(self, run: str) -> str:
         return self._call("find", run=run)
@@ -112,7 +113,7 @@ class RemoteHost:
         self._begin_check()
         with launch_ticket(self.name, [call, arguments]) as ticket:
             fields = self._insist(call, arguments | {"launch_id": ticket.launch_id})
-        launch = self._parse(Launch.from_json, fields)
+        launch = self._parse(Launch, fields)
         if not ticket.is_retry:
             return launch
         message = f"This is the launch that was cut off earlier; {self.name} started it only once."
@@ -136,9 +137,9 @@ class RemoteHost:
         )
         raise LinkLost(error("launch-unanswered", message))
 
-    def _parse(self, from_json: Callable[[Any], T], fields: Any) -> T:
+    def _parse(self, kind: type[T], fields: Any) -> T:
         try:
-            return from_json(fields)
+            return from_json(fields, kind)
         except (LookupError, TypeError, ValueError) as problem:
             message = (
                 f"rltui {wire.rltui_version()} can't read the answer of rltui {self._connection.version} on "

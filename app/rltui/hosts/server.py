@@ -13,6 +13,7 @@ from typing import BinaryIO, NoReturn
 from rltui.hosts import wire
 from rltui.hosts.service import Service
 from rltui_engine.findings import Refusal, refuse
+from rltui_engine.records import to_json
 
 # These finish even if the viewer goes away: half of one is worse than none.
 CHANGING_CALLS = ("launch", "resume", "stop", "remove", "export", "put")
@@ -59,7 +60,7 @@ class Server:
             self._send({"id": request.get("id"), "result": self._result(request)})
         except Exception as problem:
             refusal = problem if isinstance(problem, Refusal) else _unexpected(problem)
-            reply = {"findings": [finding.to_json() for finding in refusal.findings], "fix": refusal.fix}
+            reply = {"findings": to_json(refusal.findings), "fix": refusal.fix}
             self._send({"id": request.get("id")} | self._service.store.with_own_paths(reply))
 
     def _result(self, request: wire.Message) -> object:

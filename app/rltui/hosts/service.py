@@ -13,6 +13,7 @@ from rltui.hosts.local import LocalHost
 from rltui.hosts.store import FileStore
 from rltui.hosts.unpacking import path_here, unpack
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
+from rltui_engine.records import from_json, to_json
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
@@ -45,7 +46,7 @@ class Service:
         placed, findings = self._place(draft, cargo)
         facts = self._host.facts(placed, purpose, gpus)
         facts = dataclasses.replace(facts, findings=(*findings, *_not_explained(facts.findings, findings)))
-        return self.store.with_own_paths(facts.to_json())
+        return self.store.with_own_paths(to_json(facts))
 
     def launch(self, draft: Json, cargo: Json, name: str | None, gpus: str | None, launch_id: str) -> Json:
         placed, findings = self._place(draft, cargo)
@@ -73,7 +74,7 @@ class Service:
         os._exit(0)
 
     def runs(self) -> list[Json]:
-        return self.store.with_own_paths([summary.to_json() for summary in self._host.runs()])
+        return self.store.with_own_paths([to_json(summary) for summary in self._host.runs()])
 
     def find(self, run: str) -> str:
         return self._host.find(run)
@@ -99,12 +100,12 @@ class Service:
 
     def _answer(self, launch: Launch, more: list[Finding]) -> Json:
         launch = dataclasses.replace(launch, findings=[*launch.findings, *more])
-        return self.store.with_own_paths(launch.to_json())
+        return self.store.with_own_paths(to_json(launch))
 
     def _place(self, fields: Json, cargo_fields: Json) -> tuple[Draft, list[Finding]]:
         from rltui_engine.config.loading import Draft
 
-        draft, cargo = Draft.from_json(fields), Cargo.from_json(cargo_fields)
+        draft, cargo = from_json(fields, Draft), Cargo.from_json(cargo_fields)
         _check_known(draft.values, cargo.host)
         placed, findings = unpack(cargo, draft.values, self.store)
         return dataclasses.replace(draft, values=draft.values | placed), findings

@@ -12,6 +12,7 @@ from rltui.hosts.base import LOCAL
 from rltui.state.stored import read_stored, store
 from rltui_engine.findings import Refusal
 from rltui_engine.home import cache_folder
+from rltui_engine.records import from_json, to_json
 from rltui_engine.runs.summary import RunSummary
 
 
@@ -41,14 +42,14 @@ class Listing:
     def remembered(cls) -> Listing:
         listing = cls({LOCAL: []})
         for path in sorted(_folder().glob("*.json")):
-            with contextlib.suppress(TypeError, AttributeError):
-                if runs := [RunSummary.from_json(each) for each in read_stored(path).get("runs", ())]:
+            with contextlib.suppress(ValueError):
+                if runs := from_json(read_stored(path).get("runs", []), list[RunSummary]):
                     listing.by_host[unquote(path.stem)] = runs
         return listing
 
     def take(self, host: str, runs: list[RunSummary]) -> None:
         if host != LOCAL and runs != self.by_host.get(host):
-            store(_file(host), runs=[each.to_json() for each in runs])
+            store(_file(host), runs=to_json(runs))
         self.by_host[host] = runs
         self.answered.add(host)
         self.problems.pop(host, None)

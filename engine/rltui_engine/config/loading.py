@@ -59,20 +59,6 @@ class Draft:
             layer.store(key, value, None)
         return layer.merged()
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "source": self.source,
-            "values": self.values,
-            "origins": self.origins,
-            "findings": [finding.to_json() for finding in self.findings],
-            "readable": self.readable,
-        }
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Draft:
-        findings = [Finding.from_json(each) for each in fields["findings"]]
-        return cls(fields["source"], fields["values"], fields["origins"], findings, fields["readable"])
-
 
 def find_config(source: str, folder: Path | None = None) -> Path | None:
     """The file that `source` means: a file comes before a preset."""

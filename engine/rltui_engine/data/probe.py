@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
@@ -51,15 +51,6 @@ class DataFacts:
     longest: int | None = None
     usable_limit: int | None = None  # a max_prompt_tokens that keeps nearly all rows of every source
     findings: tuple[Finding, ...] = ()
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"findings": [finding.to_json() for finding in self.findings]}
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> DataFacts:
-        known = {f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields}
-        known["findings"] = tuple(map(Finding.from_json, fields.get("findings", ())))
-        return cls(**known)
 
 
 def splits_for(purpose: Purpose) -> tuple[Split, ...]:

@@ -10,11 +10,10 @@ import secrets
 import shutil
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
@@ -39,13 +38,6 @@ class Launch:
     name: str
     offset: int = 0  # where this launch's events start
     findings: list[Finding] = field(default_factory=list)  # warnings and notes
-
-    def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "offset": self.offset, "findings": [f.to_json() for f in self.findings]}
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Launch:
-        return cls(fields["name"], fields["offset"], [Finding.from_json(each) for each in fields["findings"]])
 
 
 def launch(

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from rltui_engine.findings import refuse
 from rltui_engine.machine.cards import CARDS, Card
 from rltui_engine.machine.units import GIB, MIB
+from rltui_engine.records import to_json
 
 __all__ = ["CARDS", "Gpu", "Hardware", "detect_hardware", "parse_hardware"]
 
@@ -58,18 +58,8 @@ class Hardware:
         return nodes + " + ".join(f"{names.count(name)} × {name}" for name in dict.fromkeys(names))
 
     def to_json(self) -> dict[str, Any]:
-        gpus = [vars(gpu) | {"capability": gpu.capability and list(gpu.capability)} for gpu in self.gpus]
-        return vars(self) | {"gpus": gpus, "label": self.label}
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Hardware:
-        gpus = tuple(Gpu(**_known(Gpu, gpu)) for gpu in fields["gpus"])
-        return dataclasses.replace(cls(**_known(cls, fields)), gpus=gpus)
-
-
-def _known(kind: type, fields: Mapping[str, Any]) -> dict[str, Any]:
-    given = {each.name: fields[each.name] for each in dataclasses.fields(kind) if each.name in fields}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+        """As `doctor --json` and run.json show it."""
+        return to_json(self) | {"label": self.label}
 
 
 def detect_hardware(gpus: str | None = None) -> Hardware:

@@ -16,6 +16,7 @@ from rltui_engine.preflight.fixes import find_fix
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.validation import validate
 from rltui_engine.preflight.wording import draft_findings
+from rltui_engine.records import to_json
 
 if TYPE_CHECKING:
     from rltui_engine.data.probe import DataFacts
@@ -38,10 +39,10 @@ class Report:
         return not has_errors(self.findings)
 
     def to_json(self) -> dict[str, Any]:
-        data = self.data.to_json() if self.data else None
+        data = to_json(self.data)
         return {
             "ok": self.ok,
-            "findings": [finding.to_json() for finding in self.findings],
+            "findings": to_json(self.findings),
             "fix": self.fix,
             "config": self.config.to_json() if self.config else None,
             "data": data and {name: data[name] for name in ("rows", "dropped", "eval_rows", "preview")},

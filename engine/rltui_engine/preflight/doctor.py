@@ -18,6 +18,7 @@ from rltui_engine.machine import detection
 from rltui_engine.machine.hardware import Hardware, detect_hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.planning import devices
+from rltui_engine.records import to_json
 
 SHOWN = ("rltui", "torch", "transformers", "ray", "vllm", "peft", "textual", "tensorboardX", "wandb")
 # CUDA 13 dropped the cards before Turing, and torch's builds for 12.8 and later did too.
@@ -40,7 +41,7 @@ def examine() -> dict[str, Any]:
     findings = [*advise(installation), *logout_findings()]
     return {
         "ok": not has_errors(findings),
-        "findings": [finding.to_json() for finding in findings],
+        "findings": to_json(findings),
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": {name: installation.versions[name] for name in SHOWN},

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -37,24 +37,6 @@ class Facts:
     def changed(self, config: Config) -> set[str]:
         """The settings that have another value than when these were gathered."""
         return {key for key, value in self.basis.items() if key in SETTINGS and config.get(key) != value}
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {
-            "hardware": self.hardware.to_json(),
-            "data": self.data.to_json() if self.data else None,
-            "findings": [finding.to_json() for finding in self.findings],
-        }
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Facts:
-        return cls(
-            Hardware.from_json(fields["hardware"]),
-            fields["basis"],
-            fields["model"],
-            DataFacts.from_json(fields["data"]) if fields["data"] else None,
-            fields["disk_bytes"],
-            tuple(map(Finding.from_json, fields["findings"])),
-        )
 
 
 def facts_key(config: Config) -> str:

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data import probe as data_probe
@@ -17,6 +16,7 @@ from rltui_engine.data.probe import DataFacts, probe_data, splits_for
 from rltui_engine.findings import Finding, Refusal, has_errors, warning
 from rltui_engine.machine.units import MIB
 from rltui_engine.models.files import model_folder
+from rltui_engine.records import decode, encode
 from rltui_engine.rewards import trial
 from rltui_engine.rewards.builtin import BUILT_IN
 
@@ -113,10 +113,9 @@ def _stamps(paths: Iterable[str]) -> list[tuple[str, int, int]]:
 
 def _remembered(key: str, probe: Callable[[], DataFacts]) -> DataFacts:
     """An error is not kept, since its cause may be a passing one, such as the network."""
-    with suppress(ValueError, KeyError, TypeError):
-        stored: Any = json.loads(recall(f"probe {key}") or b"")
-        return DataFacts.from_json(stored)
+    with suppress(ValueError):
+        return decode(recall(f"probe {key}") or b"", DataFacts)
     facts = probe()
     if not has_errors(facts.findings):
-        remember(f"probe {key}", json.dumps(facts.to_json()).encode())
+        remember(f"probe {key}", encode(facts).encode())
     return facts

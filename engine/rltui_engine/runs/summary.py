@@ -5,9 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import parse_events
@@ -47,14 +46,6 @@ class RunSummary:
     message: str | None = None
     fix: list[str] | None = None
     path: str = ""
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> RunSummary:
-        known = {member.name for member in dataclasses.fields(cls)}
-        return cls(**{name: value for name, value in fields.items() if name in known})
 
 
 def list_runs() -> list[RunSummary]:
