@@ -94,6 +94,7 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(
     [
         (b"# " + b"x" * 2**20, "1 MiB"),
         (b"a: " + b"[" * 5000, "deeper than 20"),
+        (b"- 1\n" * 20_001 + b"\t", "more than 20,000 values"),
         (b"a: " + b"[" * 30 + b"]" * 30, "20 levels"),
         (b"a: &a {<<: *a}", "expand"),
         (BOMB.encode(), "expand"),

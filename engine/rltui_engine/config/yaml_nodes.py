@@ -40,9 +40,21 @@ def read_text(path: Path) -> str:
         raise YamlError(str(problem), problem.line) from None
 
 
+class _Loader(yaml.SafeLoader):
+    """Gives up early on a data file, which would take seconds to parse."""
+
+    values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise YamlError(f"it has more than {MAX_VALUES:,} values, the limit. Is this a data file?")
+        return super().compose_node(parent, index)
+
+
 def compose(text: str) -> yaml.Node | None:
     try:
-        root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        root: yaml.Node | None = yaml.compose(text, _Loader)
     except RecursionError:
         raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit") from None
     except yaml.MarkedYAMLError as problem:
