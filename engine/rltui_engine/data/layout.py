@@ -112,10 +112,7 @@ def find_layout(rows: Sequence[Row], data: DataConfig, needs_prompt: bool = True
     if "prompt" in names:
         prompt = find_column(rows, data.prompt_column, PROMPT_NAMES, "data.prompt_column")
         if prompt is None and needs_prompt:
-            cause = (
-                f"no column looks like a prompt. Set data.prompt_column to one of {columns}. "
-                "If that is a title above the header, delete it."
-            )
+            cause = f"no column looks like a prompt. Set data.prompt_column to one of {columns}."
             raise BadData(cause, code="column-missing", key="data.prompt_column")
     elif not fields and needs_prompt:
         cause = (

@@ -95,7 +95,9 @@ class Source:
 
 def refusal_for(problem: BadData, table: Table, key: str) -> Refusal:
     keys = filter(None, [problem.key or key])
-    return refuse(problem.code, f"{table.place(problem.line)}: {problem.cause}", *keys)
+    may_be_title = table.is_delimited and problem.code == "column-missing"
+    hint = " If that is a title above the header, delete it." if may_be_title else ""
+    return refuse(problem.code, f"{table.place(problem.line)}: {problem.cause}{hint}", *keys)
 
 
 _recent: dict[tuple[object, ...], Source] = {}
