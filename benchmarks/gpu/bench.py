@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rltui_engine.cluster.environment import Seat
+from rltui_engine.cluster.environment import RankInfo
 from rltui_engine.cluster.rank import Rank
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
@@ -47,7 +47,7 @@ class Bench:
         self.progress = progress_of(RunFolder(scratch / "run"))
         self.rank = Rank()
         self.rank.prepare(
-            Seat(self.device, "transformers", meeting_file=str(scratch / "meeting")), lambda _: None
+            RankInfo(self.device, "transformers", meeting_file=str(scratch / "meeting")), lambda _: None
         )
         self.rank.join()
 

@@ -4,12 +4,13 @@ import sys
 import tempfile
 from unittest import mock
 
+import psutil
 import pytest
 
 from rltui_engine.cluster import environment
-from rltui_engine.cluster.environment import Seat, worker_environment
+from rltui_engine.cluster.environment import RankInfo, worker_environment
 from rltui_engine.cluster.guards import guard_environment, make_scratch_folder
-from rltui_engine.cluster.process_group import open_rendezvous
+from rltui_engine.cluster.rank import Rank
 
 ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 
@@ -28,20 +29,20 @@ ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
     ],
 )
 def test_segments_expand_unless_the_user_has_chosen(backend, inherited, expected):
-    variables = worker_environment(Seat("cuda", backend), inherited)
+    variables = worker_environment(RankInfo("cuda", backend), inherited)
     assert {name: value for name, value in variables.items() if "ALLOC" in name} == expected
 
 
 def test_one_machine_stays_on_loopback_whatever_the_shell_says():
     inherited = {"GLOO_SOCKET_IFNAME": "eth0", "NCCL_SOCKET_IFNAME": "ib", "VLLM_HOST_IP": "10.0.0.1"}
-    variables = worker_environment(Seat("cuda", "vllm"), inherited)
+    variables = worker_environment(RankInfo("cuda", "vllm"), inherited)
     assert [variables[name] for name in inherited] == ["lo", "=lo", "127.0.0.1"]
 
 
 def test_several_machines_use_the_nodes_interface_unless_the_user_chose(monkeypatch):
     monkeypatch.setattr(environment, "interface_of", {"10.0.0.2": "eth1"}.get)
-    seat = Seat("cuda", "vllm", address="10.0.0.2", one_machine=False)
-    variables = worker_environment(seat, {"NCCL_SOCKET_IFNAME": "ib"})
+    info = RankInfo("cuda", "vllm", address="10.0.0.2", one_machine=False)
+    variables = worker_environment(info, {"NCCL_SOCKET_IFNAME": "ib"})
     assert variables["GLOO_SOCKET_IFNAME"] == "eth1"
     assert "NCCL_SOCKET_IFNAME" not in variables
 
@@ -51,13 +52,14 @@ def test_several_machines_use_the_nodes_interface_unless_the_user_chose(monkeypa
 )
 def test_workers_share_the_cores(monkeypatch, workers, chosen, threads):
     monkeypatch.setattr(environment, "usable_cores", lambda: 8)
-    seat = Seat("cpu", "transformers", local_workers=workers, threads=chosen)
-    assert worker_environment(seat, {"OMP_NUM_THREADS": "1"})["OMP_NUM_THREADS"] == str(threads)
+    info = RankInfo("cpu", "transformers", local_workers=workers, threads=chosen)
+    assert worker_environment(info, {"OMP_NUM_THREADS": "1"})["OMP_NUM_THREADS"] == str(threads)
 
 
 def test_the_rendezvous_listens_only_where_it_is_told():
-    with open_rendezvous("127.0.0.1") as listener:
-        assert listener.getsockname()[0] == "127.0.0.1"
+    rank = Rank()
+    port = rank.listen("127.0.0.1")
+    assert ("127.0.0.1", port) in [each.laddr for each in psutil.Process().net_connections()]
 
 
 def test_each_embedded_ray_gets_a_new_token_and_a_cluster_keeps_its_own():

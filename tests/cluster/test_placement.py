@@ -32,10 +32,10 @@ def test_peers_get_consecutive_ranks_on_one_node_wherever_ray_puts_the_bundles(n
     assert by_rank[0] == "3" or "3" not in nodes
 
 
-def test_seats_on_two_nodes_meet_at_rank_zero():
-    seats = assign_seats(config(3), [on("1"), on("1"), on("2")], master_port=4000)
-    assert [(seat.rank, seat.local_workers) for seat in seats] == [(0, 2), (1, 2), (2, 1)]
-    assert {(s.master_address, s.master_port, s.meeting_file, s.one_machine) for s in seats} == {
+def test_ranks_on_two_nodes_meet_at_rank_zero():
+    infos = assign_seats(config(3), [on("1"), on("1"), on("2")], master_port=4000)
+    assert [(info.rank, info.local_workers) for info in infos] == [(0, 2), (1, 2), (2, 1)]
+    assert {(s.master_address, s.master_port, s.meeting_file, s.one_machine) for s in infos} == {
         ("10.0.0.1", 4000, None, False)
     }
 

@@ -1,5 +1,4 @@
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -90,7 +89,7 @@ def three_gpus(monkeypatch):
         nvmlDeviceGetCudaComputeCapability=lambda index: (7, 5) if index == 2 else (9, 0),
         nvmlDeviceGetMemoryInfo=lambda index, version: SimpleNamespace(total=80 * GIB, used=index * GIB),
     )
-    monkeypatch.setitem(sys.modules, "pynvml", driver)
+    monkeypatch.setattr("rltui_engine.machine.nvml.pynvml", driver)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 

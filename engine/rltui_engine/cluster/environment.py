@@ -12,8 +12,8 @@ _PASSED_ON = ("HF_", "NCCL_", "TORCH_NCCL_", "GLOO_", "VLLM_", "PYTORCH_", "RLTU
 
 
 @dataclass(frozen=True)
-class Seat:
-    """The defaults describe the only worker of a run on one machine."""
+class RankInfo:
+    """Where a worker stands in its group. The defaults describe the only worker of a run on one machine."""
 
     device: str
     backend: str
@@ -37,35 +37,35 @@ def settings_to_pass_on() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
 
 
-def worker_environment(seat: Seat, inherited: Mapping[str, str]) -> dict[str, str]:
-    """What to add to `inherited`."""
+def worker_environment(info: RankInfo, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a worker needs on top of those that it has `inherited`."""
     required = NO_REPORTS | {
-        "RANK": str(seat.rank),
-        "WORLD_SIZE": str(seat.world_size),
+        "RANK": str(info.rank),
+        "WORLD_SIZE": str(info.world_size),
         "LOCAL_RANK": "0",  # each worker sees only its own GPU
-        "MASTER_ADDR": seat.master_address,
-        "MASTER_PORT": str(seat.master_port),
-        "OMP_NUM_THREADS": str(seat.thread_count),
+        "MASTER_ADDR": info.master_address,
+        "MASTER_PORT": str(info.master_port),
+        "OMP_NUM_THREADS": str(info.thread_count),
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-        "VLLM_HOST_IP": seat.address,  # or vLLM looks for a route to a public address
+        "VLLM_HOST_IP": info.address,  # or vLLM looks for a route to a public address
     }
     defaults = {"TOKENIZERS_PARALLELISM": "false", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     # Left alone, gloo takes the address of the host's name, which other nodes often can't reach.
-    if interface := interface_of(seat.address):
+    if interface := interface_of(info.address):
         sockets = {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"}
-        (required if seat.one_machine else defaults).update(sockets)
-    if seat.device == "cuda":
+        (required if info.one_machine else defaults).update(sockets)
+    if info.device == "cuda":
         defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # numbers as in nvidia-smi
         required |= _allocator_settings(inherited)
-        if seat.backend == "vllm":  # these map a peer's memory, and each worker sees only its own GPU
+        if info.backend == "vllm":  # these map a peer's memory, and each worker sees only its own GPU
             defaults |= {"VLLM_ALLREDUCE_USE_SYMM_MEM": "0", "VLLM_ALLREDUCE_USE_FLASHINFER": "0"}
     else:
         required["CUDA_VISIBLE_DEVICES"] = ""
     return {name: value for name, value in defaults.items() if name not in inherited} | required
 
 
-def enter_seat(seat: Seat) -> None:
-    os.environ.update(worker_environment(seat, os.environ))
+def set_worker_environment(info: RankInfo) -> None:
+    os.environ.update(worker_environment(info, os.environ))
 
 
 def _allocator_settings(inherited: Mapping[str, str]) -> dict[str, str]:

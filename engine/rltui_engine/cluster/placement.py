@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rltui_engine.cluster.environment import Seat
+from rltui_engine.cluster.environment import RankInfo
 from rltui_engine.config.schema import Config
 from rltui_engine.runs.failure import RunFailure
 
@@ -23,7 +23,7 @@ def peers_per_bundle(config: Config) -> int:
 
 
 def bundles(config: Config) -> list[dict[str, float]]:
-    """Ray never splits a bundle over nodes, so each holds one set of tensor-parallel peers."""
+    """What to reserve: a bundle for each set of tensor-parallel peers, as Ray keeps a bundle on one node."""
     peers = peers_per_bundle(config)
     resources = ("CPU", "GPU") if config.cluster.device == "cuda" else ("CPU",)
     return [dict.fromkeys(resources, peers) for _ in range(int(config.cluster.workers) // peers)]
@@ -40,12 +40,12 @@ def rank_order(locations: Sequence[Location], driver_node: str) -> list[int]:
 
 def assign_seats(
     config: Config, locations: Sequence[Location], master_port: int | None, threads: int | None = None
-) -> list[Seat]:
-    """`locations` is in rank order. Without a port, the ranks must share a node."""
+) -> list[RankInfo]:
+    """Tells each rank of `locations` where to meet the others. Without a port, they must share a node."""
     meeting_file = None if master_port else f"{locations[0].folder}/rltui-{secrets.token_hex(8)}"
     per_address = Counter(location.address for location in locations)
     return [
-        Seat(
+        RankInfo(
             device=config.cluster.device,
             backend=config.rollout.backend,
             rank=rank,

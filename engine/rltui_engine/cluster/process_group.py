@@ -1,57 +1,46 @@
-"""torch.distributed for one worker. Torch is imported late, after the worker has set its variables."""
-
-from __future__ import annotations
+"""Joins one worker to the others through torch.distributed."""
 
 import socket
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
-from rltui_engine.cluster.environment import Seat
+import torch
+import torch.distributed as dist
 
-if TYPE_CHECKING:
-    import torch
+from rltui_engine.cluster.environment import RankInfo
+from rltui_engine.machine.meters import GpuMeter, Meter
 
 # Dead and frozen peers are found by their heartbeats, so this only has to outlast a slow, healthy one.
 COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 
 
-def open_rendezvous(address: str) -> socket.socket:
-    """Rank 0's listening socket. Torch's own would bind every interface, whatever MASTER_ADDR says."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    return socket.create_server((address, 0), family=family, backlog=socket.SOMAXCONN)
-
-
-def join_group(seat: Seat, rendezvous: socket.socket | None) -> torch.device:
+def join_group(info: RankInfo, rendezvous: socket.socket | None, meter: Meter) -> torch.device:
     """Joins the other ranks and proves that they can talk. Rank 0 gives its socket, if any, for good."""
-    import torch
-    import torch.distributed as dist
-
-    torch.set_num_threads(seat.thread_count)
-    device = torch.device("cuda", 0) if seat.device == "cuda" else torch.device("cpu")
+    torch.set_num_threads(info.thread_count)
+    device = torch.device("cuda", 0) if info.device == "cuda" else torch.device("cpu")
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    store = _store(seat, rendezvous)
+    store = _store(info, rendezvous)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(
-        backend, store=store, rank=seat.rank, world_size=seat.world_size, timeout=COLLECTIVE_TIMEOUT
+        backend, store=store, rank=info.rank, world_size=info.world_size, timeout=COLLECTIVE_TIMEOUT
     )
     for place in dict.fromkeys([torch.device("cpu"), device]):
         probe(place)
+    if isinstance(meter, GpuMeter):
+        meter.use_torch(torch.cuda)
     return device
 
 
-def _store(seat: Seat, rendezvous: socket.socket | None) -> torch.distributed.Store:
-    import torch.distributed as dist
-
+def _store(info: RankInfo, rendezvous: socket.socket | None) -> dist.Store:
     # A TCPStore looks up the name of even a loopback address, which takes long where DNS doesn't answer.
-    if seat.meeting_file:
-        store = dist.FileStore(seat.meeting_file, seat.world_size)
+    if info.meeting_file:
+        store = dist.FileStore(info.meeting_file, info.world_size)
         store.set_timeout(COLLECTIVE_TIMEOUT)
         return store
     return dist.TCPStore(
-        seat.master_address,
-        rendezvous.getsockname()[1] if rendezvous else seat.master_port,
-        seat.world_size,
+        info.master_address,
+        rendezvous.getsockname()[1] if rendezvous else info.master_port,
+        info.world_size,
         is_master=rendezvous is not None,
         timeout=COLLECTIVE_TIMEOUT,
         master_listen_fd=rendezvous.detach() if rendezvous else None,
@@ -60,9 +49,6 @@ def _store(seat: Seat, rendezvous: socket.socket | None) -> torch.distributed.St
 
 def probe(device: torch.device) -> None:
     """One all-reduce, so that a broken link shows before minutes are spent on loading weights."""
-    import torch
-    import torch.distributed as dist
-
     size = dist.get_world_size()
     # Large enough that NCCL uses the transports that it will use in training.
     values = torch.full((2**20 if device.type == "cuda" else 2**10,), dist.get_rank() + 1.0, device=device)

@@ -2,7 +2,6 @@
 
 import faulthandler
 import gc
-import importlib
 import logging
 import os
 import socket
@@ -13,22 +12,26 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from rltui_engine.cluster.base import Progress
-from rltui_engine.cluster.devices import GpuMeter, meter_for
-from rltui_engine.cluster.environment import Seat, enter_seat
-from rltui_engine.cluster.process_group import join_group, open_rendezvous
+from rltui_engine.cluster.environment import RankInfo, set_worker_environment
 from rltui_engine.cluster.telemetry import Beat, Telemetry
 from rltui_engine.findings import Refusal
+from rltui_engine.machine.meters import CpuMeter, GpuMeter
 from rltui_engine.runs.failure import RunFailure
 
+# These go by name, as they import torch: a worker sets its variables first, and the driver never loads it.
 WORKER_CLASS = "rltui_engine.workers.worker:Worker"
+_JOIN_GROUP = "rltui_engine.cluster.process_group:join_group"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A call's result, with the progress that the worker had made by its end."""
+
     value: Any
     done: int = 0
     tokens: int = 0
@@ -55,7 +58,10 @@ class Crash:
 
 
 class Rank:
-    """In order: `listen` (rank 0, if the seat has no meeting file), `prepare`, `join`, then `call`s."""
+    """Sets up one worker process, and passes the driver's calls on to its `Worker`.
+
+    In order: `listen` (rank 0, if there is no meeting file), `prepare`, `join`, then `call`s.
+    """
 
     def __init__(self, worker_class: str = WORKER_CLASS) -> None:
         self._worker_class = worker_class
@@ -70,12 +76,14 @@ class Rank:
             return Crash.of(problem)
 
     def listen(self, address: str) -> int:
-        self._rendezvous = open_rendezvous(address)
+        """Opens rank 0's port for the others to meet at. Torch's own would bind every interface."""
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self._rendezvous = socket.create_server((address, 0), family=family, backlog=socket.SOMAXCONN)
         return self._rendezvous.getsockname()[1]
 
     def prepare(
         self,
-        seat: Seat,
+        info: RankInfo,
         publish: Callable[[Beat], None],
         logs: Path | None = None,
         settings: Mapping[str, str] | None = None,
@@ -83,20 +91,17 @@ class Rank:
     ) -> None:
         """Everything that needs no other rank, of which importing torch is the longest part."""
         if logs is not None:
-            _write_output_to(logs / f"worker-{seat.rank}.log")
+            _write_output_to(logs / f"worker-{info.rank}.log")
         os.environ.update(settings or {})
-        enter_seat(seat)
-        self._seat, self._meter = seat, meter_for(seat)
-        self.telemetry = Telemetry(seat.rank, self._meter, self.progress, publish, stack_seconds)
+        set_worker_environment(info)
+        self._info = info
+        self._meter = GpuMeter() if info.device == "cuda" else CpuMeter(info.thread_count)
+        self.telemetry = Telemetry(info.rank, self._meter, self.progress, publish, stack_seconds)
         self.telemetry.start()
-        self._build_worker = _import_without_collecting(self._worker_class)
+        self._join_group, self._build_worker = _import_without_collecting(_JOIN_GROUP, self._worker_class)
 
     def join(self) -> None:
-        import torch
-
-        device = join_group(self._seat, self._rendezvous)
-        if isinstance(self._meter, GpuMeter):
-            self._meter.use_torch(torch.cuda)
+        device = self._join_group(self._info, self._rendezvous, self._meter)
         self.worker = self._build_worker(device, self.progress)
 
     def call(self, phase: int, method: str, args: tuple[Any, ...]) -> Any:
@@ -104,20 +109,18 @@ class Rank:
         return getattr(self.worker, method)(*args)
 
 
-def _import_without_collecting(name: str) -> Any:
-    """Torch and transformers make a million lasting objects, which the collector would scan over and over."""
-    module, _, attribute = name.partition(":")
+def _import_without_collecting(*names: str) -> list[Any]:
+    """Imports with the collector off: it would scan the million lasting objects of torch over and over."""
     gc.disable()
     try:
-        importlib.import_module("torch.distributed")
-        return getattr(importlib.import_module(module), attribute)
+        return [resolve_name(name) for name in names]
     finally:
         gc.freeze()
         gc.enable()
 
 
 def _write_output_to(path: Path) -> None:
-    """On a node that doesn't see the run's folder, output stays with Ray, which sends it to the driver."""
+    """Sends this process's output to its log. Where the node can't see that, Ray relays it to the driver."""
     with suppress(OSError), path.open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rltui_engine.cluster.base import Progress
-from rltui_engine.cluster.devices import Meter
 from rltui_engine.machine.limits import host_memory
+from rltui_engine.machine.meters import Meter
 
 BEAT_SECONDS = 0.5
 BEATS_PER_READING = 2

@@ -64,15 +64,15 @@ class Hardware:
 
 def detect_hardware(gpus: str | None = None) -> Hardware:
     """This machine. `gpus` picks cards as CUDA_VISIBLE_DEVICES does, and takes that variable's place."""
-    from rltui_engine.machine import detection
-    from rltui_engine.machine.limits import host_memory, usable_cores
+    from rltui_engine.machine import detection, nvml
+    from rltui_engine.machine.limits import host_memory, shared_memory, usable_cores
 
     used, total = host_memory()
     return Hardware(
-        gpus=tuple(Gpu(*found) for found in detection.visible_gpus(gpus)),
+        gpus=tuple(nvml.visible_gpus(gpus)),
         host_bytes=total,
         host_free_bytes=total - used,
-        shm_bytes=detection.shared_memory(),
+        shm_bytes=shared_memory(),
         cores=usable_cores(),
         torch_device=detection.torch_device(),
         vllm_device=detection.vllm_device(),

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
@@ -40,6 +41,12 @@ def host_memory() -> tuple[int, int]:
             reclaimable = sum(figures.get(name, 0) for name in ("active_file", "inactive_file"))
             used, total = max(usage[0] - reclaimable, 0), limit[0]
     return used, total
+
+
+def shared_memory() -> int | None:
+    with suppress(OSError):
+        return shutil.disk_usage("/dev/shm").total
+    return None
 
 
 def out_of_memory_kills() -> int:

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 from rltui_engine.findings import Finding, error, has_errors, note, warning
 from rltui_engine.home import cache_folder, rltui_home
-from rltui_engine.machine import detection
+from rltui_engine.machine import detection, nvml
 from rltui_engine.machine.hardware import Hardware, detect_hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.planning import devices
@@ -64,11 +64,7 @@ def _inspect() -> Installation:
     }
     names = {*SHOWN, *(Requirement(line).name for line in requirements.get("rltui", ()))}
     versions = {name: found.version if (found := _distribution(name)) else None for name in names}
-    driver = driver_cuda = None
-    with detection.nvidia_driver() as nvml:
-        if nvml:
-            driver, cuda = nvml.nvmlSystemGetDriverVersion(), nvml.nvmlSystemGetCudaDriverVersion()
-            driver_cuda = f"{cuda // 1000}.{cuda % 1000 // 10}"
+    driver, driver_cuda = nvml.driver_versions()
     return Installation(
         detect_hardware(), versions, requirements, detection.torch_cuda_version(), driver, driver_cuda
     )

@@ -7,8 +7,8 @@ import pynvml
 import pytest
 
 from rltui_engine.cluster.base import Progress
-from rltui_engine.cluster.devices import CpuMeter, GpuMeter
 from rltui_engine.cluster.telemetry import Telemetry
+from rltui_engine.machine.meters import CpuMeter, GpuMeter
 
 
 def unsupported(*_):
@@ -23,6 +23,7 @@ def used(monkeypatch):
         "nvmlInit": lambda: None,
         "nvmlDeviceGetHandleByIndex": list(used).__getitem__,
         "nvmlDeviceGetHandleByUUID": lambda uuid: uuid,
+        "nvmlDeviceGetUUID": lambda handle: handle,
         "nvmlDeviceGetName": lambda handle: f"card {handle}",
         "nvmlDeviceGetMemoryInfo": lambda handle, version=None: SimpleNamespace(used=used[handle], total=80),
         "nvmlDeviceGetUtilizationRates": lambda handle: SimpleNamespace(gpu=97),
@@ -70,7 +71,8 @@ def test_what_nvml_cannot_say_is_null(used, monkeypatch):
 
 
 def test_without_nvml_torch_gives_the_figures(used, monkeypatch):
-    monkeypatch.setattr(pynvml, "nvmlInit", unsupported)
+    for name in ("nvmlInit", "nvmlDeviceGetHandleByIndex", "nvmlDeviceGetHandleByUUID"):
+        monkeypatch.setattr(pynvml, name, unsupported)
     meter = GpuMeter()
     assert meter.read()["used_bytes"] is None
     meter.use_torch(torch_cuda("a", {"current": 5, "peak": 7}))

@@ -1,27 +1,19 @@
-"""Readings of a worker's device: the fields of a `device` event. They need no torch until it is there."""
-
-from __future__ import annotations
+"""Measures a worker's device for its `device` events. A meter needs no torch, so it starts before torch."""
 
 import os
 import resource
-from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any, Protocol
 
 import psutil
 
-from rltui_engine.cluster.environment import Seat
+from rltui_engine.machine import nvml
 from rltui_engine.machine.limits import host_memory
 
 
 class Meter(Protocol):
     def read(self) -> dict[str, Any]:
         """Memory in bytes, with the peak since the worker started; utilization from 0 to 1."""
-
-
-def meter_for(seat: Seat) -> Meter:
-    return GpuMeter() if seat.device == "cuda" else CpuMeter(seat.thread_count)
 
 
 class CpuMeter:
@@ -47,38 +39,31 @@ class GpuMeter:
     """The whole GPU through NVML, which counts vLLM's memory and CUDA's own as well as torch's."""
 
     def __init__(self) -> None:
-        import pynvml
-
-        self._nvml = pynvml
+        nvml.open_driver()
+        self._device = nvml.Device(os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip())
         self._cuda: ModuleType | None = None
         self._peak = self._torch_peak = 0
-        self._handle = self._find(os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip())
 
     def use_torch(self, cuda: ModuleType) -> None:
         """Call once CUDA is up: torch knows for certain which GPU this is, and sees short peaks."""
-        if not os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("MIG-"):
-            self._handle = self._find(f"GPU-{cuda.get_device_properties(0).uuid}") or self._handle
+        certain = nvml.Device(f"GPU-{cuda.get_device_properties(0).uuid}")
+        if certain.uuid() and not os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("MIG-"):
+            self._device = certain
         self._cuda = cuda
 
     def read(self) -> dict[str, Any]:
-        used, total = self._memory()
+        used, total = self._device.memory() or self._torch_memory()
         if used is not None:
             self._peak = max(self._peak, used + self._missed_peak())
-        rates = self._ask(self._nvml.nvmlDeviceGetUtilizationRates)
-        name = self._ask(self._nvml.nvmlDeviceGetName)
         return {
-            "name": name or (self._cuda.get_device_name(0) if self._cuda else "GPU"),
+            "name": self._device.name() or (self._cuda.get_device_name(0) if self._cuda else "GPU"),
             "used_bytes": used,
             "peak_bytes": min(self._peak, total) if total else None,
             "total_bytes": total,
-            "utilization": rates.gpu / 100 if rates else None,
+            "utilization": self._device.utilization(),
         }
 
-    def _memory(self) -> tuple[int | None, int | None]:
-        # Version 2 leaves the driver's reserved memory out of `used`, as nvidia-smi does.
-        ask = self._nvml.nvmlDeviceGetMemoryInfo
-        if memory := self._ask(ask, self._nvml.nvmlMemory_v2) or self._ask(ask):
-            return memory.used, memory.total
+    def _torch_memory(self) -> tuple[int | None, int | None]:
         if self._cuda:  # no cudaMemGetInfo here: a CUDA call from this thread can break graph capture
             return self._cuda.memory_reserved(0), self._cuda.get_device_properties(0).total_memory
         return None, None
@@ -90,18 +75,3 @@ class GpuMeter:
         figures = self._cuda.memory_stats_as_nested_dict(0)["reserved_bytes"]["all"]
         risen, self._torch_peak = figures["peak"] > self._torch_peak, figures["peak"]
         return figures["peak"] - figures["current"] if risen else 0
-
-    def _find(self, gpu: str) -> Any:
-        with suppress(self._nvml.NVMLError):
-            self._nvml.nvmlInit()
-            if gpu.isdigit():
-                return self._nvml.nvmlDeviceGetHandleByIndex(int(gpu))
-            return self._nvml.nvmlDeviceGetHandleByUUID(gpu)
-        return None
-
-    def _ask(self, query: Callable[..., Any], *args: Any) -> Any:
-        """None where NVML can't say, as for the utilization of a MIG slice."""
-        if self._handle is not None:
-            with suppress(self._nvml.NVMLError):
-                return query(self._handle, *args)
-        return None

@@ -1,0 +1,112 @@
+"""The NVIDIA driver's account of this machine's GPUs, through NVML, which needs no torch and no CUDA."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pynvml
+
+from rltui_engine.findings import refuse
+from rltui_engine.machine.hardware import Gpu
+
+
+class Device:
+    """A GPU or a MIG slice, by number or UUID. A reading is None where NVML can't say, or is not open."""
+
+    def __init__(self, name: str) -> None:
+        if name.isdigit():
+            self._handle = _ask(pynvml.nvmlDeviceGetHandleByIndex, int(name))
+        else:
+            self._handle = _ask(pynvml.nvmlDeviceGetHandleByUUID, name)
+
+    def uuid(self) -> str | None:
+        return _ask(pynvml.nvmlDeviceGetUUID, self._handle)
+
+    def name(self) -> str | None:
+        return _ask(pynvml.nvmlDeviceGetName, self._handle)
+
+    def memory(self) -> tuple[int, int] | None:
+        """Bytes in use and in all."""
+        # Only version 2 leaves what the driver keeps for itself out of `used`, as nvidia-smi does.
+        query = pynvml.nvmlDeviceGetMemoryInfo
+        memory = _ask(query, self._handle, pynvml.nvmlMemory_v2) or _ask(query, self._handle)
+        return (memory.used, memory.total) if memory else None
+
+    def utilization(self) -> float | None:
+        rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, self._handle)
+        return rates.gpu / 100 if rates else None
+
+    def describe(self, index: int, is_slice: bool = False) -> Gpu | None:
+        """None for a card that is lost, or not ours to use. A MIG slice has its card's capability."""
+        card = self._handle
+        if is_slice:
+            card = _ask(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, card)
+        name, memory = self.name(), self.memory()
+        capability = _ask(pynvml.nvmlDeviceGetCudaComputeCapability, card)
+        if not (name and memory and capability):
+            return None
+        used, total = memory
+        return Gpu(_short_name(name), total, capability, used, index)
+
+
+def open_driver() -> None:
+    _ask(pynvml.nvmlInit)
+
+
+@contextmanager
+def _driver() -> Iterator[None]:
+    open_driver()
+    try:
+        yield
+    finally:
+        _ask(pynvml.nvmlShutdown)
+
+
+@_driver()
+def driver_versions() -> tuple[str | None, str | None]:
+    """The driver's own version, and the newest CUDA that it runs."""
+    version, cuda = _ask(pynvml.nvmlSystemGetDriverVersion), _ask(pynvml.nvmlSystemGetCudaDriverVersion)
+    return version, f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None
+
+
+@_driver()
+def visible_gpus(chosen: str | None) -> list[Gpu]:
+    """The GPUs that a run would get: those in `chosen`, or else in CUDA_VISIBLE_DEVICES, or else all."""
+    devices = [Device(str(index)) for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0)]
+    by_uuid = {each.uuid() or "": gpu for index, each in enumerate(devices) if (gpu := each.describe(index))}
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES") if chosen is None else chosen
+    if listed is None:
+        return list(by_uuid.values())
+    gpus: list[Gpu] = []
+    for word in (word.strip() for word in listed.split(",")):
+        matches = [
+            gpu
+            for uuid, gpu in by_uuid.items()
+            if word == str(gpu.index) or (word.startswith("GPU-") and uuid.startswith(word))
+        ]
+        if word.startswith("MIG-") and (gpu := Device(word).describe(len(gpus), is_slice=True)):
+            matches = [gpu]
+        if len(matches) == 1 and matches[0] not in gpus:
+            gpus += matches
+        elif chosen is None:
+            break  # as CUDA does at the first entry that it can't use
+        else:
+            numbers = ",".join(str(gpu.index) for gpu in by_uuid.values())
+            advice = f"Name each at most once, out of {numbers}" if numbers else "This machine has none"
+            raise refuse("bad-gpus", f"--gpus {chosen}: can't use GPU {word!r}. {advice}.")
+    return gpus
+
+
+def _ask(query: Callable[..., Any], *args: Any) -> Any:
+    if None not in args:
+        with suppress(pynvml.NVMLError):
+            return query(*args)
+    return None
+
+
+def _short_name(name: str) -> str:
+    words = re.split(r"[- ]", re.sub(r"(\d+G)B", r"\1", name))
+    noise = re.compile(r"NVIDIA|GeForce|Tesla|Generation|HBM\w*|SXM\d*|PCIE", re.IGNORECASE)
+    return " ".join(word for word in words if not noise.fullmatch(word)) or name
