@@ -80,7 +80,7 @@ def test_the_scratch_folder_is_private_and_short_under_a_long_tmpdir(tmp_path, m
     mode = scratch.stat().st_mode & 0o777
     scratch.rmdir()
     assert mode == 0o700
-    assert len(f"{scratch}/session_2026-01-01_00-00-00_000000_4194304/sockets/plasma_store") <= 107
+    assert len(f"{scratch}/ray/session_2026-01-01_00-00-00_000000_4194304/sockets/plasma_store") <= 107
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from rltui_engine.cluster.monitor import Monitor, Patience
+from rltui_engine.cluster.monitor import Monitor, Timeouts
 from rltui_engine.cluster.telemetry import Beat
 from rltui_engine.runs.folder import RunFolder
 from tests.support.runs import progress_of, written
@@ -12,7 +12,7 @@ class Scene:
     def __init__(self, path):
         self.folder = RunFolder(path)
         self.progress = progress_of(self.folder)
-        self.monitor = Monitor(self.progress, 2, Patience())
+        self.monitor = Monitor(self.progress, 2, Timeouts())
         self.beats = [None, None]
         self.time = 0
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rltui_engine.cluster.placement import Location, assign_seats, bundles, no_room, rank_order
+from rltui_engine.cluster.placement import Location, assign_ranks, bundles, no_room, rank_order
 from rltui_engine.config.schema import Config
 
 
@@ -33,7 +33,7 @@ def test_peers_get_consecutive_ranks_on_one_node_wherever_ray_puts_the_bundles(n
 
 
 def test_ranks_on_two_nodes_meet_at_rank_zero():
-    infos = assign_seats(config(3), [on("1"), on("1"), on("2")], master_port=4000)
+    infos = assign_ranks(config(3), [on("1"), on("1"), on("2")], master_port=4000)
     assert [(info.rank, info.local_workers) for info in infos] == [(0, 2), (1, 2), (2, 1)]
     assert {(s.master_address, s.master_port, s.meeting_file, s.one_machine) for s in infos} == {
         ("10.0.0.1", 4000, None, False)
@@ -44,6 +44,12 @@ def test_ranks_on_two_nodes_meet_at_rank_zero():
     ("peers", "fix"), [(1, ["cluster.workers=6"]), (2, ["cluster.workers=4"]), (4, None)]
 )
 def test_no_room_offers_as_many_workers_as_fit(peers, fix):
-    failure = no_room(config(8, peers), [{"CPU": 16, "GPU": 3}, {"CPU": 16, "GPU": 3}, {"CPU": 4}], 120)
+    nodes = [{"CPU": 16, "GPU": 3}, {"CPU": 16, "GPU": 3}, {"CPU": 4}]
+    failure = no_room(config(8, peers), nodes, {"CPU": 36, "GPU": 6}, 120)
     assert failure.fix == fix
     assert "36 CPU and 6 GPU free" in failure.message
+
+
+def test_no_room_leaves_out_what_other_jobs_hold():
+    failure = no_room(config(8, 2), [{"CPU": 16, "GPU": 8}], {"CPU": 13, "GPU": 5}, 120)
+    assert failure.fix == ["cluster.workers=4"]

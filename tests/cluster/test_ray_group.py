@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from rltui_engine.cluster.connection import _check_reachable
-from rltui_engine.cluster.monitor import Patience
+from rltui_engine.cluster.monitor import Timeouts
 from rltui_engine.runs.failure import RunFailure
 from tests.support.workers import SLOTS, private_group
 
@@ -20,7 +20,7 @@ PLAIN = "tests.cluster.plain_worker:PlainWorker"
 
 @pytest.fixture(scope="module")
 def pair():
-    with private_group(2, PLAIN, Patience(stall=3, silence=3)) as group:
+    with private_group(2, PLAIN, Timeouts(stall=3, silence=3)) as group:
         group.call("total", 0)
         yield group
 
@@ -38,13 +38,18 @@ def test_ranks_share_a_process_group_and_answer_in_order(pair):
     assert [variables["RANK"] for variables in pair.call("variables")] == ["0", "1"]
 
 
-def test_calls_run_on_the_main_thread_with_the_users_home_and_priority(pair):
+def test_calls_run_on_the_main_thread_with_the_users_home_folder_and_priority(pair):
     def look(_):
         import threading
 
-        return threading.current_thread() is threading.main_thread(), os.environ["HOME"], os.nice(0)
+        return (
+            threading.current_thread() is threading.main_thread(),
+            os.environ["HOME"],
+            os.getcwd(),
+            os.nice(0),
+        )
 
-    assert pair.run(look) == [(True, os.path.expanduser("~"), os.nice(0))] * 2
+    assert pair.run(look) == [(True, os.path.expanduser("~"), os.getcwd(), os.nice(0))] * 2
 
 
 def test_progress_and_devices_are_reported_in_mid_call(pair):
@@ -105,7 +110,7 @@ def test_one_ranks_error_is_reported_while_its_peer_hangs():
 
 
 def test_a_death_between_calls_is_noticed():
-    with private_group(1, PLAIN, Patience(silence=2)) as group:
+    with private_group(1, PLAIN, Timeouts(silence=2)) as group:
         os.kill(pids(group)[0], signal.SIGKILL)
         deadline = time.monotonic() + 20
         while group.failure is None and time.monotonic() < deadline:
@@ -114,14 +119,14 @@ def test_a_death_between_calls_is_noticed():
 
 
 def test_more_workers_than_fit_fail_at_the_deadline_with_a_fix():
-    with private_group(SLOTS + 1, PLAIN, Patience(placement=1)) as group, pytest.raises(RunFailure) as caught:
+    with private_group(SLOTS + 1, PLAIN, Timeouts(placement=1)) as group, pytest.raises(RunFailure) as caught:
         group.call("total", 1)
     assert caught.value.code == "no-room"
     assert caught.value.fix[0].startswith("cluster.workers=")
 
 
 def test_a_probe_that_does_not_finish_ends_the_start():
-    with private_group(2, "tests.cluster.plain_worker:CutOffWorker", Patience(probe=2)) as group:
+    with private_group(2, "tests.cluster.plain_worker:CutOffWorker", Timeouts(probe=2)) as group:
         with pytest.raises(RunFailure) as caught:
             group.call("total", 1)
         workers = [psutil.Process(pid) for pid in {e["pid"] for e in since(group, 0, "device")}]

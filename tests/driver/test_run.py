@@ -24,7 +24,7 @@ def drive(monkeypatch, tmp_path):
     monkeypatch.setattr(run, "start_watchdog", lambda *_: None)
     monkeypatch.setattr(run, "make_scratch_folder", lambda: tmp_path)
     monkeypatch.setattr(
-        run, "start_workers", lambda *_: contextlib.nullcontext(SimpleNamespace(failure=None))
+        run, "start_workers", lambda *_: contextlib.nullcontext(SimpleNamespace(failure=None, connected=None))
     )
     monkeypatch.setattr(run, "_work", lambda *_: Outcome("completed", 0))
     monkeypatch.setattr(run.faulthandler, "enable", lambda: None)

@@ -33,6 +33,18 @@ def is_alive(process):
     return False
 
 
+def _hear_the_terminal():
+    """Under nohup, or in a shell's background, the tests inherit these as ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def write_shadows(folder):
+    """Files of a user's that have the names of modules which workers import, early and late."""
+    for name in ("secrets", "msgspec", "torch"):
+        (folder / f"{name}.py").write_text("raise RuntimeError('the working folder shadows an import')\n")
+
+
 def offline_environment(folder):
     path = os.pathsep.join(filter(None, [str(HERE / "offline"), os.environ.get("PYTHONPATH")]))
     return os.environ | {"PYTHONPATH": path, "OFFLINE_RECORD": str(folder / "network"), "HF_HUB_OFFLINE": "1"}
@@ -74,6 +86,7 @@ class LiveRun:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                preexec_fn=_hear_the_terminal,
             )
         wait_until(lambda: self.events() or self.viewer.poll() is not None, "first event")
         assert self.events(), self.viewer_output()
@@ -181,7 +194,7 @@ class LiveRun:
             wait_until(lambda: not self.processes(), "end to the run's processes", PROMISED_SECONDS)
 
     def _sessions(self, top):
-        return Path(top).glob(f"rltui-*/session_*_{self.driver.pid}")
+        return Path(top).glob(f"rltui-*/ray/session_*_{self.driver.pid}")
 
     def _is_held(self):
         phase = self.events("phase")[-1]

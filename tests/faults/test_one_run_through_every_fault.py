@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.faults.live_run import LiveRun, wait_until
+from tests.faults.live_run import LiveRun, wait_until, write_shadows
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +22,17 @@ def run(tiny_config, tmp_path_factory):
     run = LiveRun("sturdy", tiny_config, tmp_path_factory.mktemp("sturdy"), *overrides)
     yield run
     run.end()
+
+
+@pytest.fixture(autouse=True)
+def new_run_after_a_failure(run, request):
+    """A test that fails may leave the run in any state, so that one is put aside for inspection."""
+    failures = request.session.testsfailed
+    yield
+    if request.session.testsfailed > failures:
+        run.end()
+        if run.path.exists():
+            run.path.rename(run.controls / f"failed-{failures}")
 
 
 @pytest.fixture
@@ -68,6 +80,13 @@ def test_no_process_asks_for_metadata_or_anything_else(training):
     assert [line for line in record if line.startswith("blocked")] == []
 
 
+def test_only_rays_own_processes_have_the_private_home(training):
+    (store,) = [process for process in training.processes() if process.name() == "gcs_server"]
+    assert Path(store.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
+    rewards = [each for each in training.processes() if "rltui_engine.rewards" in " ".join(each.cmdline())]
+    assert {(each.environ()["HOME"], each.cwd()) for each in rewards} == {(os.environ["HOME"], os.getcwd())}
+
+
 def test_devices_report_from_before_the_model_loads_and_logs_take_the_noise(training):
     first_sync = training.wait_for("phase", name="sync")
     for rank in (0, 1):
@@ -84,7 +103,11 @@ def test_a_live_run_is_not_resumed_replaced_or_removed(training, tiny_config):
     assert training.listed()["pid"] == training.driver.pid
 
 
-def test_a_second_run_comes_and_goes_without_disturbing_it(training, tiny_config):
+def test_a_second_run_from_a_cluttered_folder_comes_and_goes_without_disturbing_it(
+    training, tiny_config, tmp_path, monkeypatch
+):
+    write_shadows(tmp_path)
+    monkeypatch.chdir(tmp_path)
     output = training.rltui("run", tiny_config, "--name", "second", "--json")
     assert '"status": "completed"' in output.splitlines()[-1]
     assert training.goes_on()

@@ -14,7 +14,7 @@ import time
 import pytest
 
 from rltui_engine.cluster.guards import make_private_home, make_scratch_folder
-from tests.faults.live_run import HERE, LiveRun, is_alive, offline_environment, wait_until
+from tests.faults.live_run import HERE, LiveRun, is_alive, offline_environment, wait_until, write_shadows
 
 pytestmark = pytest.mark.slow
 
@@ -102,6 +102,7 @@ def test_a_killed_driver_takes_its_workers_along(cluster, run):
 def test_a_checkpoint_folder_that_the_nodes_do_not_share_fails_before_training(
     cluster, tiny_config, tmp_path, monkeypatch
 ):
+    write_shadows(tmp_path)
     monkeypatch.chdir(tmp_path)
     # This path leads each process to its own working folder, as a local disk's would on each node.
     where = [f"cluster.address={cluster()['address']}", "checkpoint.dir=/proc/self/cwd/saves"]

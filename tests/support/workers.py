@@ -21,7 +21,7 @@ from unittest import mock
 
 from rltui_engine.cluster.connection import connect
 from rltui_engine.cluster.guards import guard_environment, make_scratch_folder
-from rltui_engine.cluster.monitor import Patience
+from rltui_engine.cluster.monitor import Timeouts
 from rltui_engine.cluster.rank import WORKER_CLASS
 from rltui_engine.cluster.ray_group import RayGroup
 from rltui_engine.config.schema import Config
@@ -38,7 +38,7 @@ _cleanup = ExitStack()
 
 
 class GroupForTests(RayGroup):
-    def __init__(self, size, folder, patience, worker_class, backend="transformers", peers=1):
+    def __init__(self, size, folder, timeouts, worker_class, backend="transformers", peers=1):
         config = Config().replace(
             {
                 "cluster.device": "cpu",
@@ -54,7 +54,7 @@ class GroupForTests(RayGroup):
             resolve(config, None, Hardware(), "train"),
             self.progress,
             self.folder.logs,
-            patience,
+            timeouts,
             worker_class,
         )
         self._keeper = threading.Thread(target=self.serve, daemon=True)
@@ -101,9 +101,9 @@ def shared_ray() -> Path:
     return scratch
 
 
-def _new_group(size, patience, worker_class, **settings):
+def _new_group(size, timeouts, worker_class, **settings):
     scratch = shared_ray()
-    return GroupForTests(size, scratch / f"group-{os.urandom(4).hex()}", patience, worker_class, **settings)
+    return GroupForTests(size, scratch / f"group-{os.urandom(4).hex()}", timeouts, worker_class, **settings)
 
 
 def shared_group(size: int) -> GroupForTests:
@@ -111,15 +111,15 @@ def shared_group(size: int) -> GroupForTests:
     if size in _groups and _groups[size].failure:
         _groups.pop(size).end()
     if size not in _groups:
-        _groups[size] = _new_group(size, Patience(), WORKER_CLASS)
+        _groups[size] = _new_group(size, Timeouts(), WORKER_CLASS)
         _cleanup.callback(_groups[size].end)
     return _groups[size]
 
 
 @contextmanager
-def private_group(size, worker_class=WORKER_CLASS, patience=Patience(), **settings):  # noqa: B008
+def private_group(size, worker_class=WORKER_CLASS, timeouts=Timeouts(), **settings):  # noqa: B008
     """A group on the shared Ray for one test to break."""
-    group = _new_group(size, patience, worker_class, **settings)
+    group = _new_group(size, timeouts, worker_class, **settings)
     try:
         yield group
     finally:

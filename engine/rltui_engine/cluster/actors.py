@@ -1,18 +1,12 @@
 """The Ray actors of one group: placing them, hearing their heartbeats, and ending them."""
 
-import dataclasses
-import json
 import os
-import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private.state import available_resources_per_node
-from ray._private.worker import global_worker
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
@@ -23,44 +17,67 @@ from rltui_engine.cluster.telemetry import Beat
 from rltui_engine.config.schema import Config
 from rltui_engine.machine.limits import ProcessState, process_state
 
-# Heartbeats go through Ray's key-value store: a worker's one thread for calls stays its main thread, and
-# no further port is opened.
-_NAMESPACE = b"rltui"
-_STORE_SECONDS = 3
+_ANSWER_SECONDS = 3
 _REMOTE_LOOK_SECONDS = 6
 
 
 class RankActor(Rank):
+    """A `Rank`, with what only matters on a cluster: where it is, and what it sees from there."""
+
     def sees(self, marker: Path) -> bool:
         return appears(marker)
 
     def locate(self) -> Location:
-        node = global_worker.node
-        return Location(node.node_id, node.node_ip_address, os.getpid(), node.get_session_dir_path())
+        here = ray.get_runtime_context().get_node_id()
+        node = next(node for node in ray.nodes() if node["NodeID"] == here)
+        return Location(
+            here, node["NodeManagerAddress"], os.getpid(), os.path.dirname(node["RayletSocketName"])
+        )
+
+
+class Heartbeats:
+    """Holds each rank's newest beat for the driver.
+
+    A worker can't be asked for it: to answer in mid-call, its calls would have to leave the main thread.
+    """
+
+    def __init__(self, ranks: int) -> None:
+        self._beats: list[Beat | None] = [None] * ranks
+
+    def put(self, rank: int, beat: Beat) -> None:
+        self._beats[rank] = beat
+
+    def read(self) -> list[Beat | None]:
+        return self._beats
 
 
 class Actors:
-    """`handles` and `locations` are in rank order once `arrange` has been called."""
+    """Owns a group's actors. `handles` and `locations` are in rank order once `arrange` has been called."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._size = int(config.cluster.workers)
         self._node = ray.get_runtime_context().get_node_id()
-        name = secrets.token_hex(8)
-        self._keys = [f"{name}/{rank}".encode() for rank in range(int(config.cluster.workers))]
         self._reservation = placement_group(bundles(config), strategy="PACK")
+        # Actors work on when Ray's control store has died. Waiting for a reservation asks it, with a timeout.
+        self._probe = placement_group([{"memory": 1}])
+        here = NodeAffinitySchedulingStrategy(self._node, soft=False)
+        actor = ray.remote(num_cpus=0, max_restarts=-1, enable_task_events=False, scheduling_strategy=here)
+        self._heartbeats = actor(Heartbeats).remote(self._size)
         self.handles: list[Any] = []
         self.locations: list[Location] = []
 
     def is_placed(self, seconds: float) -> bool:
         return self._reservation.wait(seconds)
 
-    def free_resources(self) -> list[dict[str, float]]:
-        return list(available_resources_per_node().values())
+    def resources(self) -> tuple[list[dict[str, float]], dict[str, float]]:
+        """What each node has, and what is free in all."""
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]], ray.available_resources()
 
     def create(self, worker_class: str) -> None:
         gpus = int(self._config.cluster.device == "cuda")
         actor = ray.remote(num_cpus=1, num_gpus=gpus)(RankActor)
-        for index in range(len(self._keys)):
+        for index in range(self._size):
             bundle = index // peers_per_bundle(self._config)
             strategy = PlacementGroupSchedulingStrategy(self._reservation, bundle)
             self.handles.append(actor.options(scheduling_strategy=strategy).remote(worker_class))
@@ -71,11 +88,13 @@ class Actors:
         self.locations = [locations[index] for index in order]
 
     def publisher(self, rank: int) -> Callable[[Beat], None]:
-        return partial(_publish, self._keys[rank])
+        return partial(_publish, self._heartbeats, rank)
 
     def read_beats(self) -> list[Beat | None]:
-        found = global_worker.gcs_client.internal_kv_multi_get(self._keys, _NAMESPACE, _STORE_SECONDS)
-        return [Beat(**json.loads(found[key])) if key in found else None for key in self._keys]
+        """Each rank's newest beat. Raises `RayError` if Ray doesn't answer."""
+        if not self._probe.wait(_ANSWER_SECONDS):
+            raise ray.exceptions.RayError("Ray's control store did not answer.")
+        return ray.get(self._heartbeats.read.remote(), timeout=_ANSWER_SECONDS)
 
     def is_here(self, rank: int) -> bool:
         return rank < len(self.locations) and self.locations[rank].node == self._node
@@ -94,14 +113,11 @@ class Actors:
             return "gone"
 
     def release(self) -> None:
-        for handle in self.handles:
+        for handle in (*self.handles, self._heartbeats):
             ray.kill(handle)
         remove_placement_group(self._reservation)
-        for key in self._keys:
-            with suppress(ray.exceptions.RayError):
-                global_worker.gcs_client.internal_kv_del(key, False, _NAMESPACE, _STORE_SECONDS)
+        remove_placement_group(self._probe)
 
 
-def _publish(key: bytes, beat: Beat) -> None:
-    value = json.dumps(dataclasses.asdict(beat)).encode()
-    global_worker.gcs_client.internal_kv_put(key, value, True, _NAMESPACE, _STORE_SECONDS)
+def _publish(heartbeats: Any, rank: int, beat: Beat) -> None:
+    heartbeats.put.remote(rank, beat)

@@ -19,7 +19,7 @@ class WorkerGroup(Protocol):
 
 @dataclass
 class Progress:
-    """Written by a worker's main thread, read by its telemetry thread. Each phase starts from zero."""
+    """How far a worker has got in the phase. Its main thread writes this, and its heartbeat reads it."""
 
     done: int = 0
     tokens: int = 0

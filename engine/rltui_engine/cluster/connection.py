@@ -2,14 +2,15 @@
 
 import logging
 import os
-import shutil
 import socket
+import sysconfig
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from rltui_engine.cluster.guards import make_scratch_folder
+from rltui_engine.cluster.embedded import embedded_ray
 from rltui_engine.runs.failure import RunFailure
 
 CONNECT_SECONDS = 10
@@ -20,31 +21,30 @@ def is_embedded(address: str) -> bool:
 
 
 @contextmanager
-def connect(address: str, workers: int, gpus: int, logs: Path, scratch: Path | None = None) -> Iterator[None]:
-    """`guard_environment` comes first. `workers` and `gpus` size an embedded Ray."""
+def connect(address: str, cpus: int, gpus: int, logs: Path, scratch: Path) -> Iterator[None]:
+    """Keeps this process connected for the block. `cpus`, `gpus` and `scratch` are for an embedded Ray.
+
+    `guard_environment` comes first. `ray.init` can only be given a HOME and a working folder by changing
+    this process's own, so until the block begins no other thread may use them, or start a process.
+    """
     import ray
 
-    with ExitStack() as stack:
-        if is_embedded(address):
-            from rltui_engine.cluster.embedded import embedded_ray
-
-            if scratch is None:
-                scratch = make_scratch_folder()
-                stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-            _init(stack.enter_context(embedded_ray(scratch, logs, workers, gpus)), relay_output=False)
-        else:
-            _join(address)
+    if is_embedded(address):
+        with embedded_ray(_init, scratch, logs, cpus, gpus):
+            yield
+    else:
+        _join(address)
         yield
         ray.shutdown()  # not after an error: it would wait for a Ray that may be gone
 
 
-def _init(address: str, relay_output: bool) -> None:
+def _init(address: str, **options: Any) -> None:
     import ray
-    from ray.job_config import JobConfig
 
-    # As a "client job" it doesn't put the working folder on the workers' path, to shadow their imports.
-    job = JobConfig(_client_job=True)
-    ray.init(address, job_config=job, log_to_driver=relay_output, logging_level=logging.ERROR)
+    # Ray puts the working folder first on the workers' path, where a user's `secrets.py` would shadow
+    # Python's. This folder is on their path anyway.
+    with chdir(sysconfig.get_path("stdlib")):
+        ray.init(address, logging_level=logging.ERROR, **options)
 
 
 def _join(address: str) -> None:
@@ -52,7 +52,7 @@ def _join(address: str) -> None:
 
     _check_reachable(os.environ.get("RAY_ADDRESS", address) if address == "auto" else address)
     try:
-        _init(address, relay_output=True)
+        _init(address, log_to_driver=True)
     except AuthenticationError as problem:
         raise RunFailure(
             "cluster-token",
@@ -66,7 +66,7 @@ def _join(address: str) -> None:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+    """Refuses an address where nothing listens. Ray itself would go on trying for minutes."""
     if address == "auto":
         return
     if "://" in address:

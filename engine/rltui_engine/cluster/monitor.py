@@ -22,8 +22,8 @@ _COLLECTIVE_FRAMES = ("distributed_c10d.py", "_functional_collectives.py", "_fsd
 
 
 @dataclass(frozen=True)
-class Patience:
-    """How long to wait, in seconds."""
+class Timeouts:
+    """How long the driver waits for each thing before it gives up or raises an alert, in seconds."""
 
     placement: float = 120
     process_start: float = 300
@@ -49,8 +49,8 @@ class Monitor:
     Time is what `observe` is told, so that a driver that was suspended doesn't blame its workers.
     """
 
-    def __init__(self, progress: RunProgress, size: int, patience: Patience) -> None:
-        self._progress, self._patience = progress, patience
+    def __init__(self, progress: RunProgress, size: int, timeouts: Timeouts) -> None:
+        self._progress, self._timeouts = progress, timeouts
         self._ranks = [_Watched() for _ in range(size)]
         self._lock = threading.Lock()
         self._busy: set[int] = set()
@@ -88,16 +88,16 @@ class Monitor:
             self._check_stall()
 
     def find_fault(self, state_of: Callable[[int], ProcessState]) -> Fault | None:
-        """A silent worker may only be in a long call that holds the GIL, so its process is looked at."""
+        """Finds a dead or frozen worker. Silence is no proof: a long call may hold the GIL."""
         for rank, watched in enumerate(self._ranks):
-            if watched.silent - watched.excused < self._patience.silence:
+            if watched.silent - watched.excused < self._timeouts.silence:
                 continue
             state = state_of(rank)
             if state == "gone":
                 return Fault("worker-died", "Its process is gone.", rank=rank)
             # At the start, a healthy process may also sleep: on the GPU's driver, or on a remote file.
             excusable = state == "busy" or (state == "idle" and self._progress.phase.name in START_PHASES)
-            if not excusable or watched.silent > self._patience.busy_silence:
+            if not excusable or watched.silent > self._timeouts.busy_silence:
                 return Fault("worker-frozen", f"No heartbeat for {watched.silent:.0f} s.", rank=rank)
             watched.excused = watched.silent
         return None
@@ -121,7 +121,7 @@ class Monitor:
 
     def _check_stall(self) -> None:
         phase = self._progress.phase
-        limit = self._patience.uncounted_stall if phase.name in _UNCOUNTED_PHASES else self._patience.stall
+        limit = self._timeouts.uncounted_stall if phase.name in _UNCOUNTED_PHASES else self._timeouts.stall
         if self._quiet < limit or phase.name in self._alerted:
             return
         self._alerted.add(phase.name)
@@ -142,7 +142,7 @@ class Monitor:
 
 
 def _suspects(stacks: dict[int, str | None]) -> str:
-    """Ranks in a collective are only waiting for the one that isn't."""
+    """Names who is stuck. Ranks in a collective are only waiting for the one that isn't."""
     ranks = [rank for rank, stack in stacks.items() if not _in_collective(stack)] or list(stacks)
     if not ranks:
         return "the driver"

@@ -12,6 +12,8 @@ from rltui_engine.runs.failure import RunFailure
 
 @dataclass(frozen=True)
 class Location:
+    """Where Ray has put a worker."""
+
     node: str
     address: str
     pid: int
@@ -38,7 +40,7 @@ def rank_order(locations: Sequence[Location], driver_node: str) -> list[int]:
     return sorted(range(len(nodes)), key=lambda index: (nodes[index] != driver_node, nodes[index]))
 
 
-def assign_seats(
+def assign_ranks(
     config: Config, locations: Sequence[Location], master_port: int | None, threads: int | None = None
 ) -> list[RankInfo]:
     """Tells each rank of `locations` where to meet the others. Without a port, they must share a node."""
@@ -62,12 +64,19 @@ def assign_seats(
     ]
 
 
-def no_room(config: Config, free: Sequence[dict[str, float]], seconds: float) -> RunFailure:
-    """`free` holds each node's unused resources."""
+def no_room(
+    config: Config, nodes: Sequence[dict[str, float]], free: dict[str, float], seconds: float
+) -> RunFailure:
+    """Explains a reservation that failed, from each node's resources and from what is free in all."""
     peers, wanted = peers_per_bundle(config), int(config.cluster.workers)
     needs = bundles(config)[0]
-    fits = sum(int(min(node.get(name, 0) for name in needs)) // peers * peers for node in free)
-    unused = " and ".join(f"{sum(node.get(name, 0) for node in free):g} {name}" for name in needs)
+
+    def room(resources: dict[str, float]) -> int:
+        return int(min(resources.get(name, 0) for name in needs)) // peers * peers
+
+    # Ray doesn't say what is free on each node, so where other jobs hold a part of several, fewer may fit.
+    fits = min(sum(map(room, nodes)), room(free))
+    unused = " and ".join(f"{free.get(name, 0):g} {name}" for name in needs)
     together = f", in sets of {peers} on one node for tensor parallel" if peers > 1 else ""
     return RunFailure(
         "no-room",

@@ -87,11 +87,14 @@ class Rank:
         publish: Callable[[Beat], None],
         logs: Path | None = None,
         settings: Mapping[str, str] | None = None,
+        working_folder: Path | None = None,
         stack_seconds: float = 60,
     ) -> None:
-        """Everything that needs no other rank, of which importing torch is the longest part."""
+        """Does the part of the start that needs no other rank. Importing torch takes most of its time."""
         if logs is not None:
             _write_output_to(logs / f"worker-{info.rank}.log")
+        if working_folder is not None:
+            os.chdir(working_folder)
         os.environ.update(settings or {})
         set_worker_environment(info)
         self._info = info

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 from rltui_engine.cluster.connection import connect, is_embedded
 from rltui_engine.cluster.environment import settings_to_pass_on
 from rltui_engine.cluster.guards import guard_environment
-from rltui_engine.cluster.monitor import Monitor, Patience
-from rltui_engine.cluster.placement import assign_seats, no_room
+from rltui_engine.cluster.monitor import Monitor, Timeouts
+from rltui_engine.cluster.placement import assign_ranks, no_room
 from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
 from rltui_engine.cluster.shared_folder import marker_in, not_shared
 from rltui_engine.config.schema import ResolvedConfig
@@ -46,11 +46,12 @@ def start_workers(
     config: ResolvedConfig,
     progress: RunProgress,
     logs: Path,
-    scratch: Path | None = None,
+    scratch: Path,
     shared: Path | None = None,
 ) -> Iterator[RayGroup]:
-    """Returns at once; the first call waits until the workers are up.
+    """Starts Ray and the workers in the background. The first call waits until they are up.
 
+    Until the group is `connected`, leave HOME and the working folder alone, and start no process.
     `scratch` is for an embedded Ray's sockets. `shared` is a folder that workers on other nodes must see.
     """
     guard_environment(is_embedded(config.cluster.address))
@@ -61,34 +62,37 @@ def start_workers(
         yield group
     finally:
         group.close()
-        keeper.join(CLOSE_SECONDS)
+        # A Ray that is still starting holds no device, and is left to the watchdog.
+        if group.connected.is_set():
+            keeper.join(CLOSE_SECONDS)
 
 
-def _keep(group: RayGroup, config: ResolvedConfig, logs: Path, scratch: Path | None) -> None:
+def _keep(group: RayGroup, config: ResolvedConfig, logs: Path, scratch: Path) -> None:
     gpus = group.size if config.cluster.device == "cuda" else 0
-    with group.failing(), connect(config.cluster.address, group.size, gpus, logs, scratch):
+    processes = group.size + 1  # one holds the heartbeats
+    with group.failing(), connect(config.cluster.address, processes, gpus, logs, scratch):
         group.serve()
 
 
 class RayGroup:
-    """A `WorkerGroup`. One thread runs `serve` while Ray is connected; another makes the calls."""
+    """A `WorkerGroup` of Ray actors. One thread runs `serve` while Ray is connected; another makes calls."""
 
     def __init__(
         self,
         config: ResolvedConfig,
         progress: RunProgress,
         logs: Path,
-        patience: Patience = Patience(),  # noqa: B008 (it is frozen)
+        timeouts: Timeouts = Timeouts(),  # noqa: B008 (it is frozen)
         worker_class: str = WORKER_CLASS,
         shared: Path | None = None,
     ) -> None:
         self.size = config.cluster.workers
         self.failure: RunFailure | None = None
-        self._config, self._logs, self._patience, self._worker_class = config, logs, patience, worker_class
+        self._config, self._logs, self._timeouts, self._worker_class = config, logs, timeouts, worker_class
         self._progress, self._shared = progress, shared
-        self._monitor = Monitor(progress, self.size, patience)
+        self._monitor = Monitor(progress, self.size, timeouts)
         self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
-        self._ready, self._closed = threading.Event(), threading.Event()
+        self.connected, self._ready, self._closed = threading.Event(), threading.Event(), threading.Event()
         self._calling = threading.Lock()
         self._actors: Actors
 
@@ -111,6 +115,7 @@ class RayGroup:
         """Starts the workers and keeps them until `close`. What goes wrong lands in `failure`."""
         from rltui_engine.cluster.actors import Actors
 
+        self.connected.set()
         self._actors = Actors(self._config)
         watcher = threading.Thread(target=self._watch, name="monitor", daemon=True)
         with self.failing():
@@ -128,7 +133,7 @@ class RayGroup:
 
     @contextmanager
     def failing(self) -> Iterator[None]:
-        """For the group's own threads, which have no caller to raise to."""
+        """Keeps an error as the group's `failure`, for its own threads, which have no caller to raise to."""
         try:
             yield
         except GroupClosed:
@@ -139,19 +144,19 @@ class RayGroup:
             self._fail(self._diagnose(Fault("driver-error", traceback.format_exc())))
 
     def _place(self) -> None:
-        deadline = time.monotonic() + self._patience.placement
+        deadline = time.monotonic() + self._timeouts.placement
         while not self._actors.is_placed(1):
             self._check()
             if time.monotonic() > deadline:
-                raise no_room(self._config, self._actors.free_resources(), self._patience.placement)
+                raise no_room(self._config, *self._actors.resources(), self._timeouts.placement)
         self._actors.create(self._worker_class)
-        self._actors.arrange(self._on_all("locate", [()] * self.size, self._patience.process_start))
+        self._actors.arrange(self._on_all("locate", [()] * self.size, self._timeouts.process_start))
 
     def _check_shared_folder(self) -> None:
         if self._shared is None or all(map(self._actors.is_here, range(self.size))):
             return
         with marker_in(self._shared) as marker:
-            seen = self._on_all("sees", [(marker,)] * self.size, self._patience.process_start)
+            seen = self._on_all("sees", [(marker,)] * self.size, self._timeouts.process_start)
         if blind := [self._actors.locations[rank].address for rank, sees in enumerate(seen) if not sees]:
             raise not_shared(self._shared, blind)
 
@@ -159,16 +164,18 @@ class RayGroup:
         locations = self._actors.locations
         port = None
         if any(location.node != locations[0].node for location in locations):
-            (port,) = self._on_all("listen", [(locations[0].address,)], self._patience.process_start)
+            (port,) = self._on_all("listen", [(locations[0].address,)], self._timeouts.process_start)
         threads = os.environ.get("OMP_NUM_THREADS", "")
-        seats = assign_seats(self._config, locations, port, int(threads) if threads.isdecimal() else None)
-        # An embedded Ray's workers inherit the driver's variables, but for the private HOME.
-        embedded = is_embedded(self._config.cluster.address)
-        settings = {"HOME": os.path.expanduser("~")} if embedded else settings_to_pass_on()
-        common = (self._logs, settings, self._patience.stall / 3)
+        infos = assign_ranks(self._config, locations, port, int(threads) if threads.isdecimal() else None)
+        # An embedded Ray's workers inherit the driver's variables, but not its HOME or its working folder.
+        if is_embedded(self._config.cluster.address):
+            settings, folder = {"HOME": os.path.expanduser("~")}, Path.cwd()
+        else:
+            settings, folder = settings_to_pass_on(), None
+        common = (self._logs, settings, folder, self._timeouts.stall / 3)
         watcher.start()
-        self._on_all("prepare", [(seat, self._actors.publisher(seat.rank), *common) for seat in seats])
-        self._on_all("join", [()] * self.size, self._patience.probe)
+        self._on_all("prepare", [(info, self._actors.publisher(info.rank), *common) for info in infos])
+        self._on_all("join", [()] * self.size, self._timeouts.probe)
 
     def _on_all(
         self, step: str, arguments: Sequence[tuple[Any, ...]], limit: float | None = None
@@ -238,7 +245,7 @@ class RayGroup:
                 # A longer gap means that this process was suspended, and perhaps its workers with it.
                 seconds, before = min(time.monotonic() - before, 4), time.monotonic()
                 unreachable = 0 if beats else unreachable + seconds
-                if unreachable > self._patience.silence:
+                if unreachable > self._timeouts.silence:
                     raise _ray_lost(self._progress.phase.name, reason)
                 if beats:
                     self._monitor.observe(beats, seconds)

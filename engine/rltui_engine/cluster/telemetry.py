@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Beat:
-    """`phase` numbers the phase that `done` and `tokens` belong to; `reading` numbers `device`."""
+    """One heartbeat. `phase` numbers the phase of `done` and `tokens`; `reading` numbers `device`."""
 
     number: int
     phase: int
@@ -94,7 +94,7 @@ class Telemetry:
         return self._stack
 
     def _attempt(self, action: Callable[..., Any], *args: Any) -> Any:
-        """If this thread ended, a healthy worker would be taken for frozen."""
+        """Runs `action` and survives it: if this thread ended, a healthy worker would be taken for frozen."""
         try:
             return action(*args)
         except Exception as problem:

@@ -3,6 +3,7 @@
 import faulthandler
 import logging
 import os
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -77,21 +78,22 @@ def _run_job(
     folder.logs.mkdir(exist_ok=True)
     inference = folder.info().job
     store = CheckpointStore(folder, config) if inference is None else None
+    if store:
+        resumed = store.newest_whole(checksums=False)
+        progress.step = resumed.step if resumed else 0
+        trackers.start(config.log.trackers)
     with start_workers(config, progress, folder.logs, scratch, store.root if store else None) as workers:
         context = JobContext(config, folder, progress, requests.stop, workers)
-        if store:
-            resumed = store.newest_whole(checksums=False)
-            progress.step = resumed.step if resumed else 0
-            trackers.start(config.log.trackers)
-        job = Job(partial(_work, inference), context)
+        job = Job(partial(_work, workers.connected, inference), context)
         job.start()
         result = job.supervise(workers, requests)
     job.join(UNWIND_SECONDS)
     return result
 
 
-def _work(inference: InferenceJob | None, context: JobContext) -> Outcome:
-    """Imports here, on the job's thread, while Ray starts."""
+def _work(connected: threading.Event, inference: InferenceJob | None, context: JobContext) -> Outcome:
+    """Runs the job. It imports here, on its own thread, while the workers start."""
+    connected.wait()  # until then, HOME and the working folder are Ray's
     if inference:
         from rltui_engine.jobs.inference import run_job
 

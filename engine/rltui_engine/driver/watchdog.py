@@ -9,7 +9,7 @@ _SCRIPT = """trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1" 2>/dev/null;
 
 
 def start_watchdog(scratch: Path, lock: int) -> None:
-    """The watchdog shares the run's lock, so the run can't be resumed while an old worker still writes."""
+    """Starts the shell that cleans up. It shares the run's lock, so a resume never overlaps old workers."""
     if os.getpgrp() != os.getpid():
         os.setpgid(0, 0)  # started by hand: the group to be ended must not be the caller's
     read_end, _open_until_exit = os.pipe()

@@ -93,7 +93,7 @@ def _text(path: Path) -> str:
 
 
 def _numbers(path: Path) -> list[int]:
-    """Empty if the file is missing or says "max"."""
+    """The numbers in a cgroup's file: none if it is missing or says "max"."""
     with suppress(ValueError):
         return [int(word) for word in _text(path).split()]
     return []
