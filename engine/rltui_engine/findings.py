@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
+
+# The name by which the user reaches this machine, while it answers a call that came over SSH.
+REACHED_AS: ContextVar[str | None] = ContextVar("reached_as", default=None)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,14 @@ def warning(code: str, message: str, *keys: str) -> Finding:
 
 def note(code: str, message: str, *keys: str) -> Finding:
     return Finding("note", code, keys, message)
+
+
+def suggest(command: str, run: str | None = None) -> str:
+    """A command about this machine or one of its runs, for a message, as the user has to type it."""
+    host = REACHED_AS.get()
+    if run is not None:
+        return f"`rltui {command} {host}:{run}`" if host else f"`rltui {command} {run}`"
+    return f"`rltui {command} --host {host}`" if host else f"`rltui {command}`"
 
 
 def has_errors(findings: Iterable[Finding]) -> bool:

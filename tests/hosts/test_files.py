@@ -1,5 +1,6 @@
 """Which files travel, how the host keeps them, and what is said of those that don't."""
 
+import glob
 import hashlib
 import os
 import random
@@ -11,7 +12,8 @@ import pytest
 from rltui.hosts import packing, store
 from rltui.hosts.base import LinkLost
 from rltui.hosts.connection import Connection
-from rltui.hosts.sending import CHUNK_BYTES, Sender
+from rltui.hosts.sending import CHUNK_BYTES, send_files
+from rltui.hosts.service import PathCalls
 from rltui.hosts.store import FileStore
 from rltui.hosts.unpacking import unpack
 from rltui_engine.config.loading import Draft, load_config
@@ -71,7 +73,7 @@ def test_only_named_files_and_a_rewards_own_imports_travel(project):
         f"checkpoint.dir={folder}/private.py",
         f"data.system_prompt={folder}/.env",
     )
-    sent = {path for item in packing.pack(values, "box").items for path in item.files}
+    sent = {path for entry in packing.pack(values, "box").items for path in entry.files}
     assert sent == {str(folder / name) for name in travelling}
 
 
@@ -81,12 +83,12 @@ def test_what_stays_must_be_on_the_host(project, home, tmp_path, monkeypatch):
     values = values_of(
         "data.train=big.csv", "data.eval=bog.csv", "model.name=./model", "checkpoint.dir=saved"
     )
-    cargo = packing.pack(values, "box")
+    manifest = packing.pack(values, "box")
     their_folder = tmp_path / "theirs" / folder.name
     shutil.move(folder.parent, tmp_path / "out of sight")
     monkeypatch.setenv("HOME", str(their_folder.parent))
 
-    placed, findings = unpack(cargo, values, FileStore())
+    placed, findings = unpack(manifest, values, FileStore())
     assert {(each.severity, each.code) for each in findings} == {("error", "not-on-host")}
     big, absent, model = (finding.message for finding in findings)
     assert (
@@ -104,14 +106,14 @@ def test_what_stays_must_be_on_the_host(project, home, tmp_path, monkeypatch):
 
     shutil.move(tmp_path / "out of sight", their_folder.parent)
     (their_folder / "bog.csv").touch()
-    placed, findings = unpack(cargo, values, FileStore())
+    placed, findings = unpack(manifest, values, FileStore())
     assert [each.code for each in findings] == ["used-on-host"]
     assert (placed["data.train"], placed["model.name"]) == (
         [f"{their_folder}/big.csv"],
         f"{their_folder}/model",
     )
     (their_folder / "big.csv").write_text("123")
-    assert [each.code for each in unpack(cargo, values, FileStore())[1]] == ["differs-on-host"]
+    assert [each.code for each in unpack(manifest, values, FileStore())[1]] == ["differs-on-host"]
 
 
 def test_content_that_belies_its_hash_is_dropped(home):
@@ -122,10 +124,22 @@ def test_content_that_belies_its_hash_is_dropped(home):
         files.put("../runs", 0, b"", is_last=True)
 
 
+def test_an_answer_names_the_originals_of_bundled_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLTUI_HOME", str(tmp_path / "[odd]"))
+    files = FileStore()
+    bundle = files.bundle({"/data/rows.csv": stored(files, b"rows")})
+    others = [3, None, f"/elsewhere/sent/{os.path.basename(bundle)}/rows.csv"]
+    answer = {"message": f"{bundle}/data/rows.csv is odd", "data": (f"{glob.escape(bundle)}/data/*", *others)}
+    assert files.with_original_paths(answer) == {
+        "message": "/data/rows.csv is odd",
+        "data": ["/data/*", *others],
+    }
+
+
 def test_tidying_keeps_what_runs_name_and_what_is_recent(home, monkeypatch):
     files = FileStore()
     hashes = [stored(files, content) for content in (b"named", b"unused")]
-    named, unused = (files.parcel({"/data/rows.csv": each}) for each in hashes)
+    named, unused = (files.bundle({"/data/rows.csv": each}) for each in hashes)
     (home / "runs/old").mkdir(parents=True)
     (home / "runs/old/requested.yaml").write_text(f"data: {{train: {named}/data/rows.csv}}")
     files.tidy()
@@ -144,10 +158,10 @@ def test_nothing_is_sent_twice_even_across_a_dropped_link(sshd, project, monkeyp
     connection, offsets = Connection("box"), []
     call = connection.call
 
-    def watched(name, **arguments):
-        result = call(name, **arguments)
-        if name == "put":
-            offsets.append(arguments["offset"] // CHUNK_BYTES)
+    def watched(method, *arguments):
+        result = call(method, *arguments)
+        if method is PathCalls.put:
+            offsets.append(arguments[1] // CHUNK_BYTES)
             if offsets == [0, 1]:
                 [client] = sshd.clients()
                 client.kill()
@@ -157,10 +171,10 @@ def test_nothing_is_sent_twice_even_across_a_dropped_link(sshd, project, monkeyp
 
     monkeypatch.setattr(connection, "call", watched)
     with pytest.raises(LinkLost):
-        Sender(connection).send(values_of("data.train=a.parquet"))
-    Sender(connection).send(values_of("data.train=a.parquet"))
+        send_files(connection, values_of("data.train=a.parquet"))
+    send_files(connection, values_of("data.train=a.parquet"))
     (folder / "a.parquet").rename(folder / "b.parquet")
-    Sender(connection).send(values_of("data.train=b.parquet", "data.eval=empty.csv"))
+    send_files(connection, values_of("data.train=b.parquet", "data.eval=empty.csv"))
     connection.close()
     assert offsets == [0, 1, 2, 3, 0]
     assert sorted(path.read_bytes() for path in (sshd.rltui_home / "sent/blobs").iterdir()) == [b"", content]

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from rltui.hosts import wire
 from rltui.hosts.connect import locate_run, open_host, ssh_aliases
-from rltui.hosts.connection import as_typed_here
 from rltui.hosts.ssh_command import ssh_arguments
 from rltui_engine.findings import Refusal
 
@@ -56,19 +55,3 @@ def test_a_message_survives_any_noise_before_it(noise, content):
     message = {"text": content.decode(errors="surrogateescape")}
     lines = (noise + wire.encode(message)).split(b"\n")
     assert [each for each in map(wire.decode, lines) if each is not None] == [message]
-
-
-@pytest.mark.parametrize(
-    ("theirs", "ours"),
-    [
-        ("`rltui resume a`, or `rltui rm a --yes`", "`rltui resume box:a`, or `rltui rm box:a --yes`"),
-        (
-            "`rltui run quickstart`, `rltui runs`",
-            "`rltui run quickstart --host box`, `rltui runs --host box`",
-        ),
-        ("This machine has no GPU.", "box has no GPU."),
-        ("`rltui stop node2:a`, `rltui stop`, `rltui stop --now`", None),
-    ],
-)
-def test_commands_that_a_host_suggests_name_the_host(theirs, ours):
-    assert as_typed_here(theirs, "box") == (ours or theirs)

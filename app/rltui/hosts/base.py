@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rltui_engine.findings import Refusal
+from rltui_engine.machine.hardware import Hardware
+from rltui_engine.runs.summary import RunSummary
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
-    from rltui_engine.machine.hardware import Hardware
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.runs.summary import RunSummary
 
 LOCAL = "local"
+
+Method = Callable[..., Any]
+M = TypeVar("M", bound=Method)
+
+POLLED: set[Method] = set()
+UNINTERRUPTED: set[Method] = set()
+
+
+def polled(call: M) -> M:
+    """Marks a call that viewers repeat. It fails once after a lost link, so they can say "reconnecting"."""
+    POLLED.add(call)
+    return call
+
+
+def uninterrupted(call: M) -> M:
+    """Marks a call that the host finishes even if the viewer goes away: half of it is worse than none."""
+    UNINTERRUPTED.add(call)
+    return call
 
 
 class LinkLost(Refusal):
@@ -26,14 +44,41 @@ class LoginNeeded(LinkLost):
     """ssh has a question for the user, such as a password or a new host key: see `Host.log_in`."""
 
 
-class Host(Protocol):
-    """Calls may block, may come from any thread, and raise `Refusal` on bad input."""
-
-    name: str  # "local", or the SSH alias
+class HostCalls(Protocol):
+    """The calls that cross SSH as they are. Both ends read these types, so import them at run time."""
 
     def hardware(self, gpus: str | None = None) -> Hardware: ...
 
     def doctor(self) -> dict[str, Any]: ...
+
+    def runs(self) -> list[RunSummary]:
+        """Newest first."""
+
+    def find(self, run: str) -> str:
+        """The name that a name, a unique prefix or `last` means. Other calls take that name."""
+
+    @polled
+    def is_live(self, run: str) -> bool: ...
+
+    @polled
+    def read(self, run: str, path: str, offset: int = 0, limit: int = 1 << 22) -> bytes:
+        """Part of a file in the run's folder; empty if it isn't there. A negative offset is from the end."""
+
+    def files(self, run: str, folder: str) -> dict[str, int]:
+        """Sizes of the files in a folder of the run, by path from the run's folder."""
+
+    @uninterrupted
+    def stop(self, run: str, now: bool = False) -> None:
+        """Asks the driver to stop, and returns without waiting."""
+
+    @uninterrupted
+    def remove(self, run: str) -> None: ...
+
+
+class Host(HostCalls, Protocol):
+    """This machine or an SSH host. Calls may block, come from any thread, and raise `Refusal`."""
+
+    name: str  # "local", or the SSH alias
 
     def facts(self, draft: Draft, purpose: Purpose = "train", gpus: str | None = None) -> Facts:
         """The slow half of the check. `preflight.check.evaluate` is the quick half."""
@@ -42,25 +87,6 @@ class Host(Protocol):
         """Checks the draft and starts a detached driver."""
 
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch: ...
-
-    def runs(self) -> list[RunSummary]:
-        """Newest first."""
-
-    def find(self, run: str) -> str:
-        """The name that a name, a unique prefix or `last` means. Other calls take that name."""
-
-    def is_live(self, run: str) -> bool: ...
-
-    def read(self, run: str, path: str, offset: int = 0, limit: int = 1 << 22) -> bytes:
-        """Part of a file in the run's folder; empty if it isn't there. A negative offset is from the end."""
-
-    def files(self, run: str, folder: str) -> dict[str, int]:
-        """Sizes of the files in a folder of the run, by path from the run's folder."""
-
-    def stop(self, run: str, now: bool = False) -> None:
-        """Asks the driver to stop, and returns without waiting."""
-
-    def remove(self, run: str) -> None: ...
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""

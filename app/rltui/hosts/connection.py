@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from rltui.hosts.base import LinkLost, LoginNeeded
+from rltui.hosts import wire
+from rltui.hosts.base import POLLED, LinkLost, LoginNeeded
 from rltui.hosts.link import Link
 from rltui.hosts.remembered import remember_command, remembered_command
 from rltui.hosts.ssh_command import check_destination, opening_lines
 from rltui.hosts.ssh_errors import explain_failure, explain_mismatch
-from rltui.hosts.wire import PROTOCOL
 from rltui_engine.findings import Refusal, refuse
 
 LONGEST_PAUSE_SECONDS = 8.0
 # Servers ban addresses whose logins keep failing.
 LOGIN_PAUSE_SECONDS = 120.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Connection:
@@ -32,7 +34,8 @@ class Connection:
         self.name = name
         self.version = "unknown"  # of the host's rltui
         self.closings = 0
-        self.show_progress: Callable[[str], None] | None = None
+        self.uploading = threading.Lock()  # two checks at once must not write one file
+        self._show_progress: Callable[[str], None] | None = None
         self._remote_command = remote_command
         self._link: Link | None = None
         self._connecting: Link | None = None
@@ -41,22 +44,34 @@ class Connection:
         self._failures = 0
         self._retry_at = 0.0
 
-    def call(self, call: str, **arguments: Any) -> Any:
+    def call(self, call: Callable[Concatenate[Any, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Has the host answer a call. `call` is the method that declares it, such as `HostCalls.runs`."""
+        bound = inspect.signature(call).bind(None, *args, **kwargs)
+        bound.apply_defaults()
+        del bound.arguments["self"]
+        if call in POLLED:
+            self.raise_unseen_loss()
         link = self.connect()
         try:
-            return link.call(call, arguments)
+            result = link.call(call.__name__, wire.dump_arguments(bound.arguments))
         except LinkLost:
             self._forget(link)
             raise
-        except Refusal as refusal:
-            findings = (
-                replace(each, message=as_typed_here(each.message, self.name)) for each in refusal.findings
+        try:
+            return wire.load_result(call, result)
+        except ValueError as problem:
+            message = (
+                f"rltui {wire.rltui_version()} can't read the answer of rltui {self.version} on "
+                f"{self.name} ({problem!r}). Install the same version on both."
             )
-            raise Refusal(*findings, fix=refusal.fix) from None
+            raise refuse("protocol-differs", message) from None
+
+    def on_progress(self, show: Callable[[str], None] | None) -> None:
+        self._show_progress = show
 
     def report(self, progress: str) -> None:
-        if self.show_progress:
-            self.show_progress(progress)
+        if self._show_progress:
+            self._show_progress(progress)
 
     def raise_unseen_loss(self) -> None:
         """Lets a viewer say "reconnecting" before it waits for a new link."""
@@ -74,8 +89,7 @@ class Connection:
     def log_in(self) -> None:
         with self._lock:
             if not (self._link and self._link.alive):
-                self._link = self._open(may_ask=True)
-                self._failure, self._failures = None, 0
+                self._open(may_ask=True)
 
     def close(self) -> None:
         self.closings += 1
@@ -96,12 +110,10 @@ class Connection:
             if self._failure and time.monotonic() < self._retry_at:
                 raise self._failure.with_traceback(None)
             try:
-                link = self._link = self._open_asking_if_needed()
+                return self._open_asking_if_needed()
             except Refusal as failure:
                 self._pause_after(failure)
                 raise
-            self._failure, self._failures = None, 0
-            return link
 
     def _pause_after(self, failure: Refusal) -> None:
         self._failure, self._failures = failure, self._failures + 1
@@ -128,26 +140,18 @@ class Connection:
         hello = link.hello()
         if hello is None:
             raise explain_failure(self.name, link.status, list(link.printed), given)
-        if hello["protocol"] != PROTOCOL:
+        if hello["protocol"] != wire.PROTOCOL:
             link.close()
             raise explain_mismatch(self.name, hello)
-        self.version = hello["version"]
+        self._link, self.version = link, hello["version"]
+        self._failure, self._failures = None, 0
         if given:
             remember_command(self.name, given)
         return link
 
 
-def as_typed_here(message: str, host: str) -> str:
-    """The host's advice, pasted as it came, would act on a run of the same name on this machine."""
-    message = re.sub(
-        r"(`rltui (?:attach|stop|resume|logs|export|rm) )(?=[^\s`:-][^\s`:]*[ `])", rf"\g<1>{host}:", message
-    )
-    message = re.sub(r"\b[Tt]his machine\b", host, message)
-    return re.sub(r"(`rltui (?:runs|doctor|run [^\s`]+))`", rf"\1 --host {host}`", message)
-
-
 def _terminal_is_free() -> bool:
-    """Commands call from the main thread. The app calls from workers, and has `log_in` for questions."""
+    """Whether ssh may ask. Commands call from the main thread; the app, from workers, and has `log_in`."""
     if threading.current_thread() is threading.main_thread():
         with contextlib.suppress(OSError):
             return os.isatty(2) and os.tcgetpgrp(2) == os.getpgrp()

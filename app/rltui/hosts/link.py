@@ -15,7 +15,7 @@ from typing import Any
 from rltui.hosts import wire
 from rltui.hosts.base import LinkLost
 from rltui.hosts.ssh_command import ssh_arguments
-from rltui_engine.findings import Finding, Refusal, error
+from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.records import from_json
 
 START_SECONDS = 45.0
@@ -23,7 +23,7 @@ SILENCE_SECONDS = 6 * wire.HEARTBEAT_SECONDS
 
 
 class Link:
-    """Starts ssh at once. Once `alive` is false it stays so: make another."""
+    """Carries JSON calls over an ssh that it starts at once. When `alive` turns false, make another."""
 
     def __init__(self, name: str, opening: bytes, may_ask: bool = False) -> None:
         self.name = name
@@ -67,13 +67,25 @@ class Link:
             number = next(self._ids)
             self._waiting[number] = answer
         # The newline ends what is left of a request that Ctrl-C cut short.
-        self._write(b"\n" + wire.encode({"id": number, "call": call, "arguments": arguments}))
+        self._write(
+            b"\n" + wire.encode({"id": number, "call": call, "arguments": arguments, "host": self.name})
+        )
         reply = answer.result()
         if reply is None:
             raise self.loss()
         if "findings" in reply:
-            raise Refusal(*from_json(reply["findings"], list[Finding]), fix=reply.get("fix"))
+            raise self._refusal(reply)
         return reply["result"]
+
+    def _refusal(self, reply: wire.Message) -> Refusal:
+        findings = from_json(reply["findings"], list[Finding])
+        # An older host words its advice for its own terminal. Pasted here, it would act on this machine.
+        if "host" not in reply and any("`rltui " in finding.message for finding in findings):
+            message = (
+                f"Type such commands on {self.name}: its rltui is too old to word them for this machine."
+            )
+            findings.append(note("host-too-old", message))
+        return Refusal(*findings, fix=reply.get("fix"))
 
     def loss(self) -> LinkLost:
         return LinkLost(error("link-lost", f"The connection to {self.name} was lost."))

@@ -6,74 +6,75 @@ import ast
 import functools
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rltui.hosts.cargo import LIMIT_BYTES, PARCEL_NAME, Cargo, Item, file_hash
+from msgspec.structs import replace
+
+from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest, file_hash
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.findings import Refusal, refuse
 
 
-def pack(values: Mapping[str, Any], host: str) -> Cargo:
-    """Reads the files to hash them, and sends nothing."""
-    return Cargo(host, os.path.expanduser("~"), [_with_files(item) for item in _paths(values)])
+def pack(values: Mapping[str, Any], host: str) -> UploadManifest:
+    """Lists the paths in `values`. It reads the files to hash them, and sends nothing."""
+    return UploadManifest(host, os.path.expanduser("~"), [_with_files(entry) for entry in _paths(values)])
 
 
-def _paths(values: Mapping[str, Any]) -> Iterator[Item]:
+def _paths(values: Mapping[str, Any]) -> Iterator[ManifestEntry]:
     for key, value in values.items():
         setting = SETTINGS[key]
         if setting.path is None or value is None:
             continue
         for index, text in enumerate(value) if setting.is_list else [(None, value)]:
-            # Loading made every path absolute. A parcel's path, as in a cloned run, is the host's already.
-            if not text.startswith("/") or PARCEL_NAME.search(text):
+            # Loading made every path absolute. A bundle's path, as in a cloned run, is the host's already.
+            if not text.startswith("/") or BUNDLE_NAME.search(text):
                 continue
             if setting.path == "reward" and ":" in os.path.basename(text):
                 path, _, function = text.rpartition(":")
-                yield Item(key, index, path, "travels", f":{function}")
+                yield ManifestEntry(key, index, path, "travels", f":{function}")
             elif setting.path == "model":
-                yield Item(key, index, text, "model")
+                yield ManifestEntry(key, index, text, "model")
             elif setting.path == "file":
-                yield Item(key, index, text, "output")
+                yield ManifestEntry(key, index, text, "output")
             elif setting.path != "template" or "{" not in text:
-                yield Item(key, index, text, "travels")
+                yield ManifestEntry(key, index, text, "travels")
 
 
-def _with_files(item: Item) -> Item:
-    if item.fate == "model" and not os.path.isdir(item.path):
-        return replace(item, fate="not-here", problem=f"There is no folder {item.path}.")
-    if item.fate != "travels":
-        return item
+def _with_files(entry: ManifestEntry) -> ManifestEntry:
+    if entry.action == "model" and not os.path.isdir(entry.path):
+        return replace(entry, action="not-here", problem=f"There is no folder {entry.path}.")
+    if entry.action != "travels":
+        return entry
     try:
-        stats = {path: os.stat(path) for path in _files_of(item)}
+        stats = {path: os.stat(path) for path in _files_of(entry)}
         size = sum(stat.st_size for stat in stats.values())
         if size > LIMIT_BYTES:
-            return replace(item, fate="too-large", size=size)
+            return replace(entry, action="too-large", size=size)
         files = {path: _hash(path, stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
     except Refusal as refusal:
-        return replace(item, fate="not-here", problem=str(refusal))
+        return replace(entry, action="not-here", problem=str(refusal))
     except OSError as problem:
-        cause = f"Can't read {problem.filename or item.path}: {problem.strerror}."
-        return replace(item, fate="not-here", problem=cause)
-    return replace(item, size=size, files=files)
+        cause = f"Can't read {problem.filename or entry.path}: {problem.strerror}."
+        return replace(entry, action="not-here", problem=cause)
+    return replace(entry, size=size, files=files)
 
 
-def _files_of(item: Item) -> list[str]:
-    kind = SETTINGS[item.key].path
+def _files_of(entry: ManifestEntry) -> list[str]:
+    kind = SETTINGS[entry.key].path
     if kind == "source":
-        return _data_files(item)
-    if not os.path.isfile(item.path):
-        raise refuse("file-missing", f"There is no file {item.path}.")
-    return _with_imports(Path(item.path)) if kind == "reward" else [item.path]
+        return _data_files(entry)
+    if not os.path.isfile(entry.path):
+        raise refuse("file-missing", f"There is no file {entry.path}.")
+    return _with_imports(Path(entry.path)) if kind == "reward" else [entry.path]
 
 
-def _data_files(item: Item) -> list[str]:
-    """A glob or a slip of the hand must not send what isn't data."""
+def _data_files(entry: ManifestEntry) -> list[str]:
+    """The files of a data source. A glob or a slip of the hand must not send what isn't data."""
     from rltui_engine.data.formats import EXTENSIONS, extension
     from rltui_engine.data.locate import locate
 
-    files = locate(item.path, item.key)
+    files = locate(entry.path, entry.key)
     for path in files:
         if extension(path) not in (*EXTENSIONS, ".tab", ".txt"):
             raise refuse("not-data", f"{path} is not sent: data files end in {', '.join(EXTENSIONS)}.")

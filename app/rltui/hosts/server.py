@@ -11,12 +11,10 @@ import traceback
 from typing import BinaryIO, NoReturn
 
 from rltui.hosts import wire
-from rltui.hosts.service import Service
-from rltui_engine.findings import Refusal, refuse
-from rltui_engine.records import to_json
-
-# These finish even if the viewer goes away: half of one is worse than none.
-CHANGING_CALLS = ("launch", "resume", "stop", "remove", "export", "put")
+from rltui.hosts.base import UNINTERRUPTED, HostCalls, Method
+from rltui.hosts.local import LocalHost
+from rltui.hosts.store import FileStore
+from rltui_engine.findings import REACHED_AS, Refusal, refuse
 
 
 def serve() -> NoReturn:
@@ -26,7 +24,7 @@ def serve() -> NoReturn:
 
 
 def _take_streams() -> tuple[BinaryIO, BinaryIO]:
-    """So that a library or child process can neither eat a request, garble a reply nor hold ssh open."""
+    """Takes stdin and stdout, lest a library or child eat a request, garble a reply or hold ssh open."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
@@ -38,37 +36,49 @@ class Server:
     def __init__(self, replies: BinaryIO) -> None:
         self._replies = replies
         self._lock = threading.Lock()
-        self._service = Service()
 
     def answer_all(self, requests: BinaryIO) -> None:
-        """Each call has a thread, so that a slow check doesn't hold up the dashboard."""
+        """Answers each call in a thread of its own, so that a slow check doesn't hold up the dashboard."""
         hello = {"protocol": wire.PROTOCOL, "version": wire.rltui_version()}
         self._send(hello | {"program": sys.argv[0], "python": sys.executable})
         threading.Thread(target=self._beat, daemon=True).start()
-        changing: list[threading.Thread] = []
+        under_way: dict[threading.Thread, str] = {}
         for line in requests:
             if request := wire.decode(line):
                 thread = threading.Thread(target=self._answer, args=(request,), daemon=True)
                 thread.start()
-                if request.get("call") in CHANGING_CALLS:
-                    changing = [*filter(threading.Thread.is_alive, changing), thread]
-        for thread in changing:
-            thread.join()
+                under_way = {each: name for each, name in under_way.items() if each.is_alive()}
+                under_way[thread] = request.get("call", "")
+        for thread, name in under_way.items():
+            with contextlib.suppress(KeyError):
+                if self._find(name)[0] in UNINTERRUPTED:
+                    thread.join()
 
     def _answer(self, request: wire.Message) -> None:
+        REACHED_AS.set(request.get("host"))  # each thread has its own
         try:
-            self._send({"id": request.get("id"), "result": self._result(request)})
+            reply = {"result": wire.dump(self._result(request))}
         except Exception as problem:
             refusal = problem if isinstance(problem, Refusal) else _unexpected(problem)
-            reply = {"findings": to_json(refusal.findings), "fix": refusal.fix}
-            self._send({"id": request.get("id")} | self._service.store.with_own_paths(reply))
+            reply = {"findings": wire.dump(refusal.findings), "fix": refusal.fix, "host": REACHED_AS.get()}
+        self._send({"id": request.get("id")} | FileStore().with_original_paths(reply))
 
     def _result(self, request: wire.Message) -> object:
-        call = request["call"]
-        if call.startswith("_") or call not in vars(Service):
-            message = f"rltui {wire.rltui_version()} on the host doesn't know {call!r}. Upgrade it there."
-            raise refuse("host-too-old", message)
-        return getattr(self._service, call)(**request["arguments"])
+        try:
+            declaration, implementation = self._find(request["call"])
+            arguments = wire.load_arguments(declaration, request["arguments"])
+        except KeyError as unknown:
+            message = f"rltui {wire.rltui_version()} on the host doesn't know {unknown}. Upgrade it there."
+            raise refuse("host-too-old", message) from None
+        return implementation(**arguments)
+
+    def _find(self, name: str) -> tuple[Method, Method]:
+        """A call's declaration, and the method that answers it. Raises KeyError if there is none."""
+        if declaration := wire.declared_calls(HostCalls).get(name):
+            return declaration, getattr(LocalHost(), name)
+        from rltui.hosts.service import PathCalls  # slow to import, and watching a run needs none of it
+
+        return wire.declared_calls(PathCalls)[name], getattr(PathCalls(), name)
 
     def _beat(self) -> None:
         while True:

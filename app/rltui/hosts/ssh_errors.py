@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from rltui.hosts.base import LinkLost, LoginNeeded
@@ -73,16 +74,12 @@ def _missing(name: str, printed: Sequence[str], program: str | None) -> Refusal:
     problem = f"There is no program {program} on {name}." if program else f"rltui wasn't found on {name}."
     nearby = [line.removeprefix(NEARBY) for line in printed if line.startswith(NEARBY)]
     if nearby:
-        import shlex
-
         options = "".join(f"\n  --remote-command {shlex.quote(path)}" for path in dict.fromkeys(nearby))
         return refuse("rltui-missing", f"{problem} It is installed there, off the PATH. Pass once:{options}")
     return refuse("rltui-missing", f"{problem}\n{_installing(name)}")
 
 
 def _installing(name: str, python: str | None = None) -> str:
-    import shlex
-
     if python:
         command = f"{shlex.quote(python)} -m pip install --upgrade ."
     else:

@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rltui.hosts.cargo import PARCEL_NAME, STORE_FOLDER, file_hash
+from rltui.hosts.manifest import BUNDLE_NAME, STORE_FOLDER, file_hash
 from rltui_engine.findings import refuse
 from rltui_engine.home import rltui_home
 from rltui_engine.runs.folder import CONFIG_FILE, REQUESTED_FILE, all_runs
@@ -24,7 +24,7 @@ UNUSED_SECONDS = 14 * 24 * 3600
 
 
 class FileStore:
-    """Not a cache: runs read from it, and resume from it."""
+    """Keeps uploaded files for the runs that read and resume from them, so it is not a cache."""
 
     def __init__(self) -> None:
         self.root = rltui_home() / STORE_FOLDER
@@ -36,7 +36,7 @@ class FileStore:
         return {each: part.stat().st_size if part.exists() else 0 for each, part in parts.items()}
 
     def put(self, content_hash: str, offset: int, content: bytes, is_last: bool) -> bool:
-        """False if the finished file isn't what the hash says, in which case it is dropped."""
+        """Writes a chunk. If the finished file isn't what the hash says, drops it and returns False."""
         blob, part = self._blob(content_hash), self._part(content_hash)
         if blob.exists():
             return True
@@ -56,7 +56,7 @@ class FileStore:
                 part.unlink()
         return blob.exists()
 
-    def parcel(self, files: Mapping[str, str]) -> str:
+    def bundle(self, files: Mapping[str, str]) -> str:
         """A folder that holds each file at its own full path."""
         name = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:32]
         folder = self.root / name
@@ -75,17 +75,23 @@ class FileStore:
         folder.touch()
         return str(folder)
 
-    def with_own_paths(self, value: Any) -> Any:
-        """JSON in which every path into a parcel is the path that the user gave."""
-        roots = (re.escape(json.dumps(root)[1:-1]) for root in (str(self.root), glob.escape(str(self.root))))
-        return json.loads(re.sub(f"({'|'.join(roots)})/[0-9a-f]{{32}}(?=/)", "", json.dumps(value)))
+    def with_original_paths(self, value: Any) -> Any:
+        """An answer with the user's paths for those of the copies, which tracebacks and libraries name."""
+        if isinstance(value, dict):
+            return {key: self.with_original_paths(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.with_original_paths(item) for item in value]
+        if isinstance(value, str) and f"/{STORE_FOLDER}/" in value:
+            for bundle in map(str, self.root.glob("[0-9a-f]" * 32)):
+                value = value.replace(bundle, "").replace(glob.escape(bundle), "")
+        return value
 
     def tidy(self) -> None:
         """Deletes what no run names and no check has asked for in two weeks."""
         with contextlib.suppress(OSError):
             stale = time.time() - UNUSED_SECONDS
             old = {each for each in self.root.iterdir() if each.stat().st_mtime < stale} - {self._blobs}
-            named = _parcels_of_runs() if old else set()
+            named = _bundles_of_runs() if old else set()
             for folder in old:
                 if folder.name not in named:
                     shutil.rmtree(folder)
@@ -110,6 +116,6 @@ def _link(blob: Path, target: Path) -> None:
         shutil.copyfile(blob, target)
 
 
-def _parcels_of_runs() -> set[str]:
+def _bundles_of_runs() -> set[str]:
     texts = (run.read(file) for run in all_runs() for file in (REQUESTED_FILE, CONFIG_FILE))
-    return {name for text in texts for name in PARCEL_NAME.findall(text.decode(errors="replace"))}
+    return {name for text in texts for name in BUNDLE_NAME.findall(text.decode(errors="replace"))}

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
-from rltui_engine.findings import Finding, Refusal, note, refuse
+from rltui_engine.findings import Finding, Refusal, note, refuse, suggest
 from rltui_engine.home import rltui_home
 from rltui_engine.launch import resuming
 from rltui_engine.launch.driver_process import signal_driver, start_driver
@@ -229,6 +229,6 @@ def _claim(staging: RunFolder, path: Path, info: RunInfo, plan: Plan) -> bool:
 def _name_taken(name: str) -> Refusal:
     return refuse(
         "run-exists",
-        f"A run called {name} already exists. Choose another --name, go on with it by `rltui resume {name}`, "
-        f"or delete it by `rltui rm {name}`.",
+        f"A run called {name} already exists. Choose another --name, "
+        f"go on with it by {suggest('resume', name)}, or delete it by {suggest('rm', name)}.",
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import pynvml
 
-from rltui_engine.findings import refuse
+from rltui_engine.findings import REACHED_AS, refuse
 from rltui_engine.machine.hardware import Gpu
 
 
@@ -94,7 +94,8 @@ def visible_gpus(chosen: str | None) -> list[Gpu]:
             break  # as CUDA does at the first entry that it can't use
         else:
             numbers = ",".join(str(gpu.index) for gpu in by_uuid.values())
-            advice = f"Name each at most once, out of {numbers}" if numbers else "This machine has none"
+            machine = REACHED_AS.get() or "This machine"
+            advice = f"Name each at most once, out of {numbers}" if numbers else f"{machine} has none"
             raise refuse("bad-gpus", f"--gpus {chosen}: can't use GPU {word!r}. {advice}.")
     return gpus
 

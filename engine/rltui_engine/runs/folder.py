@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING
 
 import msgspec
 
-from rltui_engine.findings import Refusal, refuse
+from rltui_engine.findings import Refusal, refuse, suggest
 from rltui_engine.home import rltui_home
 from rltui_engine.records import decode
 from rltui_engine.runs.info import RunInfo, parse_info
@@ -105,8 +105,8 @@ class RunFolder:
                 file.close()
                 raise refuse(
                     "run-is-live",
-                    f"{self.name} is running. Watch it with `rltui attach {self.name}`, "
-                    f"or end it first with `rltui stop {self.name}`.",
+                    f"{self.name} is running. Watch it with {suggest('attach', self.name)}, "
+                    f"or end it first with {suggest('stop', self.name)}.",
                 )
             time.sleep(0.005)
         file.truncate(0)
@@ -169,7 +169,9 @@ def find_run(text: str) -> RunFolder:
     if text in runs:
         return runs[text]
     if not runs:
-        raise refuse("run-not-found", f"There are no runs in {runs_folder()}. Try `rltui run quickstart`.")
+        raise refuse(
+            "run-not-found", f"There are no runs in {runs_folder()}. Try {suggest('run quickstart')}."
+        )
     if text == "last":
         return max(runs.values(), key=RunFolder.launched)
     matches = sorted(name for name in runs if text and name.startswith(text))
@@ -179,5 +181,5 @@ def find_run(text: str) -> RunFolder:
         listed = ", ".join(matches[:6]) + (", …" if len(matches) > 6 else "")
         raise refuse("run-ambiguous", f"{len(matches)} runs start with {text}: {listed}. Type more of one.")
     nearest = difflib.get_close_matches(text, runs, n=1)
-    advice = f"Did you mean {nearest[0]}?" if nearest else "`rltui runs` lists the runs."
+    advice = f"Did you mean {nearest[0]}?" if nearest else f"{suggest('runs')} lists the runs."
     raise refuse("run-not-found", f"No run is called {text!r}. {advice}")

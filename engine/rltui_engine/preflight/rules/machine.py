@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rltui_engine.config.setting import AUTO
-from rltui_engine.findings import Finding, error, note, warning
+from rltui_engine.findings import Finding, error, note, suggest, warning
 from rltui_engine.machine.hardware import Gpu
 from rltui_engine.machine.units import GIB, MIB, counted, gib
 from rltui_engine.planning import devices
@@ -20,10 +20,10 @@ def _has_capability(gpu: Gpu) -> str:
 def device(case: Situation) -> Iterator[Finding]:
     hardware = case.hardware
     if case.on_gpus and not hardware.gpus:
-        message = "cluster.device is cuda, but no NVIDIA GPU is visible. `rltui doctor` says more."
+        message = f"cluster.device is cuda, but no NVIDIA GPU is visible. {suggest('doctor')} says more."
         yield error("no-gpu", message, "cluster.device")
     elif hardware.gpus and hardware.torch_device == "cpu" and case.requested.cluster.device != "cpu":
-        message = f"torch is built for CPU only, so it can't use {hardware.label}. See `rltui doctor`."
+        message = f"torch is built for CPU only, so it can't use {hardware.label}. See {suggest('doctor')}."
         yield (error if case.on_gpus else warning)("torch-without-cuda", message, "cluster.device")
 
 
@@ -65,10 +65,10 @@ def sampler(case: Situation) -> Iterator[Finding]:
         message = f"vLLM needs compute capability 7.5; {_has_capability(old)}. Leave rollout.backend on auto."
         yield error("vllm-unsupported", message, "rollout.backend")
     elif case.uses_vllm and not is_there:
-        message = f"rollout.backend is vllm, but {lack}. See `rltui doctor`, or leave it on auto."
+        message = f"rollout.backend is vllm, but {lack}. See {suggest('doctor')}, or leave it on auto."
         yield error("vllm-missing", message, "rollout.backend")
     elif case.on_gpus and hardware.gpus and case.requested.rollout.backend == AUTO and not (is_there or old):
-        message = f"Sampling uses transformers, which is slower, because {lack}. See `rltui doctor`."
+        message = f"Sampling uses transformers, which is slower, because {lack}. See {suggest('doctor')}."
         yield warning("vllm-missing", message, "rollout.backend")
 
 
