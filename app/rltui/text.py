@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 import re
 import shlex
-from collections.abc import Sequence
 
 NOTHING = "–"
-_SPARKS = "▁▂▃▄▅▆▇█"
 # Controls other than newline and tab; line separators; marks that reverse text; lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,8 +24,10 @@ def _visible(match: re.Match[str]) -> str:
 
 
 def one_line(text: object, limit: int | None = None) -> str:
-    """As `plain`, with newlines shown as ↵, and cut to `limit` characters."""
-    line = plain(str(text)[: None if limit is None else limit + 1]).replace("\n", "↵")
+    """Text for one row: as `plain`, with newlines shown as ↵, and cut to `limit` characters."""
+    line = str(text)[: None if limit is None else limit + 1]
+    if not line.isprintable():  # the quick test, as this is called for every span that is drawn
+        line = plain(line).replace("\n", "↵")
     return line if limit is None or len(line) <= limit else line[: max(0, limit - 1)] + "…"
 
 
@@ -50,6 +50,11 @@ def format_duration(seconds: float | None) -> str:
     if hours:
         return f"{hours}h {minutes:02d}m"
     return f"{minutes}m {whole_seconds:02d}s" if minutes else f"{whole_seconds}s"
+
+
+def whole_duration(seconds: float) -> str:
+    """As `format_duration`, without tenths, for a clock that is watched as it runs."""
+    return f"{max(0, round(seconds))}s" if seconds < 10 else format_duration(seconds)
 
 
 def format_age(seconds: float) -> str:
@@ -105,17 +110,3 @@ def format_share(share: float | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def sparkline(values: Sequence[float], width: int) -> str:
-    """At most `width` characters, each the mean of its part of the values."""
-    finite = [value for value in values if math.isfinite(value)]
-    width = min(width, len(finite))
-    parts = [
-        finite[index * len(finite) // width : (index + 1) * len(finite) // width] for index in range(width)
-    ]
-    halves = [sum(value / 2 / len(part) for value in part) for part in parts]  # so that no span overflows
-    low, high = min(halves, default=0.0), max(halves, default=0.0)
-    if math.isclose(low, high):
-        return _SPARKS[3 if high > 0 else 0] * width
-    return "".join(_SPARKS[round((half - low) / (high - low) * 7)] for half in halves)

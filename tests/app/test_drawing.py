@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rltui.drawing.bars import memory_bar, sparkline, stacked_bar
+from rltui.drawing.bars import LEVELS, memory_bar, sparkline, stacked_bar
 from rltui.drawing.binning import bin_series, column_of, smoothed
 from rltui.drawing.chart import AXIS_WIDTH, Curve, draw_chart, step_at
 from rltui.drawing.lines import fit, highlighted, text_of, width_of, wrap
@@ -67,7 +67,7 @@ def test_any_series_draws_within_the_panel(values, width, height, smoothing):
     lines = chart(values, width, height, smoothing=smoothing, cursor=1)
     assert all(len(line) <= width for line in lines)
     assert len(lines) <= height or not any(map(math.isfinite, values))
-    assert len(sparkline(values, 10)) == min(10, len(values))
+    assert len(sparkline(values, 10)) == len(sparkline(values, 10, LEVELS)) == min(10, len(values))
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,3 @@ def test_a_command_survives_the_shell():
 def test_formats(format, cases):
     assert {value: format(value) for value in cases} == cases
     assert format(None) == format(math.nan) == format(math.inf) == text.NOTHING
-
-
-@given(st.lists(st.floats()), st.integers(0, 12))
-def test_any_series_has_a_sparkline(values, width):
-    assert len(text.sparkline(values, width)) == min(width, sum(map(math.isfinite, values)))

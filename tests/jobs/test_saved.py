@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rltui.cli.jobs import Progress
+from rltui.cli.jobs import JobProgress
 from rltui.cli.main import main
 from rltui_engine.jobs.output import write_rows
 from rltui_engine.runs.events import PhaseEvent, RowsEvent
@@ -85,7 +85,7 @@ def test_refusals(rltui, words, code):
 
 
 def test_progress_counts_rows_across_chunks_and_estimates_from_this_sitting():
-    progress = Progress(samples=4)
+    progress = JobProgress(samples=4)
     progress.apply(RowsEvent(50, 100))
     assert progress.line(0) == "Starting the workers"
     progress.apply(PhaseEvent("generate", 0, 0, time=100))

@@ -8,9 +8,9 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from rltui.cli.options import add_config, add_host, add_json, host_of
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
 from rltui.console.report import print_report
-from rltui.console.status_line import StatusLine
-from rltui.console.style import Style
 from rltui_engine.config.loading import load_config
 from rltui_engine.findings import Finding, refuse
 from rltui_engine.machine.hardware import detect_hardware, parse_hardware
@@ -40,19 +40,19 @@ def run(args: Namespace) -> int:
     if args.hardware is not None and (args.host or args.gpus is not None):
         raise refuse("usage", "--hardware describes the machine, so it goes with neither --host nor --gpus.")
     draft = load_config(args.config, args.overrides)
+    out = Printer(sys.stdout)
     shown: list[Finding] = []
 
     def show_errors(so_far: Report) -> None:
-        """Tokenising can take seconds, and these needn't wait for it."""
-        style = Style(sys.stdout)
-        if style.is_terminal and not args.json and args.hardware is None and not so_far.ok:
+        """Prints the quick rules' errors, which needn't wait seconds for the tokenising."""
+        if out.is_terminal and not args.json and args.hardware is None and not so_far.ok:
             shown.extend(finding for finding in so_far.findings if finding.severity == "error")
-            style.print_findings(shown)
+            out.print_findings(shown)
             print()
 
     if args.host not in (None, "local"):
-        with closing(host_of(args)) as host, StatusLine(sys.stderr) as line:
-            host.on_progress(line.show)
+        with closing(host_of(args)) as host, Printer(sys.stderr) as line:
+            host.on_progress(line.show_status)
             report = check_with(draft, lambda each: host.facts(each, args.purpose, args.gpus), args.purpose)
     else:
         hardware = detect_hardware(args.gpus) if args.hardware is None else parse_hardware(args.hardware)
@@ -60,5 +60,5 @@ def run(args: Namespace) -> int:
     if args.json:
         print(json.dumps(report.to_json(), default=str))
     else:
-        print_report(report, args.command_line, shown=shown)
-    return 0 if report.ok else 2
+        print_report(report, args.command_line, out, shown)
+    return Exit.DONE if report.ok else Exit.REFUSED

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from rltui.cli.options import add_host, add_no_ui, host_of, wants_ui
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
+from rltui.drawing.bars import LEVELS, sparkline
+from rltui.drawing.lines import Line
+from rltui.drawing.table import cells, table
 from rltui.hosts.connect import locate_runs
 from rltui.state.comparing import differing_settings, label_of
 from rltui.state.metrics import REWARD, series_of
 from rltui.state.watching import Watch
-from rltui.text import format_duration, format_number, one_line, sparkline
+from rltui.text import format_duration, format_number
 from rltui_engine.findings import refuse
 
 
@@ -34,23 +40,21 @@ def run(args: Namespace) -> int:
     watches = [Watch(host, name, with_samples=False) for host, name in runs]
     for watch in watches:
         watch.load()
-    print(_table(watches))
-    return 0
+    Printer(sys.stdout).print(*_lines(watches))
+    return Exit.DONE
 
 
-def _table(watches: Sequence[Watch]) -> str:
+def _lines(watches: Sequence[Watch]) -> list[Line | str]:
     states, settings = [watch.state for watch in watches], differing_settings(watches)
     results = {
         "": [label_of(watch) for watch in watches],
         "status": [state.status for state in states],
         "step": [f"{state.step}/{state.total_steps}" for state in states],
-        "curve": [sparkline(series_of(state, REWARD).values, 15) for state in states],
+        "curve": [sparkline(series_of(state, REWARD).values, 15, LEVELS) for state in states],
         REWARD: [format_number(state.metrics.latest(REWARD)) for state in states],
         f"eval/{REWARD}": [format_number(state.evals.latest(REWARD)) for state in states],
         "time/step": [format_duration(state.metrics.latest("time/step")) for state in states],
     }
-    rows = [[one_line(cell) for cell in (name, *cells)] for name, cells in (results | settings).items()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = table([cells(name, *values) for name, values in (results | settings).items()])
     heading = "Settings that differ" if settings else "No settings differ."
-    return "\n".join([*lines[: len(results)], "", heading, *lines[len(results) :]])
+    return [*lines[: len(results)], "", heading, *lines[len(results) :]]

@@ -10,8 +10,9 @@ from contextlib import closing
 from typing import Any
 
 from rltui.cli.options import add_host, add_json, host_of
-from rltui.console.style import Style
-from rltui.text import format_bytes, one_line, plural
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
+from rltui.text import format_bytes, plural
 from rltui_engine.findings import Finding
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.records import from_json
@@ -29,17 +30,17 @@ def run(args: Namespace) -> int:
         print(json.dumps(examined))
     else:
         _print(examined)
-    return 0 if examined["ok"] else 2
+    return Exit.DONE if examined["ok"] else Exit.REFUSED
 
 
 def _print(examined: dict[str, Any]) -> None:
-    style = Style(sys.stdout)
+    out = Printer(sys.stdout)
     for name, text in _rows(examined):
-        print(style.paint(f"{one_line(name):<14}", "dim") + one_line(text))
+        out.print([(f"{name:<14}", "dim"), (text, "")])
     print()
-    style.print_findings(from_json(examined["findings"], list[Finding]))
+    out.print_findings(from_json(examined["findings"], list[Finding]))
     if examined["ok"]:
-        print(f"{style.paint('✓', 'completed')} Nothing here stands in the way of a run.")
+        out.print([("✓", "good"), (" Nothing here stands in the way of a run.", "")])
 
 
 def _rows(examined: dict[str, Any]) -> Iterator[tuple[str, str]]:

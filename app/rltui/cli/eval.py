@@ -9,17 +9,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 
-from rltui.cli.jobs import (
-    DONE,
-    FAILED,
-    INTERRUPTED,
-    add_job_arguments,
-    checked_config,
-    follow_job,
-    print_error,
-)
-from rltui.console.status_line import StatusLine
-from rltui.console.style import Style
+from rltui.cli.jobs import add_job_arguments, checked_config, follow_job, print_error
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
+from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.table import cells, table
 from rltui.text import format_number, format_share, one_line, plain, plural
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import as_text
@@ -32,6 +26,8 @@ from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Prompt
+
+ANSWER_WIDTH = 16
 
 Metrics = Mapping[str, float | None]
 
@@ -64,74 +60,76 @@ def _evaluate_model(subject: Subject, args: Namespace) -> int:
     config = checked_config(subject.draft, args.gpus)
     job = subject.job(args.step)
     dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
-    ending = follow_job(config, job, args)
-    if ending.status == INTERRUPTED:
+    result = follow_job(config, job, args)
+    if result.status == Exit.INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
-    elif ending.status == DONE:
+    elif result.status == Exit.DONE:
         title = f"{subject.run.name} at step {job.step}" if subject.run else config.model.name
-        _print_metrics(ending.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
-    return ending.status
+        _print_metrics(result.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
+    return result.status
 
 
 def _evaluate_saved(config: Config, args: Namespace) -> int:
     file = args.responses if "://" in args.responses else os.path.expanduser(args.responses)
     logger = logging.getLogger("rltui_engine.rewards")
     try:
-        with StatusLine(sys.stderr) as status:
+        with Printer(sys.stderr) as status:
             logger.addHandler(handler := _Warnings(status))
-            saved = score_saved(config, file, lambda done, total: status.show(f"{done:,} of {total:,} rows"))
+            saved = score_saved(
+                config, file, lambda done, total: status.show_status(f"{done:,} of {total:,} rows")
+            )
     except RunFailure as failure:
         print_error(failure.code, failure.message, args)
-        return FAILED
+        return Exit.FAILED
     finally:
         logger.removeHandler(handler)
-    Style(sys.stderr).print_findings(saved.findings)
+    Printer(sys.stderr).print_findings(saved.findings)
     if saved.metrics["reward/mean"] is None:
         print_error("reward-failed", f"No response got a score: {saved.examples[0][1].score.problem}.", args)
-        return FAILED
+        return Exit.FAILED
     if not args.json:
-        print(*_example_lines(saved.examples, Style(sys.stdout)), "", sep="\n")
+        _print_examples(saved.examples)
     _print_metrics(saved.metrics, args.responses, args)
-    return DONE
+    return Exit.DONE
 
 
 class _Warnings(logging.Handler):
     """Shows each sample that a reward failed on, with the traceback."""
 
-    def __init__(self, status: StatusLine) -> None:
+    def __init__(self, status: Printer) -> None:
         super().__init__(logging.WARNING)
         self._status = status
 
     def emit(self, record: logging.LogRecord) -> None:
         first, *traceback = plain(record.getMessage()).splitlines()
-        glyph = self._status.style.paint("▲", "warning")
-        self._status.print(self._status.style.wrap(first, f"{glyph} "), *(f"  {line}" for line in traceback))
+        self._status.print(
+            *self._status.paragraph(first, SEVERITY["warning"]), *(f"  {line}" for line in traceback)
+        )
 
 
-def _example_lines(examples: list[tuple[Prompt, Episode]], style: Style) -> Iterator[str]:
-    room = max(20, min(style.width, 110) - 28)
-    yield style.paint(f"{'reward':>7}  {'answer':<16}  response", "dim")
+def _print_examples(examples: list[tuple[Prompt, Episode]]) -> None:
+    out = Printer(sys.stdout)
+    room = max(20, min(out.width, 110) - 28)
+    rows = [cells(" reward", "answer".ljust(ANSWER_WIDTH), "response", ink="dim")]
     for prompt, episode in examples:
         answer = as_text(prompt.answer)
         text = one_line(episode.text[-room - 1 :])
         shown = text if len(text) <= room else "…" + text[1 - room :]  # a response ends with its answer
-        expected = one_line(marked_answer(answer) or answer, 16)
-        yield f"{format_number(episode.score.total):>7}  {expected:<16}  {shown}"
+        expected = one_line(marked_answer(answer) or answer, ANSWER_WIDTH)
+        rows.append(cells(format_number(episode.score.total), expected, shown))
+    out.print(*table(rows, right=[0]), "")
 
 
 def _print_metrics(metrics: Metrics, title: str, args: Namespace) -> None:
     if args.json:
         print(json.dumps(metrics))
         return
-    style = Style(sys.stdout)
+    out = Printer(sys.stdout)
     dropped = f" ({metrics['dropped']:,} more were dropped)" if metrics["dropped"] else ""
-    print(style.paint(f"{one_line(title)}: {plural(int(metrics['rows'] or 0), 'row')}{dropped}", "bold"))
-    lines = dict(_metric_lines(metrics))
-    width = max(map(len, lines))
-    for name, text in lines.items():
-        print(f"  {name:<{width}}  {text}")
+    out.print([(f"{title}: {plural(int(metrics['rows'] or 0), 'row')}{dropped}", "bold")])
+    out.print(*table([cells(f"  {name}", text) for name, text in _metric_lines(metrics)]))
     if metrics["reward/stderr"] is not None:
-        print(style.paint("  ± is one standard error, over prompts.", "dim"))
+        out.print([("  ± is one standard error, over prompts.", "dim")])
 
 
 def _metric_lines(metrics: Metrics) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, address_of, run_of
-from rltui.console.status_line import StatusLine
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
 from rltui.text import one_line
 
 
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     host, name = run_of(args)
-    with StatusLine(sys.stderr, f"exporting {one_line(name)}"):
+    with Printer(sys.stderr, f"exporting {name}"):
         path = host.export(name, args.output, args.step, args.adapter)
     print(f"Wrote the {'adapter' if args.adapter else 'model'} to {one_line(address_of(host, path))}")
-    return 0
+    return Exit.DONE

@@ -8,7 +8,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rltui.cli.jobs import DONE, INTERRUPTED, add_job_arguments, checked_config, follow_job, print_error
+from rltui.cli.jobs import add_job_arguments, checked_config, follow_job, print_error
+from rltui.console.exit_status import Exit
 from rltui.text import one_line, plural
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.findings import refuse
@@ -37,13 +38,13 @@ def run(args: Namespace) -> int:
     with Journal(output, basis_of(config, dataset, job.checkpoint)) as journal:
         if journal.rows:
             print(f"Going on from row {journal.rows + 1:,}.", file=sys.stderr)
-    ending = follow_job(config, job, args)
-    if ending.status == INTERRUPTED:
-        kept = f"{max(ending.rows, journal.rows):,} of {len(dataset):,} rows"
+    result = follow_job(config, job, args)
+    if result.status == Exit.INTERRUPTED:
+        kept = f"{max(result.rows, journal.rows):,} of {len(dataset):,} rows"
         print_error("interrupted", f"Stopped with {kept} kept. The same command goes on from there.", args)
-    elif ending.status == DONE:
+    elif result.status == Exit.DONE:
         _print_result(output, dataset, args)
-    return ending.status
+    return result.status
 
 
 def _prepare(output: Path, dataset: Dataset, overwrite: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_host, host_of, wants_ui
+from rltui.console.exit_status import Exit
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def run(args: Namespace) -> int:
         from rltui.cli.main import overview
 
         print(overview())
-        return 0
+        return Exit.DONE
     from rltui.app import open_home
 
     return open_home(host_of(args))

@@ -10,9 +10,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rltui.cli.options import add_json
+from rltui.console.exit_status import Exit
+from rltui.console.printer import REMARK, Printer
 from rltui.console.report import print_report
-from rltui.console.style import Style
-from rltui.text import command_line, one_line, plain, plural
+from rltui.drawing.lines import Line
+from rltui.text import command_line, one_line, plural
 from rltui_engine.config.loading import Draft, load_text
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.findings import Refusal, note, refuse, warning
@@ -48,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    """Exits with 0 whatever the check finds: the import itself has worked."""
+    """Converts and checks. It exits with 0 whatever the check finds: the import itself has worked."""
     if args.workers is not None and not 0 < args.workers < 1_000_000:
         raise refuse("usage", f"--workers is a number of GPUs, from 1; got {args.workers}.")
     conversion = import_config(args.trainer, [word for word in args.rest if word != "--"], args.workers)
@@ -61,29 +63,30 @@ def run(args: Namespace) -> int:
     if args.json:
         report = check(draft, _implied_hardware(draft.config)[0], conversion.purpose)
         print(json.dumps(conversion.to_json() | {"check": report.to_json()}, default=str))
-        return 0
+        return Exit.DONE
 
     print(text, end="", flush=True)
-    style = Style(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
+    out = Printer(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
     advice = TRAINERS[args.trainer].advice
-    print("", *_account(conversion, advice, style), sep="\n", file=style.stream)
-    passes = _print_check(draft, conversion.purpose, args.output or "FILE", style)
+    out.print("", *_account(conversion, advice, out))
+    passes = _print_check(draft, conversion.purpose, args.output or "FILE", out)
     if any(advice in why for why in conversion.unsupported.values()):
-        ending = style.finding(warning("import-undecided", f"Only the shell knows some values. {advice}"))
+        out.print(
+            "", *out.finding(warning("import-undecided", f"Only the shell knows some values. {advice}"))
+        )
     else:
-        ending = _next_step(conversion, args.output, passes)
-    print(f"\n{ending}", file=style.stream)
-    return 0
+        out.print("", _next_step(conversion, args.output, passes))
+    return Exit.DONE
 
 
-def _print_check(draft: Draft, purpose: Purpose, file: str, style: Style) -> bool:
+def _print_check(draft: Draft, purpose: Purpose, file: str, out: Printer) -> bool:
     hardware, spec = _implied_hardware(draft.config)
     command = ["check", file, *(["--hardware", spec] if spec else [])]
     command += ["--for", purpose] if purpose != "train" else []
     assumed = " (the card is assumed)" if spec else ""
-    print(f"\n{style.paint(command_line(*command), 'bold')}{assumed}", file=style.stream, flush=True)
+    out.print("", [(command_line(*command), "bold"), (assumed, "")])
     report = check(draft, hardware, purpose)
-    print_report(report, command, style.stream)
+    print_report(report, command, out)
     return report.ok
 
 
@@ -110,20 +113,20 @@ def _implied_hardware(config: Config) -> tuple[Hardware, str | None]:
         return here, None
 
 
-def _account(conversion: Conversion, advice: str, style: Style) -> Iterator[str]:
+def _account(conversion: Conversion, advice: str, out: Printer) -> Iterator[Line | str]:
     counts = (len(conversion.mapped), len(conversion.ignored), len(conversion.unsupported))
     summary = "{} mapped, {} ignored, {} unsupported".format(*counts)
-    yield style.paint(f"{plural(sum(counts), conversion.title + ' key')}: {summary}", "bold")
-    width = min(max(map(len, conversion.mapped), default=0), max(0, style.width - 34))
+    yield [(f"{plural(sum(counts), conversion.title + ' key')}: {summary}", "bold")]
+    width = min(max(map(len, conversion.mapped), default=0), max(0, out.width - 34))
     for key, settings in conversion.mapped.items():
         yield f"  {one_line(key):<{width}} → {', '.join(settings)}"
     for why, keys in _by_reason(conversion.ignored, MOST_NAMES).items():
-        yield style.paint(style.wrap(f"Ignored: {keys}. {why}", "· "), "dim")
+        yield from out.paragraph(f"Ignored: {keys}. {why}", REMARK, "dim")
     for text in conversion.notes:
-        yield style.finding(note("import-assumed", text))
+        yield from out.finding(note("import-assumed", text))
     for why, keys in _by_reason(conversion.unsupported, len(conversion.unsupported)).items():
         brief = why.replace(f" {advice}", "")  # said once, at the end
-        yield style.finding(warning("import-unsupported", f"Unsupported: {keys}. {brief}"))
+        yield from out.finding(warning("import-unsupported", f"Unsupported: {keys}. {brief}"))
 
 
 def _by_reason(reasons: Mapping[str, str], most: int) -> dict[str, str]:
@@ -145,4 +148,4 @@ def _next_step(conversion: Conversion, output: str | None, passes: bool) -> str:
         command = command_line("generate", output, "--output", "responses.parquet")
     else:
         command = command_line("run", output)
-    return f"Wrote {plain(output)}. Next: {command}"
+    return f"Wrote {output}. Next: {command}"

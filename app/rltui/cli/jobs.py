@@ -9,9 +9,10 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field
 
 from rltui.cli.options import add_json, add_overrides
-from rltui.console.status_line import StatusLine
-from rltui.console.style import Style
-from rltui.console.watching import StopSignals
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
+from rltui.console.watching import StopSignals, follow
+from rltui.drawing.glyphs import SEVERITY, phase_words
 from rltui.text import command_line, format_duration, plain
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
@@ -25,8 +26,6 @@ from rltui_engine.runs.info import InferenceJob
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
 
-DONE, FAILED, INTERRUPTED = 0, 1, 130
-POLL_SECONDS = 0.1
 LINE_EVERY_SECONDS = 30  # without a terminal
 
 
@@ -52,12 +51,14 @@ def checked_config(draft: Draft, gpus: str | None) -> Config:
     report = check(draft, detect_hardware(gpus), "generate")
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
-    Style(sys.stderr).print_findings(finding for finding in report.findings if finding.severity == "warning")
+    Printer(sys.stderr).print_findings(
+        finding for finding in report.findings if finding.severity == "warning"
+    )
     return report.config
 
 
 @dataclass
-class Progress:
+class JobProgress:
     """Folds a job's events into one line."""
 
     samples: int  # responses to each row
@@ -80,7 +81,7 @@ class Progress:
 
     def line(self, now: float) -> str:
         if self._start is None:
-            return "Loading the model" if self._phase == "loading" else "Starting the workers"
+            return phase_words("loading" if self._phase == "loading" else "starting").long.capitalize()
         rows = min(self.total, self.rows + self._done / self.samples)
         began, first = self._start
         text = f"{int(rows):,} of {self.total:,} rows"
@@ -90,51 +91,51 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Ending:
-    status: int  # to exit with
+class JobResult:
+    status: Exit
     rows: int
     metrics: dict[str, float | None]
 
 
-def follow_job(config: Config, job: InferenceJob, args: Namespace) -> Ending:
-    """Progress goes to stderr. A failure is reported here; the caller reports a success or a stop."""
-    signals, progress = StopSignals(), Progress(config.eval.samples)
-    with signals.listening(), StatusLine(sys.stderr) as status:
+def follow_job(config: Config, job: InferenceJob, args: Namespace) -> JobResult:
+    """Runs a job, with its progress and any failure on stderr. The caller reports a success or a stop."""
+    signals, progress = StopSignals(), JobProgress(config.eval.samples)
+    with signals.listening(), Printer(sys.stderr) as status:
         folder = start_job(config, job, args.gpus)
         state = _follow(folder, progress, status, signals, is_patient=job.output is not None)
     metrics = progress.metrics
     if failure := state.failure:
         print_error(failure.code, f"{failure.message}\nThe logs are in {folder.logs}.", args, failure.fix)
-        return Ending(FAILED, progress.rows, {})
+        return JobResult(Exit.FAILED, progress.rows, {})
     if metrics.get("reward/missing"):
         print(f"The samples that were left out are in {plain(folder.logs)}/driver.log.", file=sys.stderr)
     else:
         shutil.rmtree(folder.path, ignore_errors=True)
-    return Ending(DONE if state.status == "completed" else INTERRUPTED, progress.rows, metrics)
+    return JobResult(Exit.DONE if state.status == "completed" else Exit.INTERRUPTED, progress.rows, metrics)
 
 
 def _follow(
-    folder: RunFolder, progress: Progress, status: StatusLine, signals: StopSignals, is_patient: bool
+    folder: RunFolder, progress: JobProgress, status: Printer, signals: StopSignals, is_patient: bool
 ) -> RunState:
-    """A patient job finishes its chunk at the first Ctrl-C."""
-    follower = Follower(FolderSource(folder), folder.name)
-    state = RunState()
-    obeyed, printed, printed_at = 0, "", 0.0
-    while not follower.ended:
-        if signals.count > obeyed:
-            obeyed, now = signals.count, signals.count > 1 or not is_patient
-            request_stop(folder, now)
-            status.print("Stopping." if now else "Finishing the rows in hand. Ctrl-C again stops now.")
-        for event in follower.poll():
+    """Shows a job's progress until it ends. A patient job finishes its chunk at the first Ctrl-C."""
+
+    def stop(again: bool) -> None:
+        now = again or not is_patient
+        request_stop(folder, now)
+        status.print("Stopping." if now else "Finishing the rows in hand. Ctrl-C again stops now.")
+
+    follower, state = Follower(FolderSource(folder), folder.name), RunState()
+    printed, printed_at = "", 0.0
+    for events in follow(follower, status.print, signals=signals, stop=stop):
+        for event in events:
             state.apply(event)
             progress.apply(event)
             if isinstance(event, AlertEvent):
-                status.print(status.style.wrap(event.message, "▲ "))
-        status.show(line := progress.line(time.time()))
-        if not status.style.is_terminal and line != printed and time.time() - printed_at > LINE_EVERY_SECONDS:
+                status.print(*status.paragraph(event.message, SEVERITY["warning"]))
+        status.show_status(line := progress.line(time.time()))
+        if not status.is_terminal and line != printed and time.time() - printed_at > LINE_EVERY_SECONDS:
             status.print(line)
             printed, printed_at = line, time.time()
-        time.sleep(POLL_SECONDS)
     return state
 
 
@@ -144,8 +145,7 @@ def print_error(code: str, message: str, args: Namespace, fix: list[str] | None 
         print(encode({"ok": False, "findings": [finding], "fix": fix}))
         return
     first, _, traceback = message.partition("\n")
-    Style(sys.stderr).print_findings([error(code, first)])
-    for line in plain(traceback).splitlines():
-        print(f"  {line}", file=sys.stderr)
+    out = Printer(sys.stderr)
+    out.print(*out.finding(error(code, first)), *(f"  {line}" for line in plain(traceback).splitlines()))
     if fix:
-        print(f"\nTry:\n  {command_line(*args.command_line[1:], *fix)}", file=sys.stderr)
+        out.print("", "Try:", f"  {command_line(*args.command_line[1:], *fix)}")

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rltui.cli.options import address_of, wants_ui
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
 from rltui.console.run_lines import offer_lines
 from rltui.console.run_view import JsonView, TextView
-from rltui.console.status_line import StatusLine
-from rltui.console.style import Style
-from rltui.console.watching import DONE, StopSignals, watch
+from rltui.console.watching import StopSignals, watch
 from rltui.hosts.base import Host
-from rltui.text import one_line
 from rltui_engine.records import encode
 
 if TYPE_CHECKING:
@@ -23,22 +22,22 @@ if TYPE_CHECKING:
 
 
 def launch_and_watch(args: Namespace, host: Host, start: Callable[[], Launch]) -> int:
-    with StatusLine(sys.stderr, "checking the config") as line:
-        host.on_progress(line.show)
+    with Printer(sys.stderr, "checking the config") as line:
+        host.on_progress(line.show_status)
         launch = start()
     host.on_progress(None)
     address = address_of(host, launch.name)
     if args.detach:
         _announce_detached(launch, address, args.json)
-        return DONE
+        return Exit.DONE
     if wants_ui(args):
         from rltui.app import open_dashboard
 
-        Style(sys.stderr).print_findings(launch.findings)
+        Printer(sys.stderr).print_findings(launch.findings)
         return open_dashboard(host, launch.name)
     signals = StopSignals()
     with signals.listening():
-        Style(sys.stderr).print_findings(launch.findings)
+        Printer(sys.stderr).print_findings(launch.findings)
         if not args.json:
             _announce(address, "Ctrl-C saves a checkpoint and stops" if sys.stdout.isatty() else "launched")
         return watch(
@@ -47,8 +46,7 @@ def launch_and_watch(args: Namespace, host: Host, start: Callable[[], Launch]) -
 
 
 def _announce(address: str, remark: str) -> None:
-    style = Style(sys.stdout)
-    print(style.paint(one_line(address), "bold") + style.paint(f" · {remark}", "dim"), flush=True)
+    Printer(sys.stdout).print([(address, "bold"), (f" · {remark}", "dim")])
 
 
 def _announce_detached(launch: Launch, address: str, as_json: bool) -> None:
@@ -59,8 +57,7 @@ def _announce_detached(launch: Launch, address: str, as_json: bool) -> None:
             )
         )
         return
-    Style(sys.stderr).print_findings(launch.findings)
+    Printer(sys.stderr).print_findings(launch.findings)
     _announce(address, "launched")
-    print(
-        *offer_lines({"Watch": ["attach", address], "Stop": ["stop", address]}, Style(sys.stdout)), sep="\n"
-    )
+    out = Printer(sys.stdout)
+    out.print(*offer_lines({"Watch": ["attach", address], "Stop": ["stop", address]}, out.width))

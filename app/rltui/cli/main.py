@@ -11,9 +11,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from rltui.console.exit_status import Exit
 from rltui_engine.findings import Refusal, refuse
-
-DONE, FAILED, REFUSED, INTERRUPTED, PIPE_CLOSED = 0, 1, 2, 130, 141
 
 GROUPS = {
     "Prepare": {
@@ -62,10 +61,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return Exit.INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
-        return PIPE_CLOSED
+        return Exit.PIPE_CLOSED
 
 
 def _dispatch_or_refuse(words: list[str]) -> int:
@@ -78,7 +77,7 @@ def _dispatch_or_refuse(words: list[str]) -> int:
     except OSError as problem:
         cause = f"Can't use {problem.filename}: {problem.strerror}." if problem.filename else f"{problem}."
         _print_refusal(refuse("system-error", cause), words)
-    return REFUSED
+    return Exit.REFUSED
 
 
 def _dispatch(words: list[str]) -> int:
@@ -87,12 +86,12 @@ def _dispatch(words: list[str]) -> int:
         return _dispatch([words[1], "--help"])
     if first in ("-h", "--help", "help"):
         print(overview())
-        return DONE
+        return Exit.DONE
     if first == "--version":
         from importlib.metadata import version
 
         print(f"rltui {version('rltui')}")
-        return DONE
+        return Exit.DONE
     if not words or first.startswith("-"):
         return _run_command("home", _Parser("rltui", allow_abbrev=False), words)
     summary = (COMMANDS | _HIDDEN).get(first)
@@ -129,14 +128,13 @@ def _print_refusal(refusal: Refusal, words: list[str]) -> None:
 
         print(encode({"ok": False, "findings": refusal.findings, "fix": refusal.fix}))
         return
-    from rltui.console.style import Style
+    from rltui.console.printer import Printer
     from rltui.text import command_line
 
-    style = Style(sys.stderr)
-    style.print_findings(refusal.findings)
+    out = Printer(sys.stderr)
+    out.print_findings(refusal.findings)
     if refusal.fix:
-        command = style.paint(command_line(*words, *refusal.fix), "bold")
-        print(f"\nThis passes the check:\n  {command}", file=sys.stderr)
+        out.print("", "This passes the check:", [(f"  {command_line(*words, *refusal.fix)}", "bold")])
 
 
 def overview() -> str:

@@ -7,9 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from rltui.cli.options import add_json, add_run, run_of
+from rltui.console.exit_status import Exit
+from rltui.console.printer import Printer
 from rltui.console.run_lines import COLUMNS, Column
-from rltui.console.style import Style
-from rltui.console.table import table_lines
+from rltui.drawing.table import cells, columns_that_fit, table
 from rltui.text import format_duration, format_number, one_line
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.series import Series
@@ -34,7 +35,7 @@ def run(args: Namespace) -> int:
     if args.json:
         print("[", end="")
         for index, row in enumerate(_rows(state, series)):
-            print("," * bool(index), json.dumps(row), sep="\n", end="")
+            print("," if index else "", json.dumps(row), sep="\n", end="")
         print("\n]")
     elif args.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -42,17 +43,17 @@ def run(args: Namespace) -> int:
         writer.writerows([row.get(name) for name in ("step", *series)] for row in _rows(state, series))
     else:
         _print_table(state, series)
-    return 0
+    return Exit.DONE
 
 
 def _rows(state: RunState, series: dict[str, Series]) -> Iterator[dict[str, float | None]]:
-    """A row holds only the metrics that were recorded at its step."""
+    """A row for each step, with only the metrics that were recorded at it."""
     for step in sorted({*state.metrics.steps, *state.evals.steps}):
         yield {"step": step} | {name: each.at(step) for name, each in series.items() if step in each}
 
 
 def _as_text(name: str) -> str:
-    """A reward's code chooses metric names, and a spreadsheet would run one that looks like a formula."""
+    """A metric's name that a spreadsheet won't run as a formula. A reward's code may have chosen it."""
     name = one_line(name)
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
@@ -64,9 +65,9 @@ def _print_table(state: RunState, series: dict[str, Series]) -> None:
     columns = [
         each for each in (COLUMNS[0], _EVAL, *COLUMNS[1:-1], _TIME, COLUMNS[-1]) if each.metric in series
     ]
-    header = ["step", *(column.label for column in columns)]
-    rows = [
-        [str(row["step"]), *(each.format(row[each.metric]) if each.metric in row else "" for each in columns)]
-        for row in _rows(state, {column.metric: series[column.metric] for column in columns})
-    ]
-    print(*table_lines(header, rows, Style(sys.stdout), right=header), sep="\n")
+    rows = [cells("step", *(column.label for column in columns), ink="dim")]
+    for row in _rows(state, {column.metric: series[column.metric] for column in columns}):
+        figures = (each.format(row[each.metric]) if each.metric in row else "" for each in columns)
+        rows.append(cells(str(row["step"]), *figures))
+    out = Printer(sys.stdout)
+    out.print(*table(rows, max(1, columns_that_fit(rows, out.width)), right=range(len(rows[0]))))

@@ -9,7 +9,9 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_json
-from rltui.console.style import WIDEST_TEXT, Style
+from rltui.console.exit_status import Exit
+from rltui.console.printer import WIDEST_TEXT, Printer
+from rltui.drawing.table import GAP, cells, column_widths, table
 from rltui.text import one_line, plain
 from rltui_engine.config.catalogue import Preset, list_presets, read_preset
 from rltui_engine.config.presets import preset_files
@@ -29,7 +31,7 @@ def run(args: Namespace) -> int:
         _print_table(list_presets())
     else:
         _print_one(args.name, args.json)
-    return 0
+    return Exit.DONE
 
 
 def _print_one(name: str, as_json: bool) -> None:
@@ -46,19 +48,14 @@ def _print_one(name: str, as_json: bool) -> None:
 
 
 def _print_table(presets: list[Preset]) -> None:
-    style = Style(sys.stdout)
-    rows = [
-        (one_line(each.name), one_line(each.hardware or ""), one_line(each.description)) for each in presets
-    ]
-    name_width, hardware_width = (max(len(row[column]) for row in rows) + 2 for column in (0, 1))
-    indent = name_width + hardware_width
-    width = max(24, min(style.width, WIDEST_TEXT + 20) - indent) if style.is_terminal else 10_000
-    for name, hardware, description in rows:
-        text = ("\n" + " " * indent).join(textwrap.wrap(description, width))
-        print(
-            style.paint(name.ljust(name_width), "bold")
-            + style.paint(hardware.ljust(hardware_width), "dim")
-            + text
-        )
-    if style.is_terminal:
-        print(style.paint("\n`rltui presets NAME` prints one, and `rltui check NAME` tries it here.", "dim"))
+    out = Printer(sys.stdout)
+    names = [[*cells(each.name, ink="bold"), *cells(each.hardware or "", ink="dim")] for each in presets]
+    indent = sum(width + GAP for width in column_widths(names))
+    room = max(24, min(out.width, WIDEST_TEXT + 20) - indent) if out.is_terminal else 10_000
+    rows = []
+    for name, preset in zip(names, presets, strict=True):
+        first, *rest = textwrap.wrap(one_line(preset.description), room) or [""]
+        rows += [name + cells(first), *(cells("", "", text) for text in rest)]
+    out.print(*table(rows))
+    if out.is_terminal:
+        out.print("", [("`rltui presets NAME` prints one, and `rltui check NAME` tries it here.", "dim")])

@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, address_of, run_command, run_of
+from rltui.console.exit_status import Exit
 from rltui.hosts.base import Host
 from rltui.text import one_line
 from rltui_engine.findings import Refusal, refuse
@@ -26,13 +27,13 @@ def run(args: Namespace) -> int:
         )
     if not args.yes and not _confirmed(address):
         print("Nothing was deleted.")
-        return 0
+        return Exit.DONE
     outside = _checkpoint_folders(host, name)
     host.remove(name)
     print(f"Deleted {address}.")
     for folder in outside:
         print(f"Checkpoints in {one_line(folder)} are outside the run, and were left.")
-    return 0
+    return Exit.DONE
 
 
 def _confirmed(address: str) -> bool:

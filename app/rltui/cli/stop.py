@@ -1,14 +1,13 @@
 """rltui stop RUN"""
 
 import sys
-import time
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, address_of, run_command, run_of
 from rltui.console import run_lines
-from rltui.console.status_line import StatusLine
-from rltui.console.style import Style
-from rltui.console.watching import DONE, FAILED, INTERRUPTED, patiently, poll_seconds
+from rltui.console.exit_status import Exit
+from rltui.console.printer import REMARK, Printer
+from rltui.console.watching import follow
 from rltui.hosts.base import Host
 from rltui.text import one_line
 from rltui_engine.runs.folder import EVENTS_FILE
@@ -27,30 +26,26 @@ def run(args: Namespace) -> int:
     host, name = run_of(args)
     if not host.is_live(name):
         print(f"{one_line(name)} is not running.")
-        return DONE
+        return Exit.DONE
     host.stop(name, args.now)
     try:
         state = _wait_for_end(host, name)
     except KeyboardInterrupt:
         now = run_command("stop", host, name, "--now")
         print(f"{one_line(name)} is still stopping. To skip the checkpoint: {now}", file=sys.stderr)
-        return INTERRUPTED
-    style = Style(sys.stdout)
-    print(*run_lines.ending_lines(state, style), sep="\n")
-    print(*run_lines.next_steps(state, address_of(host, name), style), sep="\n")
-    return FAILED if state.failure else DONE
+        return Exit.INTERRUPTED
+    out = Printer(sys.stdout)
+    out.print(*run_lines.ending_lines(state, out))
+    out.print(*run_lines.next_steps(state, address_of(host, name), out.width))
+    return Exit.FAILED if state.failure else Exit.DONE
 
 
 def _wait_for_end(host: Host, name: str) -> RunState:
     size = host.files(name, ".").get(EVENTS_FILE, 0)
     follower, state = Follower(host, name, max(0, size - TAIL_BYTES)), RunState()
-    with StatusLine(sys.stderr, "stopping") as line:
-        while not follower.ended:
-            state.apply_all(
-                patiently(follower.poll, host, lambda text: line.print(line.style.wrap(text, "· ")))
-            )
-            if follower.caught_up and not follower.ended:
-                if state.phase:
-                    line.show(f"stopping · {run_lines.progress(state.phase, state.last_time, bar=True)}")
-                time.sleep(poll_seconds(host))
+    with Printer(sys.stderr, "stopping") as line:
+        for events in follow(follower, lambda text: line.print(*line.paragraph(text, REMARK)), host.name):
+            state.apply_all(events)
+            if follower.caught_up and state.phase:
+                line.show_status(f"stopping · {run_lines.progress(state.phase, state.last_time, bar=True)}")
     return state

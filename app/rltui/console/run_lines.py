@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rltui.console.style import STATUS_GLYPHS, Style
+from rltui.console.printer import Printer
+from rltui.drawing.bars import progress_bar
+from rltui.drawing.glyphs import STATUS, phase_words
+from rltui.drawing.lines import Line, text_of
 from rltui.text import (
     command_line,
     format_count,
@@ -14,20 +17,11 @@ from rltui.text import (
     format_share,
     one_line,
     plural,
+    whole_duration,
 )
 from rltui_engine.runs.events import AlertEvent
 from rltui_engine.runs.state import Phase, RunState
 
-ACTIVITIES = {
-    "starting": "starting the workers",
-    "loading": "loading the model",
-    "sync": "syncing weights",
-    "generate": "generating",
-    "reward": "scoring",
-    "train": "training",
-    "eval": "evaluating",
-    "checkpoint": "saving a checkpoint",
-}
 BAR_WIDTH = 16
 
 
@@ -58,34 +52,34 @@ COLUMNS = (
 )
 
 
-def step_line(state: RunState, style: Style) -> str:
-    """A terminal has the time left in its status line; a log has it here."""
+def step_line(state: RunState, out: Printer) -> Line:
+    """The newest step's metrics, as many as fit. A log, having no status line, gets the time left too."""
     head, tail = (
         _label("step", state, state.step),
         f"  {format_duration(state.metrics.latest('time/step')):>6}",
     )
-    room = style.width - 1 - len(head) - len(tail)
-    if not style.is_terminal:
+    room = out.width - 1 - len(head) - len(tail)
+    if not out.is_terminal:
         room -= len("  59m 59s left")
         tail += f"  {format_duration(left)} left" if (left := state.seconds_left) is not None else ""
-    cells = []
+    line = [(head, "")]
     for column in COLUMNS:
         if column.metric in state.metrics:
             if (room := room - len(column.label) - column.width - 3) < 0:
                 break
             value = column.format(state.metrics.latest(column.metric)).rjust(column.width)
-            cells.append(f"  {style.paint(column.label, 'dim')} {value}")
-    return head + "".join(cells) + style.paint(tail, "dim")
+            line += [(f"  {column.label}", "dim"), (f" {value}", "")]
+    return [*line, (tail, "dim")]
 
 
-def eval_line(state: RunState, style: Style) -> str:
+def eval_line(state: RunState) -> Line:
     evals = state.evals
     text = f"{_label('eval', state, evals.steps[-1])}  reward {format_number(evals.latest('reward/mean'))}"
     rewards = evals.get("reward/mean")
     change = ""
     if rewards and len(rewards) > 1 and None not in (rewards.last, rewards.at(rewards.steps[-2])):
         change = f"  {rewards.values[-1] - rewards.values[-2]:+.3f} since step {rewards.steps[-2]}"
-    return style.paint(text, "bold") + style.paint(change, "dim")
+    return [(text, "bold"), (change, "dim")]
 
 
 def _label(word: str, state: RunState, step: int) -> str:
@@ -93,47 +87,45 @@ def _label(word: str, state: RunState, step: int) -> str:
     return f"{word} {step:>{len(total)}}/{total}"
 
 
-def start_line(state: RunState, style: Style) -> str:
+def start_line(state: RunState) -> Line:
     steps = plural(state.total_steps, "step")
     span = (
         f"resuming after step {state.resumed_from:,} of {state.total_steps:,}"
         if state.resumed_from
         else steps
     )
-    return style.paint(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")
+    return [(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")]
 
 
-def alert_lines(alert: AlertEvent, style: Style) -> list[str]:
-    fix = [style.paint(f"  To try: {one_line(' '.join(alert.fix))}", "dim")] if alert.fix else []
-    return [style.finding(alert.finding), *fix]
+def alert_lines(alert: AlertEvent, out: Printer) -> list[Line]:
+    lines = out.finding(alert.finding)
+    return [*lines, [(f"  To try: {' '.join(alert.fix)}", "dim")]] if alert.fix else lines
 
 
 def progress(phase: Phase, now: float, bar: bool) -> str:
-    """Such as "generating ━━━━──── 12/32 · 1.2k tokens · 4s"."""
-    text = ACTIVITIES.get(phase.name) or one_line(phase.name, 20)
+    """How far a phase has come, such as "generating ━━━━──── 12/32 · 1.2k tokens · 4s"."""
+    text = one_line(phase_words(phase.name).long, 20)
     if phase.total > 0:
-        full = max(0, min(BAR_WIDTH, BAR_WIDTH * phase.done // phase.total))
-        text += f" {'━' * full}{'─' * (BAR_WIDTH - full)}" if bar else ""
+        text += f" {text_of(progress_bar(phase.done, phase.total, BAR_WIDTH))}" if bar else ""
         text += f" {phase.done:,}/{phase.total:,}"
+    if phase.tokens:
+        text += f" · {format_count(phase.tokens)} tokens"
     elapsed = int(now - phase.since)
-    parts = [text, f"{format_count(phase.tokens)} tokens" if phase.tokens else ""]
-    return " · ".join(
-        filter(None, [*parts, format_duration(elapsed).replace(".0", "") if elapsed > 0 else ""])
-    )
+    return f"{text} · {whole_duration(elapsed)}" if elapsed > 0 else text
 
 
-def ending_lines(state: RunState, style: Style) -> list[str]:
-    glyph = style.paint(STATUS_GLYPHS.get(state.status, "·"), state.status)
+def ending_lines(state: RunState, out: Printer) -> list[Line]:
+    glyph = STATUS.get(state.status, ("·", ""))
     took = format_duration(state.last_time - state.launch_time)
     if state.failure:
         when = f"after step {state.step:,}" if state.step else "before its first step"
-        return [f"{glyph} {style.paint(f'Failed {when}.', 'bold')}", style.wrap(state.failure.message)]
+        return [[glyph, (f" Failed {when}.", "bold")], *out.paragraph(state.failure.message)]
     if state.status == "completed":
-        return [f"{glyph} {style.paint(f'Completed step {state.step:,}', 'bold')} after {took}."]
-    return [f"{glyph} {style.paint(f'Stopped at step {state.step:,}', 'bold')}."]
+        return [[glyph, (f" Completed step {state.step:,}", "bold"), (f" after {took}.", "")]]
+    return [[glyph, (f" Stopped at step {state.step:,}", "bold"), (".", "")]]
 
 
-def next_steps(state: RunState, address: str, style: Style) -> list[str]:
+def next_steps(state: RunState, address: str, width: int) -> list[Line]:
     """Commands to paste. That which addresses a failure comes last."""
     saved = state.checkpoints[-1].step if state.checkpoints else state.resumed_from
     resume = f"Go on from step {saved:,}" if saved else "Start over" if state.total_steps else "Go on"
@@ -143,14 +135,16 @@ def next_steps(state: RunState, address: str, style: Style) -> list[str]:
         offers = {"Export the model": ["export", address, "--output", "model"]}
     else:
         offers = {resume: ["resume", address]}
-    return offer_lines(offers, style)
+    return offer_lines(offers, width)
 
 
-def offer_lines(offers: dict[str, list[str]], style: Style) -> list[str]:
-    """A command is never wrapped, since it could no longer be pasted."""
-    width, commands = max(map(len, offers)) + 2, [command_line(*words) for words in offers.values()]
-    stacked = 2 + width + max(map(len, commands)) > style.width
-    labels = [f"{label}:\n    " if stacked else f"{label}:".ljust(width) for label in offers]
-    return [
-        f"  {style.paint(label, 'dim')}{command}" for label, command in zip(labels, commands, strict=True)
-    ]
+def offer_lines(offers: dict[str, list[str]], width: int) -> list[Line]:
+    """Commands beside their labels, or under them. None is wrapped, since it could no longer be pasted."""
+    commands = {f"  {label}: ": command_line(*words) for label, words in offers.items()}
+    indent = max(map(len, commands))
+    if indent + max(map(len, commands.values())) <= width:
+        return [[(label.ljust(indent), "dim"), (command, "")] for label, command in commands.items()]
+    lines: list[Line] = []
+    for label, command in commands.items():
+        lines += [[(label.rstrip(), "dim")], [(f"    {command}", "")]]
+    return lines

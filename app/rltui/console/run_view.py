@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from rltui.console import run_lines
-from rltui.console.status_line import StatusLine
+from rltui.console.printer import REMARK, Printer
+from rltui.drawing.lines import Line
 from rltui.text import format_duration, plain
 from rltui_engine.records import decode_lines, encode
 from rltui_engine.runs.events import (
@@ -31,10 +32,10 @@ class RunView(Protocol):
     state: RunState
 
     def show(self, events: Sequence[Event], caught_up: bool, lines: bytes) -> None:
-        """`lines` has the same events as they are written."""
+        """Shows new events. `lines` has the same events as they are written."""
 
     def say(self, text: str) -> None:
-        """Something about the viewer, not the run."""
+        """Tells of something about the viewer, not the run."""
 
     def close(self, ended: bool) -> None: ...
 
@@ -59,9 +60,8 @@ class TextView:
     def __init__(self, address: str) -> None:
         self.state = RunState()
         self._address = address
-        self._line = StatusLine(sys.stdout)
-        self._style = self._line.style
-        self._waiting: list[tuple[Event | None, str]] = []  # lines not yet printed, with their events
+        self._out = Printer(sys.stdout)
+        self._waiting: list[tuple[Event | None, Line]] = []  # lines not yet printed, with their events
         self._in_backlog = True
         self._last_phase = ""
         self._spoke = 0.0  # by the run's clock, which may not be ours
@@ -75,56 +75,56 @@ class TextView:
                 self._spoke = self.state.last_time
         if events:
             self._heard = time.monotonic()
-        if caught_up or not self._style.is_terminal:
+        if caught_up or not self._out.is_terminal:
             self._flush()
-            self._line.show(self._status())
+            self._out.show_status(self._status())
 
     def say(self, text: str) -> None:
-        self._line.show("")
-        print(self._style.paint(self._style.wrap(text, "· "), "dim"), file=sys.stderr, flush=True)
+        self._out.show_status("")
+        Printer(sys.stderr).print(*self._out.paragraph(text, REMARK, "dim"))
 
     def close(self, ended: bool) -> None:
-        self._line.show("")
+        self._out.show_status("")
         if ended:
-            self._line.print(*run_lines.next_steps(self.state, self._address, self._style))
+            self._out.print(*run_lines.next_steps(self.state, self._address, self._out.width))
 
-    def _lines_for(self, event: Event) -> list[str]:
-        state, style = self.state, self._style
+    def _lines_for(self, event: Event) -> list[Line]:
+        state, out = self.state, self._out
         match event:
             case StartedEvent():
-                return [run_lines.start_line(state, style)]
+                return [run_lines.start_line(state)]
             case StepEvent():
-                return [run_lines.step_line(state, style)]
+                return [run_lines.step_line(state, out)]
             case EvalEvent():
-                return [run_lines.eval_line(state, style)]
+                return [run_lines.eval_line(state)]
             case AlertEvent():
-                return run_lines.alert_lines(event, style)
+                return run_lines.alert_lines(event, out)
             case CheckpointEvent():
-                return [style.paint(f"saved a checkpoint at step {event.step}", "dim")]
+                return [[(f"saved a checkpoint at step {event.step}", "dim")]]
             case FinishedEvent():
-                return ["", *run_lines.ending_lines(state, style)]
-        return [] if style.is_terminal else self._progress_for_log()
+                return [[], *run_lines.ending_lines(state, out)]
+        return [] if out.is_terminal else self._progress_for_log()
 
-    def _progress_for_log(self) -> list[str]:
+    def _progress_for_log(self) -> list[Line]:
         phase, now = self.state.phase, self.state.last_time
         if phase is None:
             return []
         begins = phase.name != self._last_phase and phase.name in ("starting", "loading")
         self._last_phase = phase.name
         if begins or now - max(self._spoke, phase.since) >= QUIET_SECONDS:
-            return [run_lines.progress(phase, now, bar=False)]
+            return [[(run_lines.progress(phase, now, bar=False), "")]]
         return []
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
         steps = [index for index, (event, _) in enumerate(waiting) if isinstance(event, StepEvent)]
-        if self._in_backlog and self._style.is_terminal and len(steps) > BACKLOG_STEPS + 1:
+        if self._in_backlog and self._out.is_terminal and len(steps) > BACKLOG_STEPS + 1:
             cut = steps[-BACKLOG_STEPS]
             notable = [each for each in waiting[:cut] if isinstance(each[0], StartedEvent | AlertEvent)]
             skipped = f"… {len(steps) - BACKLOG_STEPS:,} earlier steps; `rltui metrics` lists them all"
-            waiting = [*notable, (None, self._style.paint(skipped, "dim")), *waiting[cut:]]
+            waiting = [*notable, (None, [(skipped, "dim")]), *waiting[cut:]]
         self._in_backlog = False
-        self._line.print(*(line for _, line in waiting))
+        self._out.print(*(line for _, line in waiting))
 
     def _status(self) -> str:
         state, silence = self.state, time.monotonic() - self._heard

@@ -8,23 +8,24 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from rltui.console.exit_status import Exit
 from rltui.console.run_view import RunView
 from rltui.hosts.base import LOCAL, Host, LinkLost
+from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
 
-DONE, FAILED, INTERRUPTED = 0, 1, 130
 RETRY_SECONDS = 1.0
 ECHO_SECONDS = 0.05  # `timeout` and other wrappers send one signal twice
 
 T = TypeVar("T")
 
 
-def poll_seconds(host: Host) -> float:
-    return 0.2 if host.name == LOCAL else 0.5
+def poll_seconds(host: str) -> float:
+    return 0.2 if host == LOCAL else 0.5
 
 
-def patiently(call: Callable[[], T], host: Host, say: Callable[[str], None]) -> T:
-    """Tries until the link is back."""
+def patiently(call: Callable[[], T], host: str, say: Callable[[str], None]) -> T:
+    """Makes a call on a host, again and again until the link is back."""
     lost = False
     while True:
         try:
@@ -36,7 +37,7 @@ def patiently(call: Callable[[], T], host: Host, say: Callable[[str], None]) -> 
             time.sleep(RETRY_SECONDS)
             continue
         if lost:
-            say(f"Reconnected to {host.name}.")
+            say(f"Reconnected to {host}.")
         return result
 
 
@@ -45,6 +46,7 @@ class StopSignals:
 
     def __init__(self) -> None:
         self.count = 0
+        self.obeyed = 0  # how many had come when the driver was last asked to stop
         self._last = 0.0
 
     @contextlib.contextmanager
@@ -63,27 +65,40 @@ class StopSignals:
             raise KeyboardInterrupt
 
 
-def watch(host: Host, run: str, view: RunView, offset: int = 0, signals: StopSignals | None = None) -> int:
-    """Returns the exit status. Without `signals`, Ctrl-C only detaches. A hang-up never touches the run."""
-    follower, obeyed = Follower(host, run, offset), 0
+def follow(
+    follower: Follower,
+    say: Callable[[str], None],
+    host: str = LOCAL,
+    signals: StopSignals | None = None,
+    stop: Callable[[bool], None] | None = None,
+) -> Iterator[list[Event]]:
+    """Each poll's events, until the driver is gone. A signal calls `stop`, with True from the second on."""
+    while not follower.ended:
+        if signals and stop and signals.count > signals.obeyed:
+            signals.obeyed = signals.count
+            stop(signals.obeyed > 1)
+        yield patiently(follower.poll, host, say)
+        if follower.caught_up and not follower.ended:
+            time.sleep(poll_seconds(host))
+
+
+def watch(host: Host, run: str, view: RunView, offset: int = 0, signals: StopSignals | None = None) -> Exit:
+    """Shows a run until it ends. Without `signals`, Ctrl-C only detaches. A hang-up never touches the run."""
+
+    def stop(now: bool) -> None:
+        patiently(lambda: host.stop(run, now), host.name, view.say)
+        view.say("Stopping now." if now else "Saving a checkpoint, then stopping. Ctrl-C again stops now.")
+
+    follower = Follower(host, run, offset)
     try:
-        while not follower.ended:
-            if signals and signals.count > obeyed:
-                obeyed = signals.count
-                _ask_to_stop(host, run, view, now=obeyed > 1)
-            view.show(patiently(follower.poll, host, view.say), follower.caught_up, follower.lines)
-            if follower.caught_up and not follower.ended:
-                time.sleep(poll_seconds(host))
+        for events in follow(follower, view.say, host.name, signals, stop):
+            view.show(events, follower.caught_up, follower.lines)
     except KeyboardInterrupt:
         view.say(f"Detached from {run}, which may still be running.")
-        return INTERRUPTED
+        return Exit.INTERRUPTED
     finally:
         view.close(follower.ended)
     if view.state.status == "failed":
-        return FAILED
-    return INTERRUPTED if obeyed > 1 and view.state.status == "stopped" else DONE
-
-
-def _ask_to_stop(host: Host, run: str, view: RunView, now: bool) -> None:
-    patiently(lambda: host.stop(run, now), host, view.say)
-    view.say("Stopping now." if now else "Saving a checkpoint, then stopping. Ctrl-C again stops now.")
+        return Exit.FAILED
+    stopped_now = signals and signals.obeyed > 1 and view.state.status == "stopped"
+    return Exit.INTERRUPTED if stopped_now else Exit.DONE

@@ -11,8 +11,11 @@ from rltui.drawing.lines import Line
 LEVELS = "▁▂▃▄▅▆▇█"
 
 
-def sparkline(values: Sequence[float], width: int) -> str:
-    """The whole series in at most `width` cells. A dot stands for values that aren't finite."""
+def sparkline(values: Sequence[float], width: int, levels: str = LEVELS[:6]) -> str:
+    """The whole series in at most `width` cells. A dot stands for values that aren't finite.
+
+    By default the tallest blocks are left out, since they would run into the line above.
+    """
     width = min(width, len(values))
     if width <= 0:
         return ""
@@ -21,10 +24,10 @@ def sparkline(values: Sequence[float], width: int) -> str:
     means = {each.column: each.mean for each in bins}
     low, high = min(means.values(), default=0), max(means.values(), default=0)
     if math.isclose(low, high):
-        return "".join(LEVELS[3 if high else 0] if x in means else "·" for x in range(width))
-    # The tallest blocks would run into the line above.
+        return "".join(levels[3 if high else 0] if x in means else "·" for x in range(width))
+    top = len(levels) - 1
     return "".join(
-        LEVELS[round((means[x] - low) / (high - low) * 5)] if x in means else "·" for x in range(width)
+        levels[round((means[x] - low) / (high - low) * top)] if x in means else "·" for x in range(width)
     )
 
 
@@ -40,7 +43,7 @@ def progress_bar(done: float, total: float, width: int, ink: str = "accent") -> 
 
 
 def stacked_bar(parts: Sequence[tuple[float, str, str]], total: float, width: int) -> Line:
-    """Parts are (amount, glyph, ink). The bar is rounded as a whole, so errors don't add up."""
+    """Parts of (amount, glyph, ink), end to end. It is rounded as a whole, so errors don't add up."""
     line: Line = []
     reached, used = 0.0, 0
     for amount, glyph, ink in parts:
@@ -48,7 +51,7 @@ def stacked_bar(parts: Sequence[tuple[float, str, str]], total: float, width: in
         cells = max(0, cells_of(reached, total, width) - used)
         line.append((glyph * cells, ink))
         used += cells
-    return [*line, ("·" * (width - used), "faint")]
+    return [*line, (" " * (width - used), "")]
 
 
 def memory_bar(used: float, peak: float, planned: float | None, total: float, width: int, ink: str) -> Line:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from rltui.drawing.lines import Line, clip, fit, width_of
+from rltui.drawing.lines import Line, clip
 from rltui.drawing.status import activity
+from rltui.drawing.table import columns_that_fit, table
 from rltui.state.comparing import label_of
 from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.watching import Watch
@@ -40,12 +41,13 @@ def comparison_table(
     columns.append(
         [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in watches)]
     )
-    blocks: list[Column] = []
-    for column in map(_padded, columns):
-        if not blocks or width_of(blocks[-1][0]) + width_of(column[0]) - 2 > width:
-            blocks.append(_padded(names))
-        blocks[-1] = [row + cell for row, cell in zip(blocks[-1], column, strict=True)]
-    return [clip(row[:-1], width) for block in blocks for row in (*block, [])][:-1]
+    rows = [[clip(cell, WIDEST_CELL) for cell in row] for row in zip(names, *columns, strict=True)]
+    lines: list[Line] = []
+    while len(rows[0]) > 1:
+        count = max(2, columns_that_fit(rows, width))
+        lines += [*table(rows, count), []]
+        rows = [[row[0], *row[count:]] for row in rows]
+    return [clip(line, width) for line in lines[:-1]]
 
 
 def _values(watches: Sequence[Watch], metric: str, step: int | None) -> Column:
@@ -63,8 +65,3 @@ def _values(watches: Sequence[Watch], metric: str, step: int | None) -> Column:
 def _tail(value: str) -> str:
     """Paths differ at their ends."""
     return value if len(value) <= WIDEST_CELL else "…" + value[1 - WIDEST_CELL :]
-
-
-def _padded(column: Column) -> Column:
-    width = min(WIDEST_CELL, max(map(width_of, column)))
-    return [[*fit(cell, width), ("  ", "")] for cell in column]

@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 
 from rltui.drawing.bars import cells_of, sparkline
-from rltui.drawing.lines import SEVERITY, Line, fit, flow, joined, wrap
+from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.lines import Line, fit, flow, joined, wrap
 from rltui.state.metrics import REWARD, format_metric, series_of, value_at
 from rltui.text import format_count, format_duration, format_number, format_share
 from rltui_engine.runs.events import AlertEvent

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from rltui.drawing.bars import progress_bar, sparkline
 from rltui.drawing.chart import Curve, draw_chart
-from rltui.drawing.lines import SEVERITY, Line, fit, flow, wrap
-from rltui.drawing.status import PHASES, STATUS, identity, status_line, whole_duration
+from rltui.drawing.glyphs import SEVERITY, STATUS, phase_words, status_line
+from rltui.drawing.lines import Line, fit, flow, wrap
+from rltui.drawing.status import identity
 from rltui.state.catalogue import Fit, made_for
 from rltui.state.listing import Listed
-from rltui.text import format_age, format_number
+from rltui.text import format_age, format_number, plural, whole_duration
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_value
 
@@ -31,9 +32,7 @@ def fit_line(verdict: Fit | None) -> Line:
 
 def preset_row(preset: Preset, verdict: Fit | None, name_width: int, width: int) -> Line:
     hardware = made_for(preset)
-    needs = (
-        f"{hardware.gpu_count} GPU{'s' * (hardware.gpu_count > 1)}" if hardware and hardware.gpus else "any"
-    )
+    needs = plural(hardware.gpu_count, "GPU") if hardware and hardware.gpus else "any"
     ink = "dim" if verdict and verdict.severity == "error" else ""
     return [
         *fit([(preset.name, ink)], min(name_width, width - 20) + 1),
@@ -50,7 +49,7 @@ def run_row(row: Listed, marked: bool, name_width: int, host_width: int, now: fl
     room = width - 32 - (host_width + 1 if host_width else 0) - 5
     spark = max(5, min(20, room - name_width - 3))
     return [
-        *fit([("◆ " * marked, "warn"), (run.name, "bold" if marked else "")], room - spark - 1),
+        *fit([("◆ " if marked else "", "warn"), (run.name, "bold" if marked else "")], room - spark - 1),
         (" ", ""),
         *fit(status_line(row.status), 12),
         *host,
@@ -66,11 +65,9 @@ def run_row(row: Listed, marked: bool, name_width: int, host_width: int, now: fl
 
 def about_preset(preset: Preset, verdict: Fit | None, width: int) -> list[Line]:
     config, hardware = preset.draft.config, made_for(preset)
-    trains = preset.purpose == "train"
+    algorithm = config.algorithm.advantage if preset.purpose == "train" else ""
     lines = wrap(preset.description, width) if preset.description else []
-    parts = identity(
-        config.algorithm.advantage * trains, config.model.name or "", config.data.train or config.data.eval
-    )
+    parts = identity(algorithm, config.model.name or "", config.data.train or config.data.eval)
     lines += flow(
         [*parts, *([[(f"made for {hardware.label}", "dim")]] if hardware and hardware.gpus else [])], width
     )
@@ -85,15 +82,15 @@ def about_run(row: Listed, problem: str, now: float, width: int, height: int) ->
     lines = flow(identity(run.algorithm, run.model, run.data), width)
     progress: list[Line] = []
     if row.status == "running":
-        progress.append([(PHASES.get(run.phase or "", run.phase or "starting"), "accent")])
+        progress.append([(phase_words(run.phase or "starting").short, "accent")])
         progress += [[(f"{whole_duration(run.seconds_left)} left", "")]] if run.seconds_left else []
     if run.eval_reward is not None:
         progress.append([("last eval ", "dim"), (format_number(run.eval_reward), "orange")])
     lines += flow([*progress, *([(each, "")] for each in run.overrides)], width)
     if height > 4:
-        origin = (
-            f"{PurePath(run.source).name}, " * bool(run.source) + f"launched {format_age(now - run.launched)}"
-        )
+        origin = f"launched {format_age(now - run.launched)}"
+        if run.source:
+            origin = f"{PurePath(run.source).name}, {origin}"
         bar = progress_bar(run.step, run.total_steps, width, STATUS.get(row.status, ("", "dim"))[1])
         lines += [bar, *wrap(origin, width, "dim")]
         description = [[], *wrap(run.description, width, "dim")]

@@ -1,4 +1,7 @@
-"""A line is a list of (text, ink) spans. Text is never parsed, so it can't be taken for markup."""
+"""Lines to fit, join and wrap. A line is a list of (text, ink) spans.
+
+Text is never parsed, so it can't be taken for markup.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +10,13 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from rltui.text import plain
+from rltui.text import one_line
 
 # An ink is any number of names from `themes.inks`, such as "good bold".
 Span = tuple[str, str]
 Line = list[Span]
 
-SEVERITY: dict[str, Span] = {"error": ("✗", "bad"), "warning": ("▲", "warn"), "note": ("○", "dim")}
-
 _WORD = re.compile(r"\S+ *| +")
-
-
-def one_line(text: str) -> str:
-    """Text that takes one row and can't steer the terminal."""
-    return text if text.isprintable() else plain(text.replace("\n", "↵").replace("\t", " "))
 
 
 def text_of(line: Iterable[Span]) -> str:

@@ -4,53 +4,66 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rltui.drawing.bars import stacked_bar
-from rltui.drawing.lines import SEVERITY, Line, flow, joined, wrap
+from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.lines import Line, Span, flow, joined, wrap
 from rltui.state.checking import LiveCheck
 from rltui.text import format_count, plural
 from rltui_engine.config.schema import Config
 from rltui_engine.planning.memory import TIGHT, MemoryPlan
 from rltui_engine.preflight.check import Report
 
-# Glyph, colour, name, and the plan's parts that it stands for.
-GROUPS = (
-    ("█", "running", "weights", ("weights", "sampler", "reference", "critic")),
-    ("▓", "completed", "gradients, optimizer", ("gradients", "optimizer")),
-    ("▒", "warning", "KV cache", ("kv_cache",)),
-    ("░", "dim", "working", ("activations", "logits", "overhead", "other_processes")),
+
+class _Kind(NamedTuple):
+    """Parts of a memory plan that are drawn alike."""
+
+    glyph: str
+    ink: str
+    name: str
+    short_name: str
+    parts: tuple[str, ...]
+
+
+_KINDS = (
+    _Kind("█", "accent", "weights", "weights", ("weights", "sampler", "reference", "critic")),
+    _Kind("▓", "violet", "gradients, optimizer", "optimizer", ("gradients", "optimizer")),
+    _Kind("▒", "teal", "KV cache", "KV cache", ("kv_cache",)),
+    _Kind("░", "dim", "working", "working", ("activations", "logits", "overhead", "other_processes")),
 )
-_INKS = ("accent", "violet", "teal", "dim")
-_NAMES = ("weights", "optimizer", "KV cache", "working")
+
+
+def planned_bar(plan: MemoryPlan, phase: str, width: int) -> Line:
+    """A phase's memory by kind, then dots for what is free. All of a plan's bars have one scale."""
+    sizes, capacity = plan.phases[phase], plan.capacity_gib or plan.peak_gib
+    used = [(sum(sizes.get(part, 0) for part in kind.parts), kind.glyph, kind.ink) for kind in _KINDS]
+    free = (capacity - plan.total(phase), "·", "faint")
+    return stacked_bar([*used, free], max(capacity, plan.peak_gib), width)
+
+
+def fit_mark(plan: MemoryPlan, phase: str) -> Span:
+    if not plan.capacity_gib:
+        return " ", ""
+    share = plan.total(phase) / plan.capacity_gib
+    return SEVERITY["error"] if share > 1 else SEVERITY["warning"] if share > TIGHT else ("✓", "good")
+
+
+def legend() -> Line:
+    return joined(([(kind.glyph, kind.ink), (f" {kind.name}", "")] for kind in _KINDS), "  ")
 
 
 def phase_bar(plan: MemoryPlan, phase: str, width: int, label_width: int = 9) -> Line:
-    sizes, total = plan.phases[phase], plan.total(phase)
-    parts = [
-        (sum(sizes.get(name, 0) for name in names), glyph, ink)
-        for (glyph, _, _, names), ink in zip(GROUPS, _INKS, strict=True)
-    ]
-    share = total / plan.capacity_gib if plan.capacity_gib else None
-    mark = (
-        (" ", "")
-        if share is None
-        else ("✗", "bad")
-        if share > 1
-        else ("▲", "warn")
-        if share > TIGHT
-        else ("✓", "good")
-    )
-    bar = stacked_bar(parts, max(plan.capacity_gib or 0, plan.peak_gib), max(0, width - label_width - 8))
-    return [(f"{phase:<{label_width}}", "dim"), *bar, (f"{total:>6.{int(total < 999)}f} ", ""), mark]
+    total, bar = plan.total(phase), planned_bar(plan, phase, max(0, width - label_width - 8))
+    figure = f"{total:>6.1f} " if total < 999 else f"{total:>6.0f} "
+    return [(f"{phase:<{label_width}}", "dim"), *bar, (figure, ""), fit_mark(plan, phase)]
 
 
 def memory_rows(plan: MemoryPlan, width: int, height: int) -> list[Line]:
-    legend = [
-        [(group[0], ink), (f" {name}", "dim")] for group, ink, name in zip(GROUPS, _INKS, _NAMES, strict=True)
-    ]
     gap: list[Line] = [[]] if height > 2 * len(plan.phases) else []
     bars = [row for phase in plan.phases for row in (phase_bar(plan, phase, width), *gap)]
-    return [*bars, joined(legend, "  ")]
+    short_legend = ([(kind.glyph, kind.ink), (f" {kind.short_name}", "dim")] for kind in _KINDS)
+    return [*bars, joined(short_legend, "  ")]
 
 
 def memory_title(report: Report) -> Line:
@@ -72,7 +85,7 @@ def tally(check: LiveCheck) -> Line:
         for severity, (glyph, ink) in SEVERITY.items()
         if check.count(severity)
     ]
-    return joined([*counts, [("◌ checking", "dim")] * check.needs_facts])
+    return joined([*counts, [("◌ checking", "dim")] if check.needs_facts else []])
 
 
 def finding_rows(check: LiveCheck, width: int) -> list[Line]:

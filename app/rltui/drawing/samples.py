@@ -52,8 +52,8 @@ def response_row(response: Response, width: int, times: int = 1) -> Line:
         (f"{response.tokens:>7,}  ", "dim"),
     ]
     text: Line = [(response.text, "")] if response.text else [("(empty)", "dim")]
-    repeats = [(f"  ×{times}", "dim")] * (times > 1)
-    cut = [(" ▲ cut off" if width > 56 else " ▲", "warn")] * response.truncated
+    repeats = [(f"  ×{times}", "dim")] if times > 1 else []
+    cut = [(" ▲ cut off" if width > 56 else " ▲", "warn")] if response.truncated else []
     return figures + clip(text, width - width_of(figures + repeats + cut)) + repeats + cut
 
 

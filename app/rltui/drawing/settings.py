@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rltui.drawing.lines import SEVERITY, Line, fit, joined, spread, width_of, wrap
+from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.lines import Line, fit, joined, spread, width_of, wrap
 from rltui.state.editing import Editing, choices_of, text_for
 from rltui.state.form import Form
 from rltui_engine.config.schema import SETTINGS

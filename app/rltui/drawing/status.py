@@ -1,4 +1,4 @@
-"""How a run's state is written: always a glyph and a word, so that colour is only an extra."""
+"""The headers of the screens: where you are, and what a run is doing."""
 
 from __future__ import annotations
 
@@ -6,38 +6,18 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from rltui.drawing.bars import progress_bar
+from rltui.drawing.glyphs import STATUS, phase_words, status_line
 from rltui.drawing.lines import Line, first_that_fits, joined, spread, width_of
 from rltui.hosts.base import LOCAL, LoginNeeded
 from rltui.state.watching import Watch
-from rltui.text import format_age, format_count, format_duration
+from rltui.text import format_age, format_count, whole_duration
 from rltui_engine.algorithms.registry import ADVANTAGES
 
 STALE_SECONDS = 60
 
-STATUS = {
-    "running": ("●", "accent"),
-    "completed": ("✓", "good"),
-    "stopped": ("■", "dim"),
-    "failed": ("✗", "bad"),
-    "offline": ("?", "dim"),
-}
-PHASES = {
-    "sync": "syncing",
-    "generate": "generating",
-    "reward": "scoring",
-    "train": "training",
-    "eval": "evaluating",
-    "checkpoint": "saving",
-}
-
 
 def crumbs(*names: str) -> Line:
     return joined([[("rltui", "accent bold")], *([(name, "bold")] for name in names)], " › ")
-
-
-def status_line(status: str, word: str = "") -> Line:
-    glyph, ink = STATUS.get(status, ("?", "warn"))
-    return [(f"{glyph} {word or status}", ink)]
 
 
 def identity(algorithm: str, model: str, data: Sequence[str]) -> list[Line]:
@@ -62,14 +42,12 @@ def activity(watch: Watch) -> Line:
     if watch.problem:
         return [("✗ unreadable", "bad")]
     if not watch.loaded:
-        return [("◌ reading" + f" step {watch.steps_read:,}" * bool(watch.steps_read), "dim")]
+        return [(f"◌ reading step {watch.steps_read:,}" if watch.steps_read else "◌ reading", "dim")]
     if watch.awaited:
         return [(f"◌ {watch.awaited}", "warn")]
     if state.finished:
         return status_line(state.status)
-    return status_line(
-        "running", PHASES.get(state.phase.name, state.phase.name) if state.phase else "starting"
-    )
+    return status_line("running", phase_words(state.phase.name if state.phase else "starting").short)
 
 
 def phase_progress(watch: Watch, now: float) -> list[Line]:
@@ -97,7 +75,8 @@ def run_header(watch: Watch, now: float, width: int) -> Line:
     age: Line = []
     if state.last_time and watch.loaded:
         stale = watch.is_live and now - state.last_time > STALE_SECONDS
-        age = [("▲ " * stale + format_age(now - state.last_time), "warn" if stale else "dim")]
+        ago = format_age(now - state.last_time)
+        age = [(f"▲ {ago}", "warn")] if stale else [(ago, "dim")]
     doing, progress = [("  ", ""), *activity(watch), (" ", "")], phase_progress(watch, now)
     bar = progress_bar(
         state.step, state.total_steps, max(10, width // 8), STATUS.get(state.status, ("", ""))[1]
@@ -113,7 +92,3 @@ def run_header(watch: Watch, now: float, width: int) -> Line:
     if width_of(left) > room:
         left = spread(name, doing, max(room, width_of(doing)))
     return spread(left, right, width)
-
-
-def whole_duration(seconds: float) -> str:
-    return f"{max(0, round(seconds))}s" if seconds < 10 else format_duration(seconds)

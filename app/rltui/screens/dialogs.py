@@ -15,8 +15,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from rltui.drawing.lines import Line, fit, one_line, wrap
-from rltui.text import plain
+from rltui.drawing.lines import Line, fit, wrap
+from rltui.text import one_line, plain
 from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows

@@ -1,4 +1,4 @@
-"""The end of a run's log files, kept up to date and searched."""
+"""A run's log files, read as they grow, and searched."""
 
 from __future__ import annotations
 
@@ -14,35 +14,54 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass
-class LogTail:
-    path: str
-    lines: list[str] = field(default_factory=list)
-    is_cut: bool = False  # the start of the file is not here
-    offset: int = 0
-    _unfinished: bytes = b""
+class LogReader:
+    """Turns the pieces in which a log is read into whole lines, without the colours that libraries add."""
 
-    def fetch(self, host: Host, run: str, size: int) -> tuple[int, bytes]:
-        """What is new in a file of this size, and where that starts. Any thread may call it."""
-        start = max(self.offset if size >= self.offset else 0, size - KEPT_BYTES)
-        return start, host.read(run, self.path, start, KEPT_BYTES) if size > start else b""
+    offset: int = 0  # of the next byte to read
+    unfinished: bytes = b""
 
-    def take(self, start: int, chunk: bytes) -> None:
-        if start != self.offset:
-            self.lines, self._unfinished, self.is_cut = [], b"", start > 0
-        elif self._unfinished:
-            self.lines.pop()
-        self.offset = start + len(chunk)
-        *whole, rest = (self._unfinished + chunk).split(b"\n")
-        self._unfinished = rest[-KEPT_BYTES:]
-        self.lines += map(_readable, [*whole, rest] if rest else whole)
-        if len(self.lines) > KEPT_LINES:
-            del self.lines[:-KEPT_LINES]
-            self.is_cut = True
+    def take(self, chunk: bytes) -> list[str]:
+        self.offset += len(chunk)
+        *whole, self.unfinished = (self.unfinished + chunk).split(b"\n")
+        return [_readable(line) for line in whole]
+
+    @property
+    def last_line(self) -> list[str]:
+        """What has come of a line that has no end yet, if there is one."""
+        return [_readable(self.unfinished)] if self.unfinished else []
 
 
 def _readable(raw: bytes) -> str:
-    """Libraries colour their logs, and redraw progress bars after a carriage return."""
-    return _COLOUR.sub("", raw.decode(errors="replace").rstrip("\r").rpartition("\r")[2])
+    return _COLOUR.sub("", raw.decode(errors="replace").rstrip("\r"))
+
+
+@dataclass
+class LogTail:
+    """The end of one log, as a screen shows it."""
+
+    path: str
+    lines: list[str] = field(default_factory=list)
+    is_cut: bool = False  # the start of the file is not here
+    _reader: LogReader = field(default_factory=LogReader)
+
+    def fetch(self, host: Host, run: str, size: int) -> tuple[int, bytes]:
+        """What is new in a file of this size, and where that starts. Any thread may call it."""
+        offset = self._reader.offset
+        start = max(offset if size >= offset else 0, size - KEPT_BYTES)
+        return start, host.read(run, self.path, start, KEPT_BYTES) if size > start else b""
+
+    def take(self, start: int, chunk: bytes) -> None:
+        if start != self._reader.offset:
+            self.lines, self._reader, self.is_cut = [], LogReader(start), start > 0
+        elif self._reader.unfinished:
+            self.lines.pop()
+        whole = self._reader.take(chunk)
+        self._reader.unfinished = self._reader.unfinished[-KEPT_BYTES:]
+        # A progress bar is drawn again after each carriage return.
+        self.lines += (line.rpartition("\r")[2] for line in whole + self._reader.last_line)
+        if len(self.lines) > KEPT_LINES:
+            del self.lines[:-KEPT_LINES]
+            self.is_cut = True
 
 
 def matching_lines(lines: list[str], needle: str) -> list[int]:

@@ -15,7 +15,7 @@ EVAL = "eval/"
 MEANINGS = {
     REWARD: "Mean reward of the step's responses.",
     "reward/std": "Spread of the step's rewards.",
-    "reward/missing": "Responses that no reward could judge.",
+    "reward/missing": "Responses that no reward could score.",
     "groups/tied": "Groups with one reward for all. They teach nothing.",
     "response/tokens": "Mean length of a response.",
     "response/truncated": "Responses cut off at the token limit.",

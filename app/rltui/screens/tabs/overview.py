@@ -6,7 +6,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from rltui.drawing import devices, health
-from rltui.drawing.lines import SEVERITY, Line, centred, joined
+from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.lines import Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import REWARD, series_of, value_at

@@ -1,0 +1,43 @@
+"""How a state is written: always a glyph or a word, so that colour is only an extra."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rltui.drawing.lines import Line, Span
+
+SEVERITY: dict[str, Span] = {"error": ("✗", "bad"), "warning": ("▲", "warn"), "note": ("○", "dim")}
+STATUS: dict[str, Span] = {
+    "running": ("●", "accent"),
+    "completed": ("✓", "good"),
+    "stopped": ("■", "dim"),
+    "failed": ("✗", "bad"),
+    "offline": ("?", "dim"),
+}
+
+
+class PhaseWords(NamedTuple):
+    short: str  # for the screens
+    long: str  # for plain output
+
+
+_PHASES = {
+    "starting": PhaseWords("starting", "starting the workers"),
+    "loading": PhaseWords("loading", "loading the model"),
+    "sync": PhaseWords("syncing", "syncing weights"),
+    "generate": PhaseWords("generating", "generating"),
+    "reward": PhaseWords("scoring", "scoring"),
+    "train": PhaseWords("training", "training"),
+    "eval": PhaseWords("evaluating", "evaluating"),
+    "checkpoint": PhaseWords("saving", "saving a checkpoint"),
+}
+
+
+def phase_words(name: str) -> PhaseWords:
+    """What to call a phase. One from a newer rltui goes by its own name."""
+    return _PHASES.get(name, PhaseWords(name, name))
+
+
+def status_line(status: str, word: str = "") -> Line:
+    glyph, ink = STATUS.get(status, ("?", "warn"))
+    return [(f"{glyph} {word or status}", ink)]
