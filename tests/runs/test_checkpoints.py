@@ -64,7 +64,7 @@ def test_a_damaged_checkpoint_is_passed_over_and_never_counts_as_kept(said):
     damaged = save_checkpoint(store, 2).path
     DAMAGE[said](damaged)
     assert store.newest_whole().step == 1
-    assert store.damaged == [damaged] and said in store.damage[damaged]
+    assert list(store.damage) == [damaged] and said in store.damage[damaged]
     with pytest.raises(Refusal, match="step 2 is damaged"):
         export("r", str(damaged.parents[3] / "out"))
     save_checkpoint(store, 3)

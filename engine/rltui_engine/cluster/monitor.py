@@ -144,8 +144,10 @@ class Monitor:
 def _suspects(stacks: dict[int, str | None]) -> str:
     """Names who is stuck. Ranks in a collective are only waiting for the one that isn't."""
     ranks = [rank for rank, stack in stacks.items() if not _in_collective(stack)] or list(stacks)
-    if not ranks:
-        return "the driver"
+    return name_ranks(ranks) if ranks else "the driver"
+
+
+def name_ranks(ranks: Sequence[int]) -> str:
     return f"rank{'s' if len(ranks) > 1 else ''} {', '.join(map(str, ranks))}"
 
 

@@ -18,9 +18,8 @@ from typing import Any
 from rltui_engine.cluster.base import Progress
 from rltui_engine.cluster.environment import RankInfo, set_worker_environment
 from rltui_engine.cluster.telemetry import Beat, Telemetry
-from rltui_engine.findings import Refusal
 from rltui_engine.machine.meters import CpuMeter, GpuMeter
-from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.failure import RunFailure, explained
 
 # These go by name, as they import torch: a worker sets its variables first, and the driver never loads it.
 WORKER_CLASS = "rltui_engine.workers.worker:Worker"
@@ -43,18 +42,14 @@ class Crash:
 
     time: float
     text: str
-    explained: tuple[str, str, list[str] | None] | None
+    explained: RunFailure | None
 
     @classmethod
     def of(cls, problem: BaseException) -> "Crash":
         text = "".join(traceback.format_exception(problem))
         with suppress(OSError):
             print(text, file=sys.stderr, flush=True)
-        if isinstance(problem, RunFailure):
-            return cls(time.time(), text, (problem.code, problem.message, problem.fix))
-        if isinstance(problem, Refusal):
-            return cls(time.time(), text, (problem.findings[0].code, str(problem), problem.fix))
-        return cls(time.time(), text, None)
+        return cls(time.time(), text, explained(problem, text))
 
 
 class Rank:

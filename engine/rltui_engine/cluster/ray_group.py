@@ -16,17 +16,17 @@ from typing import TYPE_CHECKING, Any
 from rltui_engine.cluster.connection import connect, is_embedded
 from rltui_engine.cluster.environment import settings_to_pass_on
 from rltui_engine.cluster.guards import guard_environment
-from rltui_engine.cluster.monitor import Monitor, Timeouts
+from rltui_engine.cluster.monitor import Monitor, Timeouts, name_ranks
 from rltui_engine.cluster.placement import assign_ranks, no_room
 from rltui_engine.cluster.rank import WORKER_CLASS, Crash, Reply
 from rltui_engine.cluster.shared_folder import marker_in, not_shared
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.limits import out_of_memory_kills
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose
+from rltui_engine.runs.progress import RunProgress
 
 if TYPE_CHECKING:
     from rltui_engine.cluster.actors import Actors
-    from rltui_engine.runs.progress import RunProgress
 
 POLL_SECONDS = 0.25
 # When one rank fails, its peers fail too, and their errors can arrive before the one that caused them.
@@ -221,9 +221,7 @@ class RayGroup:
         rank, fault = min(faults.items(), key=lambda item: getattr(item[1], "time", 0))
         if isinstance(fault, Fault):
             return self._diagnose(fault)
-        if fault.explained:
-            return RunFailure(*fault.explained, details=fault.text)
-        return self._diagnose(Fault("exception", fault.text, rank=rank))
+        return fault.explained or self._diagnose(Fault("exception", fault.text, rank=rank))
 
     def _diagnose(self, fault: Fault) -> RunFailure:
         died_here = fault.kind == "worker-died" and self._actors.is_here(fault.rank or 0)
@@ -264,7 +262,7 @@ class RayGroup:
 
 
 def _timed_out(step: str, ranks: list[int], seconds: float | None) -> RunFailure:
-    who = f"rank{'s' if len(ranks) > 1 else ''} {', '.join(map(str, ranks))}"
+    who = name_ranks(ranks)
     if step == "join":
         return RunFailure(
             "probe-timeout",

@@ -6,17 +6,13 @@ import logging
 import threading
 import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from rltui_engine.cluster.ray_group import RayGroup
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.driver.signals import Requests
-from rltui_engine.findings import Refusal
 from rltui_engine.jobs.context import JobContext, Outcome
-from rltui_engine.runs.failure import Fault, RunFailure, diagnose
+from rltui_engine.runs.failure import Fault, RunFailure, diagnose, explained
 from rltui_engine.runs.progress import START_PHASES, RunProgress
-
-if TYPE_CHECKING:
-    from rltui_engine.cluster.ray_group import RayGroup
-    from rltui_engine.config.schema import ResolvedConfig
 
 POLL_SECONDS = 0.1
 
@@ -50,8 +46,5 @@ class Job(threading.Thread):
 def explain(problem: BaseException, config: ResolvedConfig | None, progress: RunProgress) -> RunFailure:
     """Turns an exception into the run's failure, with its traceback for the log."""
     text = "".join(traceback.format_exception(problem))
-    if isinstance(problem, RunFailure):
-        return RunFailure(problem.code, problem.message, problem.fix, problem.details or text)
-    if isinstance(problem, Refusal):
-        return RunFailure(problem.findings[0].code, str(problem), problem.fix, text)
-    return diagnose(Fault("driver-error", text, progress.phase.name, step=progress.phase.step), config)
+    fault = Fault("driver-error", text, progress.phase.name, step=progress.phase.step)
+    return explained(problem, text) or diagnose(fault, config)

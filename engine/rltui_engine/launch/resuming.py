@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rltui_engine.algorithms.registry import has_critic
+from rltui_engine.algorithms.registry import ADVANTAGES, has_critic
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, Refusal, error, note, warning
@@ -10,6 +10,7 @@ from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 
 _WEIGHTS = ("model.name", "model.revision", "model.lora_rank")
 _ADAPTER = ("model.lora_alpha", "model.lora_targets")
+FIXED_BY_A_CHECKPOINT = (*_WEIGHTS, *_ADAPTER)
 _DATA_ORDER = ("seed", "data.train", "data.weights", "data.max_prompt_tokens")
 
 
@@ -26,7 +27,8 @@ def contradictions(saved: Config, wanted: Config, step: int) -> list[Finding]:
 
 
 def _contradiction(key: str, saved: Config, wanted: Config, step: int) -> Finding:
-    why = ", and only gae has a critic" if key == "algorithm.advantage" else ""
+    with_critic = " or ".join(name for name, each in ADVANTAGES.items() if each.needs_critic)
+    why = f", and only {with_critic} has a critic" if key == "algorithm.advantage" else ""
     message = (
         f"{key} can't become {format_value(wanted.get(key))}: the checkpoint at step {step} was trained with "
         f"{format_value(saved.get(key))}{why}. Leave it as it is, or start a new run."
@@ -51,8 +53,8 @@ def require_steps_left(run: str, step: int, total: int, completed: bool) -> None
 
 def remarks(saved: Config, wanted: Config, store: CheckpointStore, start: Checkpoint | None) -> list[Finding]:
     findings = [
-        warning("checkpoint-damaged", f"The checkpoint {path.name} is damaged ({store.damage[path]}).")
-        for path in store.damaged
+        warning("checkpoint-damaged", f"The checkpoint {path.name} is damaged ({damage}).")
+        for path, damage in store.damage.items()
     ]
     if start is None:
         return [*findings, note("starting-over", f"{store.run} has no whole checkpoint, so it starts over.")]

@@ -7,17 +7,10 @@ from dataclasses import dataclass
 
 from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal, refuse
+from rltui_engine.launch.resuming import FIXED_BY_A_CHECKPOINT
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, find_run
 from rltui_engine.runs.info import InferenceJob
-
-_FIXED_BY_A_RUN = (
-    "model.name",
-    "model.revision",
-    "model.lora_rank",
-    "model.lora_alpha",
-    "model.lora_targets",
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,9 @@ class Subject:
         if step == 0:
             return InferenceJob()
         trained = self.run.requested().config
-        if changed := [key for key in _FIXED_BY_A_RUN if self.draft.config.get(key) != trained.get(key)]:
+        if changed := [
+            key for key in FIXED_BY_A_CHECKPOINT if self.draft.config.get(key) != trained.get(key)
+        ]:
             message = (
                 f"The checkpoints of {self.run.name} fit only the {changed[0]} that it was trained with."
             )

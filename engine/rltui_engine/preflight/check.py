@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Purpose, ResolvedConfig
+from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, has_errors, note
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.planning.memory import MemoryPlan
@@ -17,9 +18,6 @@ from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.validation import validate
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.records import to_json
-
-if TYPE_CHECKING:
-    from rltui_engine.data.probe import DataFacts
 
 FIX_ALTERS = "fix-changes-results"
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.data.order import total_steps
+from rltui_engine.data.probe import DataFacts
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.models.shape import ModelShape, read_shape
 from rltui_engine.planning import devices
 from rltui_engine.planning.memory import MemoryPlan, plan_memory
 from rltui_engine.planning.resolve import resolve
 from rltui_engine.preflight.facts import Facts
-
-if TYPE_CHECKING:
-    from rltui_engine.data.probe import DataFacts
 
 
 @dataclass

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rltui_engine.config.schema import ResolvedConfig
+from rltui_engine.config.schema import ResolvedConfig
 
 SMALLEST_FRACTION = 0.2
 
@@ -51,24 +49,12 @@ def disk(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(text, ["checkpoint.keep=1"] if config.checkpoint.keep > 1 else None)
 
 
-def shared_memory(config: ResolvedConfig, phase: str) -> Advice:
-    return Advice("Enlarge it (in Docker: --shm-size=16g), or resume with NCCL_SHM_DISABLE=1 set.")
-
-
-def peer_access(config: ResolvedConfig, phase: str) -> Advice:
-    return Advice("This is NCCL's peer access, not a lack of memory. Resume with NCCL_P2P_DISABLE=1 set.")
-
-
 def collective_timeout(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(f"One rank hung, or a link is down; memory did not run out. {_link_advice(config)}")
 
 
 def collective_failed(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(f"Another rank ended first, or a link is down. {_link_advice(config)}")
-
-
-def gpu_fault(config: ResolvedConfig, phase: str) -> Advice:
-    return Advice("Look at nvidia-smi and dmesg, then resume on other cards with --gpus.")
 
 
 def _link_advice(config: ResolvedConfig) -> str:

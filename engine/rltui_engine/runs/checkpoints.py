@@ -10,18 +10,15 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from rltui_engine.config.schema import Config
 from rltui_engine.files import replace_file, sync_folder
 from rltui_engine.findings import refuse
 from rltui_engine.records import decode, encode
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import RunInfo, require_format
-
-if TYPE_CHECKING:
-    from rltui_engine.config.schema import Config
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +64,7 @@ class CheckpointStore:
         self.root = _shared_root(shared, folder.name, info) if shared else own
         # A resume may have changed checkpoint.dir; what was saved before still counts.
         self.roots = list(dict.fromkeys([self.root, *shared_roots(folder.name, info), own]))
-        self.damaged: list[Path] = []  # those that `newest_whole` passed over, newest first
-        self.damage: dict[Path, str] = {}  # what is wrong with each
+        self.damage: dict[Path, str] = {}  # what is wrong with each that `newest_whole` passed over
 
     def begin(self, step: int) -> Path:
         """An empty folder to save into. Nothing reads it until it is published."""
@@ -108,13 +104,11 @@ class CheckpointStore:
 
     def newest_whole(self, *, checksums: bool = True) -> Checkpoint | None:
         """Without `checksums` it only compares sizes, which takes no time."""
-        self.damaged = []
         for step, path in self._published():
             try:
                 return _open(path, step, checksums)
             except _Damage as damage:
                 log.info("Passing over the damaged checkpoint %s: %s", path, damage)
-                self.damaged.append(path)
                 self.damage[path] = str(damage)
         return None
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from typing import Any, Literal
 
+from rltui_engine.config.schema import ResolvedConfig
+from rltui_engine.findings import Refusal
 from rltui_engine.runs import advice
-
-if TYPE_CHECKING:
-    from rltui_engine.config.schema import ResolvedConfig
 
 LONGEST_QUOTE = 300
 
@@ -55,13 +55,16 @@ def place(phase: str | None, step: Any = None, rank: int | None = None) -> str:
     return f"{where} in the {phase} phase" + (f" of step {step}" if step else "")
 
 
-def diagnose(fault: Fault, config: ResolvedConfig | None) -> RunFailure:
-    code, message, fix = _explain(fault, config)
-    return RunFailure(code, message, fix, fault.text)
+def explained(problem: BaseException, traceback: str) -> RunFailure | None:
+    """The failure of an exception that already speaks to the user."""
+    if isinstance(problem, RunFailure):
+        return RunFailure(problem.code, problem.message, problem.fix, problem.details or traceback)
+    if isinstance(problem, Refusal):
+        return RunFailure(problem.findings[0].code, str(problem), problem.fix, traceback)
+    return None
 
 
-Diagnosis = tuple[str, str, list[str] | None]
-Remedy = Callable[["ResolvedConfig", str], advice.Advice]
+Remedy = str | Callable[[ResolvedConfig, str], advice.Advice]
 
 # In order: running out of something also breaks the collectives, so those come last.
 _SIGNS: list[tuple[str, str, str, Remedy]] = [
@@ -70,7 +73,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         r"(?:creating|extend|attaching to) (?:shared memory segment )?/dev/shm|/dev/shm\S* .*No space left"
         r"|insufficient shared memory",
         "Shared memory (/dev/shm) ran out",
-        advice.shared_memory,
+        "Enlarge it (in Docker: --shm-size=16g), or resume with NCCL_SHM_DISABLE=1 set.",
     ),
     (
         "disk-full",
@@ -104,7 +107,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         "nccl-peer-access",
         r"peer access is not supported|peer mapping resources exhausted|cudaErrorPeerAccess|P2P is disabled",
         "The GPUs could not reach each other's memory",
-        advice.peer_access,
+        "This is NCCL's peer access, not a lack of memory. Resume with NCCL_P2P_DISABLE=1 set.",
     ),
     (
         "collective-timeout",
@@ -123,30 +126,31 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         "gpu-fault",
         r"uncorrectable ECC|fallen off the bus|GPU is lost|busy or unavailable",
         "The GPU stopped working",
-        advice.gpu_fault,
+        "Look at nvidia-smi and dmesg, then resume on other cards with --gpus.",
     ),
 ]
 
 
-def _explain(fault: Fault, config: ResolvedConfig | None) -> Diagnosis:
+def diagnose(fault: Fault, config: ResolvedConfig | None) -> RunFailure:
+    failure = partial(RunFailure, details=fault.text)
     where = place(fault.phase, fault.step, fault.rank)
     worker = "A worker" if fault.rank is None else f"The worker of rank {fault.rank}"
     when = place(fault.phase, fault.step)
     if fault.kind == "worker-frozen":
         cause = "It was suspended, its machine is swapping, or its GPU hangs."
-        return "worker-frozen", f"{worker} froze{when} and stopped answering. {cause}", None
+        return failure("worker-frozen", f"{worker} froze{when} and stopped answering. {cause}")
     for code, sign, headline, remedy in _SIGNS:
         if re.search(sign, fault.text, re.IGNORECASE | re.MULTILINE):
             if config is None:  # the run failed before it had read its settings
-                return code, f"{headline}{where}.", None
-            found = remedy(config, fault.phase or "")
-            return code, f"{headline}{where}. {found.text}", found.fix
+                return failure(code, f"{headline}{where}.")
+            found = advice.Advice(remedy) if isinstance(remedy, str) else remedy(config, fault.phase or "")
+            return failure(code, f"{headline}{where}. {found.text}", found.fix)
     if fault.kind == "worker-died":
         # Ray's own account names the OOM killer whatever happened, so it is no evidence.
         cause = "A signal ended it (someone's kill, or the kernel's if host RAM ran out), or it crashed."
-        return "worker-died", f"{worker} died{when}. {cause}", None
+        return failure("worker-died", f"{worker} died{when}. {cause}")
     code, who = ("driver-error", "The driver") if fault.kind == "driver-error" else ("worker-error", worker)
-    return code, f"{who} failed{when}: {last_error(fault.text)}", None
+    return failure(code, f"{who} failed{when}: {last_error(fault.text)}")
 
 
 def last_error(traceback: str) -> str:

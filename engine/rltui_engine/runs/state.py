@@ -18,6 +18,7 @@ from rltui_engine.runs.events import (
     StartedEvent,
     StepEvent,
 )
+from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.series import SeriesTable
 
 PACE_STEPS = 50  # time left comes from this many of the newest steps
@@ -51,13 +52,6 @@ class Device:
     history: deque[int] = field(default_factory=lambda: deque(maxlen=DEVICE_HISTORY))  # of used_bytes
 
 
-@dataclass(frozen=True)
-class Failure:
-    code: str
-    message: str
-    fix: list[str] | None
-
-
 class RunState:
     def __init__(self) -> None:
         self.name = ""
@@ -75,7 +69,7 @@ class RunState:
         self.alerts: list[AlertEvent] = []
         self.samples: dict[int, str] = {}  # step → path in the run's folder, oldest first
         self.checkpoints: list[CheckpointEvent] = []  # some may have been pruned since
-        self.failure: Failure | None = None
+        self.failure: RunFailure | None = None
         self.first_time = 0.0
         self.launch_time = 0.0  # of the newest launch's first event
         self.last_time = 0.0
@@ -182,6 +176,6 @@ class RunState:
         self.step = max(self.step, event.step)
         self.status, self.phase = event.status, None
         if event.status == "failed":
-            self.failure = Failure(
+            self.failure = RunFailure(
                 event.code or "failed", event.message or "The run failed.", event.fix or None
             )

@@ -65,6 +65,8 @@ def summarize(folder: RunFolder) -> RunSummary:
     if not live and not state.finished:
         state.apply(driver_died(state.step, state.phase, state.last_time))
     about = {key: value for key in _ABOUT if (value := getattr(info, key))}
+    if (failure := state.failure) and not live:
+        about |= {"code": failure.code, "message": failure.message, "fix": failure.fix}
     return dataclasses.replace(
         summary,
         status="running" if live else state.status,
@@ -78,7 +80,6 @@ def summarize(folder: RunFolder) -> RunSummary:
         seconds_left=state.seconds_left,
         updated=state.last_time or summary.launched,
         **about,
-        **(dataclasses.asdict(state.failure) if state.failure and not live else {}),
     )
 
 

@@ -7,15 +7,13 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TypeGuard
 
+from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding
 from rltui_engine.runs.events import Metrics, StepEvent
 from rltui_engine.runs.state import RunState
 from rltui_engine.samples import Episode, Group, episodes_of
-
-if TYPE_CHECKING:
-    from rltui_engine.config.schema import Config
 
 WINDOW_STEPS = 5
 LONGEST_EXCERPT = 80
