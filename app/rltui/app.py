@@ -42,7 +42,7 @@ class Rltui(App[None]):
         self.first_page, self.clock = first_page, clock
         self.target = host
         self.hosts = {host.name: host}
-        self.left_running: dict[tuple[str, str], bool] = {}  # by host and run
+        self.left_running: dict[str, bool] = {}  # by the run's address
         for theme in THEMES.values():
             self.register_theme(theme)
         self.theme = "plain" if no_color else _starting_theme()
@@ -110,9 +110,9 @@ def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = (
     finally:
         for each in app.hosts.values():
             each.close()
-    for (name, run), live in app.left_running.items():
+    for address, live in app.left_running.items():
         if live:
-            print(f"{run} goes on. To watch it: rltui attach {run if name == 'local' else f'{name}:{run}'}")
+            print(f"{address.rpartition(':')[2]} goes on. To watch it: rltui attach {address}")
     return app.return_code or 0
 
 

@@ -52,7 +52,7 @@ async def test_edit_launch_watch_detach_attach_stop_and_resume(host):
         await pilot.press("q")
     [run] = host.runs()
     assert run.status == "running"
-    assert app.left_running == {("local", run.name): True}
+    assert app.left_running == {run.name: True}
 
     app = Rltui(Home, host)
     async with app.run_test(size=(120, 36)) as pilot:

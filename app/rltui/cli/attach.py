@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from rltui.cli.options import add_json, add_no_ui, add_run, address_of, run_of, wants_ui
+from rltui.cli.options import add_json, add_no_ui, add_run, run_of, wants_ui
+from rltui.hosts.base import address_of
 from rltui_engine.runs.source import read_info
 
 

@@ -13,8 +13,8 @@ from rltui.drawing.bars import LEVELS, sparkline
 from rltui.drawing.lines import Line
 from rltui.drawing.table import cells, table
 from rltui.hosts.connect import locate_runs
-from rltui.state.comparing import differing_settings, label_of
 from rltui.state.metrics import REWARD, series_of
+from rltui.state.snapshots import Snapshot, differing_settings
 from rltui.state.watching import Watch
 from rltui.text import format_duration, format_number
 from rltui_engine.findings import refuse
@@ -40,14 +40,14 @@ def run(args: Namespace) -> int:
     watches = [Watch(host, name, with_samples=False) for host, name in runs]
     for watch in watches:
         watch.load()
-    Printer(sys.stdout).print(*_lines(watches))
+    Printer(sys.stdout).print(*_lines([watch.snapshot for watch in watches]))
     return Exit.DONE
 
 
-def _lines(watches: Sequence[Watch]) -> list[Line | str]:
-    states, settings = [watch.state for watch in watches], differing_settings(watches)
+def _lines(runs: Sequence[Snapshot]) -> list[Line | str]:
+    states, settings = [each.state for each in runs], differing_settings(runs)
     results = {
-        "": [label_of(watch) for watch in watches],
+        "": [each.address for each in runs],
         "status": [state.status for state in states],
         "step": [f"{state.step}/{state.total_steps}" for state in states],
         "curve": [sparkline(series_of(state, REWARD).values, 15, LEVELS) for state in states],

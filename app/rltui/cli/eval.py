@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from rltui.cli.jobs import add_job_arguments, checked_config, follow_job, print_error
 from rltui.console.exit_status import Exit
@@ -24,12 +24,11 @@ from rltui_engine.launch.subject import Subject, find_subject
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.rewards.answers import marked_answer
+from rltui_engine.runs.events import Metrics
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Prompt
 
 ANSWER_WIDTH = 16
-
-Metrics = Mapping[str, float | None]
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,9 +3,10 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from rltui.cli.options import add_run, address_of, run_of
+from rltui.cli.options import add_run, run_of
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
+from rltui.hosts.base import address_of
 from rltui.text import one_line
 
 

@@ -8,13 +8,13 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rltui.cli.options import address_of, wants_ui
+from rltui.cli.options import wants_ui
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.console.run_lines import offer_lines
 from rltui.console.run_view import JsonView, TextView
 from rltui.console.watching import StopSignals, watch
-from rltui.hosts.base import Host
+from rltui.hosts.base import Host, address_of
 from rltui_engine.records import encode
 
 if TYPE_CHECKING:

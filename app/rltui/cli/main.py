@@ -45,7 +45,7 @@ COMMANDS = {name: summary for group in GROUPS.values() for name, summary in grou
 _HIDDEN = {"serve": "Answer another rltui over stdin and stdout"}
 
 
-class _Parser(argparse.ArgumentParser):
+class _RefusingParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise refuse("usage", f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
@@ -93,15 +93,15 @@ def _dispatch(words: list[str]) -> int:
         print(f"rltui {version('rltui')}")
         return Exit.DONE
     if not words or first.startswith("-"):
-        return _run_command("home", _Parser("rltui", allow_abbrev=False), words)
+        return _run_command("home", _RefusingParser("rltui", allow_abbrev=False), words)
     summary = (COMMANDS | _HIDDEN).get(first)
     if summary is None:
         raise _unknown_command(first)
-    parser = _Parser(f"rltui {first}", description=f"{summary}.", allow_abbrev=False)
+    parser = _RefusingParser(f"rltui {first}", description=f"{summary}.", allow_abbrev=False)
     return _run_command("import_" if first == "import" else first, parser, words[1:])
 
 
-def _run_command(name: str, parser: _Parser, words: list[str]) -> int:
+def _run_command(name: str, parser: _RefusingParser, words: list[str]) -> int:
     module = importlib.import_module(f"rltui.cli.{name}")
     module.add_arguments(parser)
     if getattr(module, "RAW_ARGUMENTS", False):

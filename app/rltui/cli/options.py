@@ -7,8 +7,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from rltui.text import command_line
-
 if TYPE_CHECKING:
     from argparse import _ActionsContainer
 
@@ -64,15 +62,6 @@ def run_of(args: Namespace) -> tuple[Host, str]:
     from rltui.hosts.connect import locate_run
 
     return locate_run(args.run, host_of(args), args.remote_command)
-
-
-def address_of(host: Host, run: str) -> str:
-    """What to type for RUN to reach this run again."""
-    return run if host.name == "local" else f"{host.name}:{run}"
-
-
-def run_command(command: str, host: Host, run: str, *words: str) -> str:
-    return command_line(command, address_of(host, run), *words)
 
 
 def wants_ui(args: Namespace) -> bool:

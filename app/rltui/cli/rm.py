@@ -4,10 +4,10 @@ import contextlib
 import sys
 from argparse import ArgumentParser, Namespace
 
-from rltui.cli.options import add_run, address_of, run_command, run_of
+from rltui.cli.options import add_run, run_of
 from rltui.console.exit_status import Exit
-from rltui.hosts.base import Host
-from rltui.text import one_line
+from rltui.hosts.base import Host, address_of
+from rltui.text import command_line, one_line
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.runs.checkpoints import shared_roots
 from rltui_engine.runs.source import read_info
@@ -22,9 +22,8 @@ def run(args: Namespace) -> int:
     host, name = run_of(args)
     address = one_line(address_of(host, name))
     if not args.yes and host.is_live(name):  # `remove` refuses too, but only after the question
-        raise refuse(
-            "run-is-live", f"{address} is running. Stop it first: `{run_command('stop', host, name)}`."
-        )
+        stop = command_line("stop", address_of(host, name))
+        raise refuse("run-is-live", f"{address} is running. Stop it first: `{stop}`.")
     if not args.yes and not _confirmed(address):
         print("Nothing was deleted.")
         return Exit.DONE

@@ -3,13 +3,13 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from rltui.cli.options import add_run, address_of, run_command, run_of
+from rltui.cli.options import add_run, run_of
 from rltui.console import run_lines
 from rltui.console.exit_status import Exit
 from rltui.console.printer import REMARK, Printer
 from rltui.console.watching import follow
-from rltui.hosts.base import Host
-from rltui.text import one_line
+from rltui.hosts.base import Host, address_of
+from rltui.text import command_line, one_line
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.state import RunState
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     try:
         state = _wait_for_end(host, name)
     except KeyboardInterrupt:
-        now = run_command("stop", host, name, "--now")
+        now = command_line("stop", address_of(host, name), "--now")
         print(f"{one_line(name)} is still stopping. To skip the checkpoint: {now}", file=sys.stderr)
         return Exit.INTERRUPTED
     out = Printer(sys.stdout)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rltui.console.printer import WIDEST_TEXT, Printer
 from rltui.drawing.lines import Line, flow, text_of
-from rltui.drawing.plan import fit_mark, legend, planned_bar
+from rltui.drawing.plan import count, fit_mark, legend, planned_bar
 from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
@@ -93,9 +93,7 @@ def _plan(report: Report, width: int) -> Iterator[Line]:
 
 
 def _verdict(report: Report, command: list[str]) -> list[Line | str]:
-    errors, warnings = (
-        sum(each.severity == kind for each in report.findings) for kind in ("error", "warning")
-    )
+    errors, warnings = count(report, "error"), count(report, "warning")
     if report.ok:
         with_warnings = f", with {plural(warnings, 'warning')}" if warnings else ""
         return [[("✓", "good"), (f" The check passes{with_warnings}.", "")]]

@@ -106,7 +106,8 @@ def progress(phase: Phase, now: float, bar: bool) -> str:
     """How far a phase has come, such as "generating ━━━━──── 12/32 · 1.2k tokens · 4s"."""
     text = one_line(phase_words(phase.name).long, 20)
     if phase.total > 0:
-        text += f" {text_of(progress_bar(phase.done, phase.total, BAR_WIDTH))}" if bar else ""
+        full = BAR_WIDTH * phase.done // phase.total  # rounded down, so that only a finished phase looks it
+        text += f" {text_of(progress_bar(full, BAR_WIDTH, BAR_WIDTH))}" if bar else ""
         text += f" {phase.done:,}/{phase.total:,}"
     if phase.tokens:
         text += f" · {format_count(phase.tokens)} tokens"

@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 from rltui.drawing.lines import Line, clip
 from rltui.drawing.status import activity
 from rltui.drawing.table import columns_that_fit, table
-from rltui.state.comparing import label_of
 from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
-from rltui.state.watching import Watch
+from rltui.state.snapshots import Snapshot
 from rltui.text import NOTHING
 
 INKS = ("accent", "orange", "good", "violet", "teal", "pink", "warn", "bad")
 WIDEST_CELL = 34
 
-Column = list[Line]
+Cells = list[Line]
 
 
 def mark_of(index: int) -> tuple[str, str]:
@@ -25,21 +24,21 @@ def mark_of(index: int) -> tuple[str, str]:
 
 
 def comparison_table(
-    watches: Sequence[Watch], settings: Mapping[str, list[str]], metric: str, step: int | None, width: int
+    runs: Sequence[Snapshot], settings: Mapping[str, list[str]], metric: str, step: int | None, width: int
 ) -> list[Line]:
     """Columns that don't fit go on below, with the names again."""
-    names: Column = [[]]
-    for index, watch in enumerate(watches):
+    names: Cells = [[]]
+    for index, run in enumerate(runs):
         mark, ink = mark_of(index)
-        names.append([(f"{mark} ", f"{ink} bold"), (label_of(watch), ink)])
-    columns = [_values(watches, metric, step)]
-    if any(series_of(watch.state, EVAL + metric) for watch in watches):
-        columns.append([[("eval", "dim")], *_values(watches, EVAL + metric, step)[1:]])
+        names.append([(f"{mark} ", f"{ink} bold"), (run.address, ink)])
+    columns = [_values(runs, metric, step)]
+    if any(series_of(run.state, EVAL + metric) for run in runs):
+        columns.append([[("eval", "dim")], *_values(runs, EVAL + metric, step)[1:]])
     for key, values in settings.items():
-        cells: Column = [[(_tail(value), "" if value == values[0] else "bold")] for value in values]
+        cells: Cells = [[(_tail(value), "" if value == values[0] else "bold")] for value in values]
         columns.append([[(key, "dim")], *cells])
     columns.append(
-        [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in watches)]
+        [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in runs)]
     )
     rows = [[clip(cell, WIDEST_CELL) for cell in row] for row in zip(names, *columns, strict=True)]
     lines: list[Line] = []
@@ -50,9 +49,9 @@ def comparison_table(
     return [clip(line, width) for line in lines[:-1]]
 
 
-def _values(watches: Sequence[Watch], metric: str, step: int | None) -> Column:
-    column: Column = [[(metric, "dim")]]
-    for state in (watch.state for watch in watches):
+def _values(runs: Sequence[Snapshot], metric: str, step: int | None) -> Cells:
+    column: Cells = [[(metric, "dim")]]
+    for state in (run.state for run in runs):
         ended = step is not None and step > state.step
         value = NOTHING if ended else format_metric(metric, value_at(series_of(state, metric), step))
         since = (

@@ -67,10 +67,6 @@ def joined(parts: Iterable[Line], separator: str = " · ") -> Line:
     return line
 
 
-def first_that_fits(choices: Sequence[Line], width: int) -> Line:
-    return next((line for line in choices if width_of(line) <= width), choices[-1])
-
-
 def flow(parts: Iterable[Line], width: int, separator: str = " · ") -> list[Line]:
     """As many whole parts on each line as fit."""
     lines: list[Line] = []

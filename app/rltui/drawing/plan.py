@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from rltui.drawing.bars import stacked_bar
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, Span, flow, joined, wrap
-from rltui.state.checking import LiveCheck
 from rltui.text import format_count, plural
 from rltui_engine.config.schema import Config
 from rltui_engine.planning.memory import TIGHT, MemoryPlan
@@ -79,23 +77,21 @@ def memory_note(plan: MemoryPlan) -> Line:
     return joined([(text, "dim")] for text in texts)
 
 
-def tally(check: LiveCheck) -> Line:
+def count(report: Report, severity: str) -> int:
+    return sum(each.severity == severity for each in report.findings)
+
+
+def tally(report: Report, checking: bool) -> Line:
     counts = [
-        [(f"{glyph} {plural(check.count(severity), severity)}", ink)]
+        [(f"{glyph} {plural(found, severity)}", ink)]
         for severity, (glyph, ink) in SEVERITY.items()
-        if check.count(severity)
+        if (found := count(report, severity))
     ]
-    return joined([*counts, [("◌ checking", "dim")] if check.needs_facts else []])
+    return joined([*counts, [("◌ checking", "dim")] if checking else []])
 
 
-def finding_rows(check: LiveCheck, width: int) -> list[Line]:
-    report, rows = check.report, []
-    if check.problem:
-        rows += wrap(f"Not checked on {check.host.name}. {check.problem}", width, lead=("◌ ", "warn"))
-    elif report.ok and not check.needs_facts:
-        rows += [[("✓ ", "good"), (f"The check passes{' for this plan' if check.planned else ''}.", "")]]
-    elif report.ok:
-        rows += wrap("Reading the model and the data, and trying the reward…", width, "dim", ("◌ ", "dim"))
+def finding_rows(report: Report, width: int) -> list[Line]:
+    rows: list[Line] = []
     if report.fix:
         rows += wrap(f"sets {shlex.join(report.fix)}", width, "bold", lead=("^g ", "accent bold"))
     for finding in report.findings:
@@ -119,5 +115,5 @@ def step_rows(config: Config, report: Report, width: int) -> list[Line]:
     return flow(([(part, "")] for part in parts), width)
 
 
-def command_rows(words: Sequence[str], width: int) -> list[Line]:
-    return wrap(" ".join(words), width, "teal", lead=("$ ", "dim"))
+def command_rows(command: str, width: int) -> list[Line]:
+    return wrap(command, width, "teal", lead=("$ ", "dim"))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import lru_cache
 
 from rltui.drawing.lines import Line, clip, fit, joined, spread, width_of, wrap
-from rltui.state.samples import Group, Response
+from rltui.state.samples import RankedGroup
 from rltui.text import NOTHING, format_number
+from rltui_engine.runs.samples import StoredResponse
 
 LONGEST_TEXT = 200_000  # characters; wrapping more would stall the screen
 MOST_DOTS = 8
@@ -16,14 +17,14 @@ def _figure(value: float | None, sign: str = "") -> str:
     return f"{value:{sign}z.2f}" if value is not None and abs(value) < 100 else format_number(value)
 
 
-def verdict(group: Group) -> str:
+def verdict(group: RankedGroup) -> str:
     rewards = group.rewards
     if rewards and set(rewards) <= {0, 1}:
         return f"{rewards.count(1)} of {len(group.responses)} correct"
     return f"mean reward {format_number(group.mean)}"
 
 
-def group_row(group: Group, width: int) -> Line:
+def group_row(group: RankedGroup, width: int) -> Line:
     """A full dot for each response that beat its group, or that got the whole reward in a tied one."""
     count = len(group.responses)
     shown = (
@@ -41,7 +42,7 @@ def group_row(group: Group, width: int) -> Line:
     return [(f"{_figure(group.mean):>5} ", ""), *dots, (" ", ""), (group.question, "")]
 
 
-def response_row(response: Response, width: int, times: int = 1) -> Line:
+def response_row(response: StoredResponse, width: int, times: int = 1) -> Line:
     advantage = response.advantage or 0
     figures: Line = [
         (f"{_figure(response.reward):>6}", "bold"),
@@ -57,9 +58,9 @@ def response_row(response: Response, width: int, times: int = 1) -> Line:
     return figures + clip(text, width - width_of(figures + repeats + cut)) + repeats + cut
 
 
-def group_preview(group: Group, width: int, height: int) -> list[Line]:
+def group_preview(group: RankedGroup, width: int, height: int) -> list[Line]:
     """The question, then the best and the worst responses. Equal ones share a row."""
-    alike: dict[tuple[str, float | None], list[Response]] = {}
+    alike: dict[tuple[str, float | None], list[StoredResponse]] = {}
     for response in group.responses:
         alike.setdefault((response.text, response.reward), []).append(response)
     rows = [response_row(each[0], width, len(each)) for each in alike.values()]
@@ -85,13 +86,13 @@ def prompt_text(prompt: str, answer: str, width: int) -> list[Line]:
     return [*full_text(prompt.removesuffix("\n"), width), *ending]
 
 
-def response_text(response: Response, width: int) -> list[Line]:
+def response_text(response: StoredResponse, width: int) -> list[Line]:
     lines = wrap(response.problem[:2000], width, "warn", lead=("▲ ", "warn")) if response.problem else []
     lines = lines + full_text(response.text, width)
     return [*lines, [("▲ cut off at the token limit", "warn")]] if response.truncated else lines
 
 
-def reward_parts(response: Response) -> Line:
+def reward_parts(response: StoredResponse) -> Line:
     return joined(
         [(f"{name} ", "dim"), (NOTHING if value is None else _figure(value), "")]
         for name, value in response.rewards.items()

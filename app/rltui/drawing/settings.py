@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, fit, joined, spread, width_of, wrap
 from rltui.state.editing import Editing, choices_of, text_for
@@ -11,9 +9,7 @@ from rltui.state.form import Form
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.config.values import describe_type
 from rltui_engine.config.writing import format_value
-
-if TYPE_CHECKING:
-    from rltui.state.checking import LiveCheck
+from rltui_engine.preflight.check import Report
 
 VALUE_COLUMN = 25
 
@@ -24,10 +20,10 @@ def heading_row(section: str, form: Form, width: int) -> Line:
     return [(section, "accent bold"), (more, "dim")]
 
 
-def setting_row(key: str, editing: Editing, check: LiveCheck, width: int, typing: bool) -> Line:
-    setting, text, report = SETTINGS[key], editing.text(key), check.report
+def setting_row(key: str, editing: Editing, report: Report, width: int, typing: bool) -> Line:
+    setting, text = SETTINGS[key], editing.text(key)
     changed = editing.draft.config.get(key) != editing.original.get(key)
-    findings = check.findings_at(key)
+    findings = [each for each in report.findings if key in each.keys]
     glyph, ink = SEVERITY[findings[0].severity] if findings else ("•", "accent") if changed else (" ", "")
     value_ink = "bad bold" if glyph == "✗" else "bold" if changed else ""
     value: Line = [(text, value_ink)] if text else [("unset", "dim")]
@@ -45,10 +41,10 @@ def setting_row(key: str, editing: Editing, check: LiveCheck, width: int, typing
     return name if typing else name + spread(value, was, room)
 
 
-def setting_help(key: str, check: LiveCheck, width: int) -> list[Line]:
+def setting_help(key: str, report: Report, width: int) -> list[Line]:
     """What is wrong at this field comes before what it is for."""
     lines: list[Line] = []
-    for finding in check.findings_at(key)[:1]:
+    for finding in [each for each in report.findings if key in each.keys][:1]:
         glyph, ink = SEVERITY[finding.severity]
         lines += wrap(finding.message, width, ink, lead=(f"{glyph} ", ink))
     return lines + wrap(SETTINGS[key].help, width)

@@ -7,9 +7,8 @@ from pathlib import PurePath
 
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.glyphs import STATUS, phase_words, status_line
-from rltui.drawing.lines import Line, first_that_fits, joined, spread, width_of
-from rltui.hosts.base import LOCAL, LoginNeeded
-from rltui.state.watching import Watch
+from rltui.drawing.lines import Line, joined, spread, width_of
+from rltui.state.snapshots import Snapshot
 from rltui.text import format_age, format_count, whole_duration
 from rltui_engine.algorithms.registry import ADVANTAGES
 
@@ -33,36 +32,32 @@ def _data_name(source: str) -> str:
     return PurePath(source.removeprefix("builtin:")).name
 
 
-def activity(watch: Watch) -> Line:
-    state = watch.state
-    if isinstance(watch.problem, LoginNeeded):
-        return [("◌ login needed", "warn bold")]
-    if watch.is_reconnecting:
-        return [("◌ reconnecting", "warn bold")]
-    if watch.problem:
-        return [("✗ unreadable", "bad")]
-    if not watch.loaded:
-        return [(f"◌ reading step {watch.steps_read:,}" if watch.steps_read else "◌ reading", "dim")]
-    if watch.awaited:
-        return [(f"◌ {watch.awaited}", "warn")]
+def activity(run: Snapshot) -> Line:
+    state = run.state
+    if run.trouble:
+        return [("✗ unreadable", "bad") if run.trouble == "unreadable" else (f"◌ {run.trouble}", "warn bold")]
+    if run.reading is not None:
+        return [(f"◌ reading step {run.reading:,}" if run.reading else "◌ reading", "dim")]
+    if run.awaited:
+        return [(f"◌ {run.awaited}", "warn")]
     if state.finished:
         return status_line(state.status)
     return status_line("running", phase_words(state.phase.name if state.phase else "starting").short)
 
 
-def phase_progress(watch: Watch, now: float) -> list[Line]:
-    phase = watch.state.phase
-    if phase is None or not watch.is_live or watch.problem:
+def phase_progress(run: Snapshot, now: float) -> list[Line]:
+    phase = run.state.phase
+    if phase is None or not run.is_live or run.trouble:
         return []
     count = [(f"{phase.done:,}/{phase.total:,}", "")] if phase.total else []
-    seconds = watch.state.last_time - phase.since
+    seconds = run.state.last_time - phase.since
     rate = [(f"{format_count(phase.tokens / seconds)} tok/s", "dim")] if phase.tokens and seconds >= 1 else []
-    elapsed = [(whole_duration(max(now, watch.state.last_time) - phase.since), "dim")]
+    elapsed = [(whole_duration(max(now, run.state.last_time) - phase.since), "dim")]
     return [part for part in (count, elapsed, rate) if part]
 
 
-def run_header(watch: Watch, now: float, width: int) -> Line:
-    state = watch.state
+def run_header(run: Snapshot, now: float, width: int) -> Line:
+    state = run.state
     step: Line = (
         [(f"{state.step:,}", "bold"), (f"/{state.total_steps:,}", "dim")] if state.total_steps else []
     )
@@ -71,24 +66,25 @@ def run_header(watch: Watch, now: float, width: int) -> Line:
         time = [(f"took {whole_duration(state.last_time - state.launch_time)}", "dim")]
     elif state.seconds_left is not None:
         time = [(f"{whole_duration(state.seconds_left)} left", "")]
-    host: Line = [(watch.host.name, "dim")] if watch.host.name != LOCAL else []
+    host: Line = [(run.address.rpartition(":")[0], "dim")]
     age: Line = []
-    if state.last_time and watch.loaded:
-        stale = watch.is_live and now - state.last_time > STALE_SECONDS
+    if state.last_time and run.reading is None:
+        stale = run.is_live and now - state.last_time > STALE_SECONDS
         ago = format_age(now - state.last_time)
         age = [(f"▲ {ago}", "warn")] if stale else [(ago, "dim")]
-    doing, progress = [("  ", ""), *activity(watch), (" ", "")], phase_progress(watch, now)
+    doing, progress = [("  ", ""), *activity(run), (" ", "")], phase_progress(run, now)
     bar = progress_bar(
         state.step, state.total_steps, max(10, width // 8), STATUS.get(state.status, ("", ""))[1]
     )
     rest = joined([time, host, age])
     right = [("step ", "dim"), *step, (" ", ""), *bar, (" ", ""), *rest] if step else rest
-    name: Line = [(watch.run, "bold")]
-    lefts = [crumbs(watch.run) + doing + joined(progress[:count]) for count in (3, 2, 1)]
+    name: Line = [(run.name, "bold")]
+    lefts = [crumbs(run.name) + doing + joined(progress[:count]) for count in (3, 2, 1)]
     if width < 110:
         right, lefts = joined([step, rest]), []
     room = width - width_of(right) - 2
-    left = first_that_fits([*lefts, name + doing + joined(progress[:1]), name + doing], room)
-    if width_of(left) > room:
-        left = spread(name, doing, max(room, width_of(doing)))
+    fitting = (
+        each for each in (*lefts, name + doing + joined(progress[:1]), name + doing) if width_of(each) <= room
+    )
+    left = next(fitting, None) or spread(name, doing, max(room, width_of(doing)))
     return spread(left, right, width)

@@ -36,6 +36,11 @@ def uninterrupted(call: M) -> M:
     return call
 
 
+def address_of(host: Host, run: str) -> str:
+    """What to type for RUN to reach this run again."""
+    return run if host.name == LOCAL else f"{host.name}:{run}"
+
+
 class LinkLost(Refusal):
     """The host can't be reached just now. The same call may work later."""
 

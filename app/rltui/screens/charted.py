@@ -10,7 +10,7 @@ from textual.timer import Timer
 from rltui.hosts.base import LoginNeeded
 from rltui.screens.page import Page
 from rltui.state.viewport import Viewport
-from rltui.state.watching import Update, Watch
+from rltui.state.watching import Fetched, Watch
 from rltui.widgets.chart import Chart
 from rltui.widgets.keys import key
 
@@ -48,8 +48,8 @@ class ChartedPage(Page):
         self._next_fetch.pop(watch, None)
         self.in_background(
             watch.fetch,
-            lambda update: self._take(watch, update),
-            lambda refusal: self._take(watch, Update(problem=refusal)),
+            lambda fetched: self._take(watch, fetched),
+            lambda refusal: self._take(watch, Fetched(problem=refusal)),
         )
 
     def fetch_now(self, watch: Watch) -> None:
@@ -57,8 +57,8 @@ class ChartedPage(Page):
             timer.stop()
             self._fetch(watch)
 
-    def _take(self, watch: Watch, update: Update) -> None:
-        watch.take(update)
+    def _take(self, watch: Watch, fetched: Fetched) -> None:
+        watch.take(fetched)
         self.view.end = max(each.state.step for each in self.watches)
         shows_progress = time.monotonic() > self._drawn_at + PROGRESS_SECONDS
         if self.is_current and (watch.loaded or watch.problem or shows_progress):

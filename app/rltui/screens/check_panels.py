@@ -83,9 +83,9 @@ class CheckPanels:
         check.take_fix(before, after)
         self._go_on()
 
-    def command(self) -> list[str]:
+    def command(self) -> str:
         name = self.check.host.name
-        return self._editing.command(None if name == LOCAL else name, self.check.purpose)
+        return " ".join(self._editing.command(None if name == LOCAL else name, self.check.purpose))
 
     def _memory(self, width: int, height: int) -> Picture:
         report = self.check.report
@@ -99,10 +99,19 @@ class CheckPanels:
         )
 
     def _findings(self, width: int) -> Picture:
-        problem = self.check.problem
+        check, problem = self.check, self.check.problem
+        lines: list[Line] = []
+        if problem:
+            lines = wrap(f"Not checked on {check.host.name}. {problem}", width, lead=("◌ ", "warn"))
+        elif check.report.ok and not check.needs_facts:
+            lines = [[("✓ ", "good"), (f"The check passes{' for this plan' if check.planned else ''}.", "")]]
+        elif check.report.ok:
+            lines = wrap(
+                "Reading the model and the data, and trying the reward…", width, "dim", ("◌ ", "dim")
+            )
         retry = "" if not problem else "f5 logs in" if isinstance(problem, LoginNeeded) else "f5 tries again"
-        title = joined([[("Findings", "bold")], plan.tally(self.check)])
-        return Picture(plan.finding_rows(self.check, width), title, [(retry, "accent")])
+        title = joined([[("Findings", "bold")], plan.tally(check.report, check.needs_facts)])
+        return Picture(lines + plan.finding_rows(check.report, width), title, [(retry, "accent")])
 
     def _verdict(self, width: int) -> Picture:
         """Draws memory and findings in one panel, for a narrow terminal."""

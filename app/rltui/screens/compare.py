@@ -16,8 +16,8 @@ from rltui.drawing.status import crumbs
 from rltui.hosts.base import Host
 from rltui.screens.charted import CHART_KEYS, LOG_IN, MAXIMIZE, ChartedPage
 from rltui.screens.page import BACK, HELP
-from rltui.state.comparing import differing_settings, label_of
 from rltui.state.metrics import EVAL, REWARD, metric_names, series_of
+from rltui.state.snapshots import differing_settings
 from rltui.state.viewport import SMOOTHING
 from rltui.state.watching import Watch
 from rltui.text import plural
@@ -98,15 +98,16 @@ class Compare(ChartedPage):
         return Picture(lines, joined([[(name, "bold")], cursor_note(view)]), view_note(view))
 
     def _table(self, width: int) -> Picture:
-        settings = differing_settings(self.watches)
-        lines = comparison_table(
-            self.watches, settings, self.names.current or REWARD, self.view.cursor, width
-        )
+        runs = [watch.snapshot for watch in self.watches]
+        settings = differing_settings(runs)
+        lines = comparison_table(runs, settings, self.names.current or REWARD, self.view.cursor, width)
         for watch in self.watches:
-            lines += wrap(f"{label_of(watch)}: {watch.problem}", width, "warn") if watch.problem else []
+            lines += (
+                wrap(f"{watch.snapshot.address}: {watch.problem}", width, "warn") if watch.problem else []
+            )
         count = len(settings)
-        differ = (
-            f"{plural(count, 'setting')} differ{'s' * (count == 1)}" if count else "the settings are the same"
+        differ = {0: "the settings are the same", 1: "1 setting differs"}.get(
+            count, f"{count} settings differ"
         )
-        known = all(watch.details.config for watch in self.watches)
+        known = all(run.config for run in runs)
         return Picture(lines, joined([[("Runs", "bold")], [(differ if known or count else "", "dim")]]))

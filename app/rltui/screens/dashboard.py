@@ -15,10 +15,10 @@ from textual.widgets import TabbedContent, Tabs
 from rltui.drawing.health import alert_rows
 from rltui.drawing.lines import Line, joined, spread, width_of, wrap
 from rltui.drawing.status import identity, run_header
-from rltui.hosts.base import Host
+from rltui.hosts.base import Host, address_of
 from rltui.screens import run_actions
 from rltui.screens.charted import CHART_KEYS, LOG_IN, MAXIMIZE, ChartedPage
-from rltui.screens.dialogs import Option, Prompt, Reader
+from rltui.screens.dialogs import Choice, Reader, TextQuestion
 from rltui.screens.page import BACK, HELP
 from rltui.screens.tabs.config import Settings
 from rltui.screens.tabs.logs import Logs
@@ -68,7 +68,7 @@ class Dashboard(ChartedPage):
         self._diagnosis = Pager(self._draw_diagnosis, "diagnosis", "box -hidden")
 
     def header(self, width: int) -> Line:
-        return run_header(self.run, self.app.clock(), width)
+        return run_header(self.run.snapshot, self.app.clock(), width)
 
     def body(self) -> Iterable[Widget]:
         with self.tabs:
@@ -86,7 +86,7 @@ class Dashboard(ChartedPage):
 
     def redraw(self) -> None:
         run = self.run
-        self.app.left_running[run.host.name, run.run] = run.is_live
+        self.app.left_running[address_of(run.host, run.run)] = run.is_live
         if self.is_quitting:
             return
         trouble = run.problem or (run.state.failure and not run.awaited)
@@ -110,13 +110,10 @@ class Dashboard(ChartedPage):
     def _draw_diagnosis(self, width: int) -> Picture:
         failure, problem = self.run.state.failure, self.run.problem
         lines = wrap(str(problem or (failure.message if failure else "")), width)
-        if problem:
-            title = (
-                [("Reconnecting", "warn bold")]
-                if self.run.is_reconnecting
-                else [("Can't read the run", "bad bold")]
-            )
-            note = [("the run doesn't depend on this link", "dim")] * self.run.is_reconnecting
+        if self.run.is_reconnecting:
+            title, note = [("Reconnecting", "warn bold")], [("the run doesn't depend on this link", "dim")]
+        elif problem:
+            title, note = [("Can't read the run", "bad bold")], []
         else:
             title, note = [("✗ The run failed", "bad bold")], [("4 shows the log", "dim")]
             action = (
@@ -199,16 +196,16 @@ class Dashboard(ChartedPage):
                     lambda name: self.app.push_screen(Compare([(host, run), (host, name)])),
                 )
 
-        def listed(options: list[Option]) -> None:
+        def listed(options: list[Choice]) -> None:
             prompt.offer(options)
             if not options:
                 prompt.action_answer()
                 self.say("There is no other run to compare with.")
 
         # It opens before the host has answered, or a name typed ahead would act as the dashboard's keys.
-        prompt = Prompt("Compare", f"Lay which run over {run}?")
+        prompt = TextQuestion("Compare", f"Lay which run over {run}?")
         self.app.push_screen(prompt, chosen)
         self.in_background(
-            lambda: [Option(each.name, " ".join(each.overrides)) for each in host.runs() if each.name != run],
+            lambda: [Choice(each.name, " ".join(each.overrides)) for each in host.runs() if each.name != run],
             listed,
         )

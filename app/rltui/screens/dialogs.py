@@ -26,7 +26,7 @@ Answer = TypeVar("Answer")
 _CHOOSING_KEYS = "enter choose · esc cancel"
 
 
-class Option(NamedTuple):
+class Choice(NamedTuple):
     value: str
     about: str = ""
     key: str = ""
@@ -66,15 +66,15 @@ class Question(Dialog[str]):
         *(key(letter, f"choose_by({letter!r})") for letter in ascii_lowercase),
     ]
 
-    def __init__(self, title: str, message: str, options: Sequence[Option]) -> None:
+    def __init__(self, title: str, message: str, options: Sequence[Choice]) -> None:
         self.options = options
-        self.rows: Rows[Option] = Rows(self._draw, "options", classes="")
+        self.rows: Rows[Choice] = Rows(self._draw, "options", classes="")
         super().__init__(title, message, _CHOOSING_KEYS, self.rows)
 
     def on_mount(self) -> None:
         self.rows.show(self.options, [])
 
-    def _draw(self, option: Option, width: int) -> Line:
+    def _draw(self, option: Choice, width: int) -> Line:
         name = fit([(option.value, "bold")], 2 + max(len(each.value) for each in self.options))
         return [(f"{option.key}  ", "accent bold"), *name, (option.about, "dim")]
 
@@ -88,7 +88,7 @@ class Question(Dialog[str]):
         self.action_answer(self.options[self.rows.index].value)
 
 
-class Prompt(Dialog[str]):
+class TextQuestion(Dialog[str]):
     """Asks for a line of text. What is typed narrows the options, and may be an answer of its own."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -97,10 +97,10 @@ class Prompt(Dialog[str]):
         key("down", "move(1)"),
     ]
 
-    def __init__(self, title: str, message: str, options: Sequence[Option] = (), value: str = "") -> None:
+    def __init__(self, title: str, message: str, options: Sequence[Choice] = (), value: str = "") -> None:
         self.options = options
         self.box = TextBox(one_line(value), compact=True)
-        self.rows: Rows[Option] = Rows(self._draw, "options", classes="")
+        self.rows: Rows[Choice] = Rows(self._draw, "options", classes="")
         self.rows.can_focus = False
         self.rows.always_active = True
         super().__init__(title, message, "enter ok · esc cancel", self.box, self.rows)
@@ -109,14 +109,14 @@ class Prompt(Dialog[str]):
         self.watch(self.box, "value", self._narrow, init=False)
         self.offer(self.options)
 
-    def offer(self, options: Sequence[Option]) -> None:
+    def offer(self, options: Sequence[Choice]) -> None:
         self.options, self.rows.display = options, bool(options)
         if options:
             self.box.placeholder = "type, or pick below"
             self.window.border_subtitle = _CHOOSING_KEYS
         self._narrow()
 
-    def _draw(self, option: Option, width: int) -> Line:
+    def _draw(self, option: Choice, width: int) -> Line:
         return [*fit([(option.value, "")], max(20, len(option.value) + 2)), (option.about, "dim")]
 
     def _narrow(self) -> None:
@@ -124,7 +124,7 @@ class Prompt(Dialog[str]):
         matches = [each for each in self.options if typed.lower() in each.value.lower()]
         matches.sort(key=lambda each: each.value != typed)
         if typed and not any(each.value == typed for each in matches):
-            matches.append(Option(typed, "as typed"))
+            matches.append(Choice(typed, "as typed"))
         self.rows.show(matches, [])
         self.rows.index = 0
 

@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from rltui.drawing import settings
 from rltui.drawing.lines import Line, joined, spread, wrap
-from rltui.drawing.plan import command_rows
+from rltui.drawing.plan import command_rows, count
 from rltui.drawing.status import crumbs
 from rltui.hosts.base import LoginNeeded
 from rltui.screens import editor_dialogs, run_actions
@@ -91,13 +91,12 @@ class Editor(Page):
         return self.view.rows.current or ""
 
     def header(self, width: int) -> Line:
-        count, hardware = len(self.editing.changes), self.check.report.hardware
+        changed, hardware = len(self.editing.changes), self.check.report.hardware
         name = f"a copy of {self.clone_of}" if self.clone_of else self.editing.source
         where = [("planning for ", "warn")] if self.planned else [(f"{self.check.host.name} ", "bold")]
         machine = [*where, (hardware.label if hardware else "", "warn" if self.planned else "dim")]
-        return spread(
-            crumbs(name), joined([[(plural(count, "change"), "accent")] * bool(count), machine]), width
-        )
+        changes = [(plural(changed, "change"), "accent")] if changed else []
+        return spread(crumbs(name), joined([changes, machine]), width)
 
     def body(self) -> Iterable[Widget]:
         self._start_check()
@@ -130,12 +129,12 @@ class Editor(Page):
 
     def _row(self, row: str, width: int) -> Line:
         if row in SETTINGS:
-            return settings.setting_row(row, self.editing, self.check, width, row == self.view.typing)
+            return settings.setting_row(row, self.editing, self.check.report, width, row == self.view.typing)
         return settings.heading_row(row, self.form, width)
 
     def _help(self, width: int, height: int) -> Picture:
         if self.row in SETTINGS:
-            lines = settings.setting_help(self.row, self.check, width)
+            lines = settings.setting_help(self.row, self.check.report, width)
             return Picture(lines, [(self.row, "bold")], settings.setting_facts(self.row))
         return Picture(wrap(describe_section(self.row), width) if self.row else [], [(self.row, "bold")])
 
@@ -270,7 +269,10 @@ class Editor(Page):
             self._plan_for(None)
             self.say(f"That was a plan. This is the check on {self.app.target.name}; ^r launches there.")
         elif self.check.blocks_launch:
-            self.say(f"Not launched: {plural(self.check.count('error'), 'error')} to mend first.", "warning")
+            self.say(
+                f"Not launched: {plural(count(self.check.report, 'error'), 'error')} to mend first.",
+                "warning",
+            )
             self.action_next_finding()
         else:
             run_actions.launch(self, self.editing.draft, self.editing.mark_kept, self._refused)
@@ -311,10 +313,10 @@ class Editor(Page):
         )
 
     def action_command(self) -> None:
-        words = self.panels.command()
-        self.app.copy_to_clipboard(" ".join(words))
+        command = self.panels.command()
+        self.app.copy_to_clipboard(command)
         self.app.push_screen(
-            Reader("Copied, if the terminal allows it", lambda width: command_rows(words, width))
+            Reader("Copied, if the terminal allows it", lambda width: command_rows(command, width))
         )
 
     def action_quit(self) -> None:

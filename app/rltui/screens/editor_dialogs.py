@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from textual.widget import AwaitMount
 
-from rltui.screens.dialogs import Option, Prompt, Question
+from rltui.screens.dialogs import Choice, Question, TextQuestion
 from rltui.screens.page import Page
 from rltui.state.editing import Editing
 from rltui.state.saving import preset_path, save_preset
@@ -28,9 +28,9 @@ def ask_for_hardware(page: Page, chosen: Callable[[Hardware | None], None]) -> N
             page.say(refusal, "error")
 
     specs = dict.fromkeys((*_USUAL, *(f"{count}x{card}" for count in (1, 2, 4, 8) for card in CARDS)))
-    options = [Option(TARGET, f"what {page.app.target.name} really has"), *map(Option, specs)]
+    options = [Choice(TARGET, f"what {page.app.target.name} really has"), *map(Choice, specs)]
     message = "A machine that isn't here, as GPUSxCARD or NODESxGPUSxCARD."
-    page.app.push_screen(Prompt("Plan for other hardware", message, options), answered)
+    page.app.push_screen(TextQuestion("Plan for other hardware", message, options), answered)
 
 
 def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> AwaitMount:
@@ -47,7 +47,7 @@ def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> Awai
         try:
             if name and preset_path(name).exists() and name != editing.source:
                 question = Question(
-                    f"Replace {name}?", "You have a preset of that name.", [Option("Replace", key="y")]
+                    f"Replace {name}?", "You have a preset of that name.", [Choice("Replace", key="y")]
                 )
                 page.app.push_screen(question, lambda answer: write(name) if answer else None)
             elif name:
@@ -58,12 +58,13 @@ def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> Awai
     own = (user_presets_folder() / f"{editing.source}.yaml").is_file()
     suggestion = editing.source if own else f"my-{PurePath(editing.source).stem}"
     return page.app.push_screen(
-        Prompt("Save as a preset", "Its name. Only the differences are written.", value=suggestion), named
+        TextQuestion("Save as a preset", "Its name. Only the differences are written.", value=suggestion),
+        named,
     )
 
 
 def ask_to_leave(page: Page, editing: Editing, leave: Callable[[], None]) -> None:
-    save, discard = Option("Save as a preset", key="s"), Option("Discard", key="d")
+    save, discard = Choice("Save as a preset", key="s"), Choice("Discard", key="d")
 
     async def answered(answer: str | None) -> None:
         if answer == save.value:

@@ -26,6 +26,7 @@ from rltui.widgets.text_box import PopUpBox
 from rltui_engine.config.catalogue import Preset
 from rltui_engine.findings import Refusal
 
+_NO_RUNS = "No runs yet. Press enter on quickstart to train a small model."
 _PRESET_ACTIONS = ("start", "edit")
 _RUN_ACTIONS = ("open", "clone", "resume", "stop", "delete", "mark", "compare")
 
@@ -101,13 +102,11 @@ class Home(Page):
         self.presets.show(presets, [("Start from a preset", "bold")])
         running = sum(each.status == "running" for each in rows)
         notes = (
-            (f"matching {listing.search}" * bool(listing.search), "warn"),
-            (f"◆ {len(listing.marked)} marked" * bool(listing.marked), "warn"),
-            (f"{running} running" * bool(running), "accent"),
+            (f"matching {listing.search}" if listing.search else "", "warn"),
+            (f"◆ {len(listing.marked)} marked" if listing.marked else "", "warn"),
+            (f"{running} running" if running else "", "accent"),
         )
-        first_time = "No runs yet. Press enter on quickstart to train a small model." * (
-            LOCAL in listing.answered
-        )
+        first_time = _NO_RUNS if LOCAL in listing.answered else ""
         self.runs.empty = "No run matches." if listing.search else first_time
         columns = [("step · reward · last event", "dim")] if rows else []
         self.runs.show(rows, joined([[("Runs", "bold")], *([note] for note in notes)]), columns)

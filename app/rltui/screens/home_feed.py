@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from rltui.hosts.base import LOCAL, Host
+from rltui.hosts.base import LOCAL, Host, address_of
 from rltui.screens.page import Page
 from rltui.state.catalogue import Fit, planned_fit, rough_fit
 from rltui.state.listing import Listing
@@ -64,8 +64,8 @@ class HomeFeed:
             self.listing.take(host.name, result)
             left_running = self._page.app.left_running
             for run in result:
-                if (host.name, run.name) in left_running:
-                    left_running[host.name, run.name] = run.status == "running"
+                if (address := address_of(host, run.name)) in left_running:
+                    left_running[address] = run.status == "running"
             if host is self._page.app.target and self._fitting is None:
                 self._fitting = turn = object()
                 self._page.in_background(host.hardware, partial(self._fit, turn), self._no_hardware)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rltui.hosts.base import LOCAL, Host
-from rltui.screens.dialogs import Option, Prompt, Question, Waiting
+from rltui.screens.dialogs import Choice, Question, TextQuestion, Waiting
 from rltui.screens.page import Page
 from rltui.state.watching import resume_when_free
 from rltui_engine.findings import Refusal
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 
 def ask_to_stop(page: Page, host: Host, run: str, asked: Callable[[], None]) -> None:
-    gently = Option("Checkpoint and stop", "finishes the step; nothing is lost", "s")
-    now = Option("Stop now", "loses steps since the last checkpoint", "n")
+    gently = Choice("Checkpoint and stop", "finishes the step; nothing is lost", "s")
+    now = Choice("Stop now", "loses steps since the last checkpoint", "n")
 
     def answered(answer: str | None) -> None:
         if answer in (gently.value, now.value):
@@ -67,7 +67,7 @@ def ask_to_resume(
             page.say("A quote is not closed, so the run was not resumed.", "error")
 
     message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:".strip()
-    page.app.push_screen(Prompt(f"Resume {run}", message, value=shlex.join(overrides)), answered)
+    page.app.push_screen(TextQuestion(f"Resume {run}", message, value=shlex.join(overrides)), answered)
 
 
 def launch(
@@ -125,7 +125,7 @@ def ask_to_delete(page: Page, host: Host, run: str, deleted: Callable[[], None])
             page.in_background(lambda: host.remove(run), lambda _: deleted())
 
     message = "Its events, samples and logs go, and the checkpoints in its folder. This can't be undone."
-    options = [Option("Keep", key="n"), Option("Delete", key="y")]
+    options = [Choice("Keep", key="n"), Choice("Delete", key="y")]
     page.app.push_screen(Question(f"Delete {run}?", message, options), answered)
 
 
@@ -134,6 +134,6 @@ def ask_to_forget(page: Page, host: str, forget: Callable[[], None]) -> None:
         "It doesn't answer, so nothing there can be deleted. Its runs come back when you next target it."
     )
     question = Question(
-        f"Stop listing {host}?", message, [Option("Keep", key="n"), Option("Forget", key="y")]
+        f"Stop listing {host}?", message, [Choice("Keep", key="n"), Choice("Forget", key="y")]
     )
     page.app.push_screen(question, lambda answer: forget() if answer == "Forget" else None)

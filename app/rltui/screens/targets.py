@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from rltui.hosts.base import LOCAL
 from rltui.hosts.connect import ssh_aliases
-from rltui.screens.dialogs import Option, Prompt
+from rltui.screens.dialogs import Choice, TextQuestion
 from rltui.screens.page import Page
 from rltui_engine.findings import Refusal
 
@@ -23,6 +23,6 @@ def ask_for_target(page: Page, changed: Callable[[], None]) -> None:
             page.say(refusal, "error")
 
     names = dict.fromkeys((LOCAL, *ssh_aliases(), *app.hosts))
-    options = [Option(name, "this machine" if name == LOCAL else "over SSH") for name in names]
+    options = [Choice(name, "this machine" if name == LOCAL else "over SSH") for name in names]
     message = f"Runs now start on {app.target.name}. Pick a host of ~/.ssh/config, or type user@host."
-    app.push_screen(Prompt("Target", message, options), answered)
+    app.push_screen(TextQuestion("Target", message, options), answered)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rltui.hosts.base import LOCAL, Host
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Purpose
-from rltui_engine.findings import Finding, Refusal
+from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.preflight.check import Report, evaluate
 from rltui_engine.preflight.facts import Facts, facts_key, gather_facts
@@ -38,12 +38,6 @@ class LiveCheck:
         else:
             self.report = Report(draft_findings(draft))
         self.fix_is_known = self.report.ok or not self.gathered
-
-    def count(self, severity: str) -> int:
-        return sum(each.severity == severity for each in self.report.findings)
-
-    def findings_at(self, key: str) -> list[Finding]:
-        return [each for each in self.report.findings if key in each.keys]
 
     def next_key(self, after: str) -> str | None:
         """The setting of the next finding, errors first, and round again."""

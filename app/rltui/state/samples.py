@@ -18,15 +18,14 @@ _TURN_MARK = re.compile(r"<[|｜][^<>]{1,30}[|｜]>|</?(?:s|think|bos)>|<(?:star
 _ROLE = re.compile(r"^(system|user|assistant|model)(\n|$)")
 
 
-Response = StoredResponse
-
-
 @dataclass(frozen=True, eq=False)
-class Group:
+class RankedGroup:
+    """A stored group made ready to show, with the figures that the lists need."""
+
     prompt: str
     answer: str
     question: str
-    responses: Sequence[Response]  # the best first
+    responses: Sequence[StoredResponse]  # the best first
 
     @cached_property
     def rewards(self) -> list[float]:
@@ -41,11 +40,11 @@ class Group:
         return len(set(self.rewards)) < 2
 
 
-def read_groups(host: Host, run: str, path: str, limit: int | None = None) -> list[Group]:
+def read_groups(host: Host, run: str, path: str, limit: int | None = None) -> list[RankedGroup]:
     return [_group(stored) for stored in read_samples(host, run, path, limit)]
 
 
-def most_telling(groups: Sequence[Group]) -> Group | None:
+def most_telling(groups: Sequence[RankedGroup]) -> RankedGroup | None:
     """A tied group teaches nothing, so another is shown if there is one."""
     return min(groups, key=lambda group: group.is_tied, default=None)
 
@@ -64,10 +63,10 @@ def question_in(prompt: str) -> str:
     return next(filter(None, reversed(turns)), prompt)
 
 
-def _group(stored: StoredGroup) -> Group:
+def _group(stored: StoredGroup) -> RankedGroup:
     responses = sorted(stored.responses, key=lambda each: math.inf if each.reward is None else -each.reward)
     question = (stored.question or "").strip() or question_in(stored.prompt)
-    return Group(stored.prompt, _text(stored.answer), question, responses)
+    return RankedGroup(stored.prompt, _text(stored.answer), question, responses)
 
 
 def _text(value: Any) -> str:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from rltui.hosts.base import Host, LinkLost
-from rltui.state.samples import Group, most_telling, read_groups
+from rltui.hosts.base import Host, LinkLost, LoginNeeded, address_of
+from rltui.state.samples import RankedGroup, most_telling, read_groups
+from rltui.state.snapshots import Snapshot, Trouble
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 LIVE_SECONDS, ENDED_SECONDS, RETRY_SECONDS = 1.0, 3.0, 2.0
 SHUTDOWN_SECONDS = 30
 PREVIEW_GROUPS = 4
+_TROUBLES: dict[type, Trouble] = {
+    LoginNeeded: "login needed",
+    LinkLost: "reconnecting",
+    Refusal: "unreadable",
+}
 
 
 @dataclass
@@ -42,10 +48,10 @@ class Details:
 
 
 @dataclass
-class Update:
+class Fetched:
     events: list[Event] = field(default_factory=list)
     details: Details | None = None
-    latest: tuple[int, Group | None] | None = None
+    latest: tuple[int, RankedGroup | None] | None = None
     problem: Refusal | None = None
     awaited: str | None = None  # what the watch was waiting for when this was fetched
 
@@ -56,7 +62,7 @@ class Watch:
         self.state = RunState()  # empty until all is read: a part would mislead, and cost a drawing
         self._folded = RunState()
         self.details = Details()
-        self.latest: tuple[int, Group | None] = (-1, None)  # a step, and one of its groups
+        self.latest: tuple[int, RankedGroup | None] = (-1, None)  # a step, and one of its groups
         self.problem: Refusal | None = None
         self.loaded = False
         self.awaited: str | None = None  # "stopping" or "resuming", until the run shows it
@@ -69,8 +75,12 @@ class Watch:
         return isinstance(self.problem, LinkLost)
 
     @property
-    def steps_read(self) -> int:
-        return self._folded.step
+    def snapshot(self) -> Snapshot:
+        trouble = next((word for kind, word in _TROUBLES.items() if isinstance(self.problem, kind)), None)
+        address, reading = address_of(self.host, self.run), None if self.loaded else self._folded.step
+        return Snapshot(
+            self.run, address, self.state, self.details.config, trouble, reading, self.awaited, self.is_live
+        )
 
     @property
     def is_live(self) -> bool:
@@ -85,30 +95,30 @@ class Watch:
             return 0
         return LIVE_SECONDS if self.is_live else ENDED_SECONDS
 
-    def fetch(self) -> Update:
-        update = Update(awaited=self.awaited)
+    def fetch(self) -> Fetched:
+        fetched = Fetched(awaited=self.awaited)
         try:
             if self._follower.caught_up and self._needs_details:
-                update.details = self._read_details()
+                fetched.details = self._read_details()
             if self._follower.caught_up and (step := self._unread_step()) is not None:
                 groups = read_groups(self.host, self.run, self._folded.samples[step], PREVIEW_GROUPS)
-                update.latest = (step, most_telling(groups))
-            update.events = self._follower.poll()
+                fetched.latest = (step, most_telling(groups))
+            fetched.events = self._follower.poll()
         except Refusal as refusal:
-            update.problem = refusal
-        return update
+            fetched.problem = refusal
+        return fetched
 
-    def take(self, update: Update) -> None:
+    def take(self, fetched: Fetched) -> None:
         pid = self._folded.pid
-        self._folded.apply_all(update.events)
-        self.problem = update.problem
-        self.latest = update.latest or self.latest
-        if update.details:
-            self.details, self._needs_details, self.loaded = update.details, False, True
+        self._folded.apply_all(fetched.events)
+        self.problem = fetched.problem
+        self.latest = fetched.latest or self.latest
+        if fetched.details:
+            self.details, self._needs_details, self.loaded = fetched.details, False, True
             self.state = self._folded
         if self._folded.pid != pid:
             self._needs_details, self.latest = True, (-1, self.latest[1])
-        gone = update.awaited and not update.problem and self._follower.ended
+        gone = fetched.awaited and not fetched.problem and self._follower.ended
         if gone or self.awaited == ("stopping" if self.state.finished else "resuming"):
             self.awaited = None
 

@@ -54,7 +54,8 @@ def metric_picture(
 ) -> Picture:
     """One metric, with its evals laid over it."""
     series, evals = series_of(state, name), series_of(state, EVAL + name)
-    curves = [Curve(series.steps, series.values, "accent", spread=True, marker="◆" * name.startswith(EVAL))]
+    marker = "◆" if name.startswith(EVAL) else ""
+    curves = [Curve(series.steps, series.values, "accent", marker, spread=True)]
     title: list[Line] = [[(name.removesuffix("/mean"), "bold")]]
     if series:
         title[0] += [(f" {format_metric(name, value_at(series, view.cursor))}", "accent bold")]

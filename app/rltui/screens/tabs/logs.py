@@ -77,7 +77,7 @@ class Logs(RunTab):
             found = [
                 (f"{pane.needle}: {place}{len(self.matches):,} matching", "" if self.matches else "warn")
             ]
-        size = f"{'last ' * self.tail.is_cut}{len(self.tail.lines):,} lines"
+        size = f"{'last ' if self.tail.is_cut else ''}{len(self.tail.lines):,} lines"
         pane.caption(joined([[(path, "bold")], [(among, "dim")]]), joined([found, [(size, "dim")]]))
         self.refresh_bindings()
 

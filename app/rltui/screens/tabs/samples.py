@@ -10,15 +10,16 @@ from textual.containers import Horizontal
 
 from rltui.drawing import samples
 from rltui.drawing.lines import joined
-from rltui.screens.dialogs import Prompt
+from rltui.screens.dialogs import TextQuestion
 from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import REWARD, series_of
-from rltui.state.samples import Group, Response, neighbour, read_groups
+from rltui.state.samples import RankedGroup, neighbour, read_groups
 from rltui.text import format_number, plural
 from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager, Rows
 from rltui_engine.findings import Refusal
+from rltui_engine.runs.samples import StoredResponse
 
 
 class Samples(RunTab):
@@ -35,11 +36,11 @@ class Samples(RunTab):
 
     _shown: tuple[int, int | None] | None = None  # the step, and the driver that made it
     _fetching = False
-    _group: Group | None = None
+    _group: RankedGroup | None = None
 
     def body(self) -> ComposeResult:
-        self.groups: Rows[Group] = Rows(samples.group_row, "groups")
-        self.responses: Rows[Response] = Rows(samples.response_row, "responses")
+        self.groups: Rows[RankedGroup] = Rows(samples.group_row, "groups")
+        self.responses: Rows[StoredResponse] = Rows(samples.response_row, "responses")
         self.groups.empty = "After the first step."
         with Horizontal(id="sample-lists"):
             yield self.groups
@@ -67,7 +68,7 @@ class Samples(RunTab):
             )
         self._show(list(self.groups.items))
 
-    def _arrived(self, step: int, groups: list[Group]) -> None:
+    def _arrived(self, step: int, groups: list[RankedGroup]) -> None:
         self._fetching, self._shown = False, (step, self.run.state.pid)
         self.groups.empty = "This step's samples are no longer on disk."
         self._show(groups)
@@ -77,7 +78,7 @@ class Samples(RunTab):
         self._fetching, self._shown, self.groups.empty = False, None, str(refusal)
         self._show([])
 
-    def _show(self, groups: list[Group]) -> None:
+    def _show(self, groups: list[RankedGroup]) -> None:
         title, note = [[("Groups", "bold")]], []
         if self._shown:
             step, held = self._shown[0], self.view.cursor is not None
@@ -147,4 +148,4 @@ class Samples(RunTab):
             elif text:
                 self.page.say(f"{text} is not a step's number.", "warning")
 
-        self.app.push_screen(Prompt("Go to step", f"From 1 to {self.run.state.step:,}."), answered)
+        self.app.push_screen(TextQuestion("Go to step", f"From 1 to {self.run.state.step:,}."), answered)
