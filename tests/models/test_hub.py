@@ -28,7 +28,7 @@ QUIZ = {
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    repositories = {"some/model": MODEL, "gated/model": MODEL, "some/quiz": QUIZ}
+    repositories = {"some/model": MODEL, "gated/model": MODEL, "mirrored/model": MODEL, "some/quiz": QUIZ}
     with fake_hub(repositories, tmp_path / "hub", monkeypatch) as running:
         yield running
 
@@ -50,6 +50,10 @@ def test_only_the_files_needed_are_fetched_and_only_once(server):
     server.requests.clear()
     assert all(fetched(needs) for needs in ("config", "tokenizer", "weights"))
     assert server.requests == []
+
+
+def test_a_mirror_needs_no_tree_listing(server):
+    assert (folder_of("mirrored/model", "weights") / "model.safetensors").read_bytes() == b"weights"
 
 
 def test_a_cache_without_the_end_tokens_is_completed_or_else_used_as_it_is(server):

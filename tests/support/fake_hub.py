@@ -32,6 +32,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, content, {"X-Repo-Commit": COMMIT, "ETag": f'"{_digest(content)}"'})
         elif api[3] not in (None, "main", COMMIT):
             self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
+        elif api[2] == "tree" and name.startswith("mirrored/"):
+            self._send(404, b"")
         elif api[2] == "tree":
             tree = [{"type": "file", "path": n, "size": len(c), "oid": _digest(c)} for n, c in files.items()]
             self._send(200, json.dumps(tree).encode())
@@ -59,7 +61,10 @@ def _digest(content):
 
 @contextmanager
 def fake_hub(repositories, cache, monkeypatch):
-    """`repositories` is {"owner/name": {path: bytes}}. gated/* refuses files, and slow/hub never answers."""
+    """`repositories` is {"owner/name": {path: bytes}}.
+
+    gated/* refuses files, mirrored/* has no tree listing, and slow/hub never answers.
+    """
     from huggingface_hub import constants
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)

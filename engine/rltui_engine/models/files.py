@@ -63,7 +63,7 @@ def _snapshot(name: str, model: ModelConfig, needs: Needs) -> Path:
     if cached and all((cached / file).exists() or repository.known_to_lack(file) for file in optional):
         return cached
     try:
-        return repository.download(_wanted(repository.list_files(), needs, model.trust_remote_code))
+        return repository.download(_wanted(repository.list_files(), needs, model.trust_remote_code), optional)
     except Refusal:
         if cached:
             return cached

@@ -5,10 +5,12 @@ The hub's client is imported late: it is slow to load, and a model or data in a 
 
 from __future__ import annotations
 
-import glob
 import threading
-from concurrent.futures import Future
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -73,21 +75,25 @@ class Repository:
         except Exception as problem:
             raise self._refusal(problem) from None
 
-    def download(self, files: list[str]) -> Path:
-        from huggingface_hub import snapshot_download
+    def download(self, files: Sequence[str], optional: Sequence[str] = ()) -> Path:
+        """The folder that now holds the files. The cache marks each optional one that the hub lacks.
+
+        One by one, since a whole snapshot needs the hub's tree listing, which mirrors often don't serve.
+        """
+        from huggingface_hub import errors, hf_hub_download
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
+        fetch = partial(hf_hub_download, self.name, repo_type=self.kind, revision=self.revision)
         disable_progress_bars()  # they would draw over a screen, or fill a log
         try:
-            folder = snapshot_download(
-                self.name,
-                repo_type=self.kind,
-                revision=self.revision,
-                allow_patterns=[glob.escape(file) for file in files],
-            )
+            with ThreadPoolExecutor(8) as pool:
+                first, *_ = pool.map(fetch, files)
+            for file in set(optional) - set(files):
+                with suppress(errors.EntryNotFoundError):
+                    fetch(file)
         except Exception as problem:
             raise self._refusal(problem) from None
-        return Path(folder)
+        return Path(first.removesuffix(files[0]))
 
     def _refusal(self, problem: Exception) -> Refusal:
         from huggingface_hub import constants, errors
