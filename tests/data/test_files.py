@@ -178,10 +178,28 @@ def test_a_row_that_looks_like_a_header_is_a_row(tmp_path, text, first):
     assert (len(rows), rows[0][0]) == (2, first)
 
 
-@pytest.mark.parametrize("text", ["Name,Ann\nprompt,answer\na,1\n", "Week 3\nprompt\na\n"])
-def test_a_title_of_full_width_is_not_skipped(tmp_path, text):
-    with pytest.raises(Refusal, match="If that is a title above the header, delete it"):
-        read(tmp_path, "a.csv", text)
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Week 3,\nprompt,answer\n",
+        ",Week 3\nprompt,answer\n",
+        "Week 3,,,\n,,,\nprompt,answer,,\n",
+        "Week 3,Ann,\nprompt,answer,level\n",
+    ],
+)
+def test_a_title_padded_with_empty_cells_is_skipped(tmp_path, top):
+    assert read(tmp_path, "a.csv", top + "a,1\n") == [("a", "1")]
+
+
+def test_a_title_merged_across_cells_above_one_column_is_skipped(tmp_path):
+    assert read(tmp_path, "a.csv", "Week 3,,\nprompt,,\na,,\n") == [("a", None)]
+
+
+@pytest.mark.parametrize("template", ["{prompt}", "Solve {sum}"])
+@pytest.mark.parametrize("text", ["Name,Ann\nprompt,sum\na,1\n", "Week 3\nprompt\na\n"])
+def test_a_title_of_full_width_is_not_skipped(tmp_path, text, template):
+    with pytest.raises(Refusal, match="If that is a title, delete its line"):
+        read(tmp_path, "a.csv", text, data__prompt_template=template)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from rltui_engine.data.columns import plain_name
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, Row, excerpt
@@ -56,21 +56,24 @@ def _find_header(top: list[str], separators: str, known: Collection[str]) -> tup
         if len(record) > 1
     )
     width, usual = max(shapes, key=lambda shape: (shapes[shape], shape[0]), default=(1, separators[0]))
-    filled = [_filled(line, usual) for line in top]
+    filled = [_filled(line, below, usual, known) for line, below in pairwise([*top, ""])]
     full = next((index for index, count in enumerate(filled) if count >= min(width, max(filled))), 0)
+    is_padded_column = width > 1 and max(filled) == 1  # as under a merged title: no line has full width
     # A header that leaves a column unnamed is narrower than its rows, and is told by its names.
     names = {
         (index, separator): len(set(map(plain_name, _cells(line, separator))).intersection(known))
-        for index, line in enumerate(top[: full + 1])
+        for index, line in enumerate(top if is_padded_column else top[: full + 1])
         for separator in separators
     }
     return max(names, key=names.__getitem__) if any(names.values()) else (full, usual)
 
 
-def _filled(line: str, separator: str) -> int:
-    """The first cell always counts, since pandas gives its index no name. One with an open quote doesn't."""
-    cells = _cells(line, separator)
-    return any(cells) + sum(map(bool, cells[1:])) - line.count('"') % 2
+def _filled(line: str, below: str, separator: str, known: Collection[str]) -> int:
+    """How many cells a line fills. One with an open quote doesn't count."""
+    first, *others = _cells(line, separator) or [""]
+    # pandas gives its index no name. But an empty cell above a column's name is a title's padding.
+    may_be_index = any(others) and plain_name("".join(_cells(below, separator)[:1])) not in known
+    return bool(first or may_be_index) + sum(map(bool, others)) - line.count('"') % 2
 
 
 def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:

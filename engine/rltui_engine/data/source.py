@@ -95,8 +95,8 @@ class Source:
 
 def refusal_for(problem: BadData, table: Table, key: str) -> Refusal:
     keys = filter(None, [problem.key or key])
-    may_be_title = table.is_delimited and problem.code == "column-missing"
-    hint = " If that is a title above the header, delete it." if may_be_title else ""
+    may_be_title = table.is_delimited and problem.code in ("column-missing", "template-constant")
+    hint = " If that is a title, delete its line, so that the header comes first." if may_be_title else ""
     return refuse(problem.code, f"{table.place(problem.line)}: {problem.cause}{hint}", *keys)
 
 
