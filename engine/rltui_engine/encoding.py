@@ -10,10 +10,16 @@ from charset_normalizer import CharsetMatch, from_bytes
 UNICODE = ("ascii", "utf_8", "utf_16", "utf_32")  # the last two only with a byte-order mark
 
 
-class NotText(ValueError):
-    def __init__(self, content: bytes) -> None:
-        super().__init__("it is not UTF-8 text; save it as UTF-8")
-        self.line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+class Unreadable(ValueError):
+    """A fault in a text, YAML or a script. Whoever opened the file adds its name."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+    def explain(self, name: object) -> str:
+        where = f"{name}, line {self.line}" if self.line else name
+        return f"{where}: {self}.".replace("?.", "?")
 
 
 def decode(content: bytes, encodings: tuple[str, ...] = UNICODE) -> CharsetMatch:
@@ -24,7 +30,8 @@ def decode(content: bytes, encodings: tuple[str, ...] = UNICODE) -> CharsetMatch
         content, cp_isolation=[*encodings], threshold=1.0, steps=1, chunk_size=0, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise NotText(content)
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise Unreadable("it is not UTF-8 text; save it as UTF-8", line)
     return match
 
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from rltui_engine.data import store
 
 
-@given(st.lists(st.integers(0, 300), max_size=20), st.integers(0, 20), st.integers(0, 20))
-def test_a_range_of_rows_reads_back_across_blocks_and_the_spill_to_disk(sizes, start, end):
+@given(st.lists(st.integers(0, 300), max_size=20))
+def test_rows_read_back_in_any_order_across_the_spill_to_disk(sizes):
     rows = [{"prompt": "x" * size, "index": index} for index, size in enumerate(sizes)]
-    with mock.patch.multiple(store, _IN_MEMORY=500, _BLOCK=200):
+    with mock.patch.object(store, "_IN_MEMORY", 500):
         held = store.RowStore()
         for row in rows:
             held.append(row)
-        assert list(held.between(start, min(end, len(rows)))) == rows[start:end]
+        assert [held[index] for index in reversed(range(len(held)))] == rows[::-1]

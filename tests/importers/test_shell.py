@@ -8,10 +8,10 @@ from contextlib import suppress
 import pytest
 
 from rltui_engine.config.loading import load_text
+from rltui_engine.encoding import Unreadable
 from rltui_engine.findings import Refusal
 from rltui_engine.importers.output import to_text
 from rltui_engine.importers.shell.reader import read_script
-from rltui_engine.importers.shell.syntax import ScriptError
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER
 from rltui_engine.importers.trainers import import_config
 
@@ -162,7 +162,7 @@ def test_a_command_inside_bash_c_is_found(tmp_path):
 )
 @pytest.mark.slow
 def test_a_broken_or_endless_script_is_refused(script, problem, line, tmp_path):
-    with pytest.raises(ScriptError, match=problem) as caught:
+    with pytest.raises(Unreadable, match=problem) as caught:
         shown(script, tmp_path)
     assert caught.value.line == line
 

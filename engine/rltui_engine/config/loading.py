@@ -21,6 +21,7 @@ from rltui_engine.config.presets import preset_files
 from rltui_engine.config.schema import SECTIONS, SETTINGS, Config
 from rltui_engine.config.unknown_keys import explain_unknown
 from rltui_engine.config.values import BadValue, parse_node, parse_text
+from rltui_engine.encoding import Unreadable
 from rltui_engine.findings import Finding, error
 
 MAX_EXTENDS = 20
@@ -90,8 +91,8 @@ def _load_source(source: str, folder: Path, base: Draft, chain: tuple[Path, ...]
         return _unreadable(base, "extends-loop", f"extends goes through more than {MAX_EXTENDS} files.", at)
     try:
         text = yaml_nodes.read_text(path)
-    except yaml_nodes.YamlError as problem:
-        return _unreadable_yaml(base, source, problem)
+    except Unreadable as problem:
+        return _unreadable(base, "config-unreadable", f"Can't use {problem.explain(source)}", None)
     return _load_yaml(text, source, path.parent, base, (*chain, path.resolve()))
 
 
@@ -101,10 +102,10 @@ def _load_yaml(text: str, name: str, folder: Path, base: Draft, chain: tuple[Pat
         if root is None:
             return base
         if not isinstance(root, yaml.MappingNode):
-            raise yaml_nodes.YamlError("it must hold settings, such as `extends: quickstart`", 1)
+            raise Unreadable("it must hold settings, such as `extends: quickstart`", 1)
         pairs = _flatten(root)
-    except yaml_nodes.YamlError as problem:
-        return _unreadable_yaml(base, name, problem)
+    except Unreadable as problem:
+        return _unreadable(base, "config-unreadable", f"Can't use {problem.explain(name)}", None)
     for key, node, line in pairs:
         if key == "extends" and node.tag != yaml_nodes.NULL_TAG:
             at = f"{name}, line {line}"
@@ -122,18 +123,13 @@ def _flatten(mapping: yaml.MappingNode, prefix: str = "") -> list[tuple[str, yam
     for key_node, node in yaml_nodes.entries(mapping):
         line = yaml_nodes.line_of(key_node)
         if not isinstance(key_node, yaml.ScalarNode):
-            raise yaml_nodes.YamlError("a key must be a name", line)
+            raise Unreadable("a key must be a name", line)
         key = prefix + key_node.value
         if key not in SETTINGS and key != "extends" and isinstance(node, yaml.MappingNode):
             pairs += _flatten(node, key + ".")
         elif not (key in SECTIONS and node.tag == yaml_nodes.NULL_TAG):
             pairs.append((key, node, line))
     return pairs
-
-
-def _unreadable_yaml(base: Draft, name: str, problem: yaml_nodes.YamlError) -> Draft:
-    at = f"{name}, line {problem.line}" if problem.line else name
-    return _unreadable(base, "config-unreadable", f"Can't use {at}: {problem}.".replace("?.", "?"), None)
 
 
 def _unreadable(base: Draft, code: str, message: str, at: str | None) -> Draft:
@@ -206,7 +202,7 @@ class _Layer:
                 self.findings.append(error("unknown-key", explain_unknown(key) + where, key))
                 if origin:
                     self.origins[key] = origin
-        except (BadValue, yaml_nodes.YamlError) as problem:
+        except (BadValue, Unreadable) as problem:
             self.findings.append(error("bad-value", f"{key} {problem}.{where}", key))
 
 
@@ -215,7 +211,7 @@ def _entry_value(raw: yaml.Node | str) -> Any:
     if not isinstance(raw, str):
         return yaml_nodes.untyped(raw)
     if re.fullmatch(r"""\[.*\]|\{.*\}|".*"|'.*'|null""", raw):
-        with contextlib.suppress(yaml_nodes.YamlError):
+        with contextlib.suppress(Unreadable):
             if node := yaml_nodes.compose(raw):
                 return yaml_nodes.untyped(node)
     return yaml_nodes.plain_scalar(raw)

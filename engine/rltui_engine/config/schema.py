@@ -259,15 +259,12 @@ class Config(Generic[OrAuto]):
 
     def replace(self, values: Mapping[str, Any]) -> "Config[OrAuto]":
         """A copy with already parsed values, by dotted key."""
-        changes: dict[str, Any] = {}
+        config = self
         for key, value in values.items():
             section, _, name = key.rpartition(".")
-            if section:
-                current = changes.get(section, getattr(self, section))
-                changes[section] = dataclasses.replace(current, **{name: value})
-            else:
-                changes[name] = value
-        return dataclasses.replace(self, **changes)
+            changed = dataclasses.replace(config.get(section), **{name: value}) if section else value
+            config = dataclasses.replace(config, **{section or name: changed})
+        return config
 
     def resolved(self) -> "ResolvedConfig":
         """The same settings, as the type that the plan and the engine take. None may still be on auto."""

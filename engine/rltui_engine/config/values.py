@@ -11,12 +11,11 @@ import yaml
 
 from rltui_engine.config import yaml_nodes
 from rltui_engine.config.setting import AUTO, Setting
+from rltui_engine.encoding import Unreadable
 
 LARGEST_INTEGER = 2**63 - 1
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _UNSET = ("", "null", "~")
 
@@ -56,15 +55,8 @@ def describe_type(setting: Setting) -> str:
     if setting.kind == "choice":
         return "one of " + ", ".join(setting.choices)
     noun = {"bool": "true or false", "int": "a whole number", "float": "a number", "mapping": "a mapping"}
-    bounds = [
-        f"{words} {bound:g}"
-        for words, bound in (
-            ("at least", setting.minimum),
-            ("above", setting.above),
-            ("at most", setting.maximum),
-        )
-        if bound is not None
-    ]
+    limits = {"at least": setting.minimum, "above": setting.above, "at most": setting.maximum}
+    bounds = [f"{words} {bound:g}" for words, bound in limits.items() if bound is not None]
     text = noun.get(setting.kind, "text") + (", " + " and ".join(bounds) if bounds else "")
     return text + (", or auto" if setting.allows_auto else "")
 
@@ -95,7 +87,7 @@ def _text_of(setting: Setting, node: yaml.Node) -> str:
 def _parse_collection(setting: Setting, text: str) -> Any:
     try:
         node = yaml_nodes.compose(text)
-    except yaml_nodes.YamlError as problem:
+    except Unreadable as problem:
         # Globs and URLs hold characters that YAML keeps for itself.
         if setting.path and not re.search(r"""["']""", text):
             return [_parse_scalar(setting, item.strip()) for item in text[1:-1].split(",")]
@@ -124,7 +116,7 @@ def _parse_scalar(setting: Setting, text: str) -> Any:
         word = setting.spellings.get(word, word.replace("-", "_"))
         value: Any = word if word in setting.choices else None
     elif setting.kind == "bool":
-        value = _BOOLEANS.get(word)
+        value = BOOLEANS.get(word)
     else:
         value = _parse_number(setting, word)
     if value is None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from rltui_engine.encoding import NotText, decode
+from rltui_engine.encoding import Unreadable, decode
 
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 20
@@ -20,24 +20,15 @@ NULL_TAG = "tag:yaml.org,2002:null"
 MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
-class YamlError(ValueError):
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
-
-
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as problem:
-        raise YamlError(f"it can't be read ({problem.strerror})") from None
+        raise Unreadable(f"it can't be read ({problem.strerror})") from None
     if len(content) > MAX_FILE_BYTES:
-        raise YamlError("it is larger than 1 MiB, the limit for a config. Is this a data file?")
-    try:
-        return str(decode(content))
-    except NotText as problem:
-        raise YamlError(str(problem), problem.line) from None
+        raise Unreadable("it is larger than 1 MiB, the limit for a config. Is this a data file?")
+    return str(decode(content))
 
 
 class _Loader(yaml.SafeLoader):
@@ -48,7 +39,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         self.values += 1
         if self.values > MAX_VALUES:
-            raise YamlError(f"it has more than {MAX_VALUES:,} values, the limit. Is this a data file?")
+            raise Unreadable(f"it has more than {MAX_VALUES:,} values, the limit. Is this a data file?")
         return super().compose_node(parent, index)
 
 
@@ -56,15 +47,15 @@ def compose(text: str) -> yaml.Node | None:
     try:
         root: yaml.Node | None = yaml.compose(text, _Loader)
     except RecursionError:
-        raise YamlError(f"it nests deeper than {MAX_DEPTH} levels, the limit") from None
+        raise Unreadable(f"it nests deeper than {MAX_DEPTH} levels, the limit") from None
     except yaml.MarkedYAMLError as problem:
         mark = problem.problem_mark or problem.context_mark
         cause = ", ".join(part for part in (problem.context, problem.problem) if part)
         if "'\\t'" in cause:
             cause = "indent with spaces, not tabs"
-        raise YamlError(f"it is not valid YAML: {cause}", mark.line + 1 if mark else None) from None
+        raise Unreadable(f"it is not valid YAML: {cause}", mark.line + 1 if mark else None) from None
     except yaml.YAMLError as problem:
-        raise YamlError(f"it is not valid YAML: {str(problem).splitlines()[0]}") from None
+        raise Unreadable(f"it is not valid YAML: {str(problem).splitlines()[0]}") from None
     _check_expansion(root)
     return root
 
@@ -77,7 +68,7 @@ def entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
     for sources in (value for key, value in node.value if key.tag == MERGE_TAG):
         for source in sources.value if isinstance(sources, yaml.SequenceNode) else [sources]:
             if not isinstance(source, yaml.MappingNode):
-                raise YamlError("<< needs a mapping", line_of(source))
+                raise Unreadable("<< needs a mapping", line_of(source))
             merged += [(key, value) for key, value in entries(source) if str(key.value) not in taken]
             taken |= {str(key.value) for key, _ in merged}
     return merged + own
@@ -119,7 +110,7 @@ def _check_expansion(root: yaml.Node | None) -> None:
         node, depth = pending.pop()
         seen += 1
         if seen > MAX_VALUES or depth > MAX_DEPTH:
-            raise YamlError(
+            raise Unreadable(
                 f"it expands past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
                 line_of(node),
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 from rltui_engine.config.schema import Config, DataConfig
 from rltui_engine.data.cache import recall, remember
@@ -16,8 +16,6 @@ from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Finding, Refusal, error, refuse
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.samples import Prompt
-
-__all__ = ["Dataset", "Prompt", "load_dataset", "prompt_at", "read_sources"]
 
 _BATCH_CHARACTERS = 2**18  # the tokenizer needs about a hundred bytes for each
 _WORTH_CACHING = 500  # rows
@@ -53,7 +51,7 @@ class Dataset:
     @property
     def spans(self) -> list[range]:
         """The indices that belong to each source."""
-        return [range(start, end) for start, end in zip(self._starts, self._starts[1:], strict=False)]
+        return [range(start, end) for start, end in pairwise(self._starts)]
 
     def all_rows(self) -> Iterator[tuple[Row, bool]]:
         """Every input row in order, and whether it was kept."""
@@ -116,9 +114,9 @@ def prompt_at(source: Source, index: int, tokenizer: PromptTokenizer | None) -> 
     messages = conversation.messages
     if tokenizer:
         text = _render(messages, tokenizer, source, index)
+        [ids] = tokenizer.encode([text])
     else:
-        text = "\n\n".join(message["content"] for message in messages)
-    ids = tokenizer.encode([text])[0] if tokenizer else []
+        text, ids = "\n\n".join(message["content"] for message in messages), []
     return Prompt(ids, text, conversation.answer, row, messages, conversation.is_chat, source.place(index))
 
 
@@ -161,8 +159,8 @@ def _token_lengths(source: Source, tokenizer: PromptTokenizer) -> array[int]:
 def _batches(source: Source, tokenizer: PromptTokenizer) -> Iterator[list[str]]:
     texts: list[str] = []
     characters = 0
-    for index, conversation in enumerate(source.conversations()):
-        texts.append(_render(conversation.messages, tokenizer, source, index))
+    for index in range(len(source)):
+        texts.append(_render(source.conversation(index).messages, tokenizer, source, index))
         characters += len(texts[-1])
         if characters >= _BATCH_CHARACTERS:
             yield texts

@@ -6,6 +6,7 @@ import math
 from array import array
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from random import Random
 
@@ -37,7 +38,9 @@ class TrainingOrder:
             )
             raise refuse("data-weights", message, "data.weights")
         self._dataset = dataset
-        self._shuffles = [_Shuffle(span, f"{config.seed}/{number}") for number, span in enumerate(spans)]
+        self._spans = spans
+        self._seed = config.seed
+        self._shuffles = [lru_cache(1)(_shuffled) for _ in spans]  # each source keeps its latest epoch
         self._weights = {n: Fraction(str(weight)) for n, weight in enumerate(weights or [1]) if weight}
 
     def take(self, position: int, count: int) -> list[Prompt]:
@@ -45,26 +48,18 @@ class TrainingOrder:
         return [self._dataset[index] for index in self.indices(position, count)]
 
     def indices(self, position: int, count: int) -> list[int]:
-        draws = islice(_interleave(self._weights, position), count)
-        return [self._shuffles[source][draw] for source, draw in draws]
+        indices = []
+        for source, draw in islice(_interleave(self._weights, position), count):
+            span = self._spans[source]
+            epoch, place = divmod(draw, len(span))
+            indices.append(self._shuffles[source](span, f"{self._seed}/{source}/{epoch}")[place])
+        return indices
 
 
-class _Shuffle:
-    """A span's indices in one order after another, each epoch shuffled anew."""
-
-    def __init__(self, span: range, seed: str) -> None:
-        self._span = span
-        self._seed = seed
-        self._epoch = -1
-        self._order: Sequence[int] = ()
-
-    def __getitem__(self, draw: int) -> int:
-        epoch, place = divmod(draw, len(self._span))
-        if epoch != self._epoch:
-            order = array("I", self._span)
-            Random(f"{self._seed}/{epoch}").shuffle(order)
-            self._epoch, self._order = epoch, order
-        return self._order[place]
+def _shuffled(span: range, seed: str) -> Sequence[int]:
+    order = array("I", span)
+    Random(seed).shuffle(order)
+    return order
 
 
 def _interleave(weights: dict[int, Fraction], position: int) -> Iterator[tuple[int, int]]:

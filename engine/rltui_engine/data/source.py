@@ -55,9 +55,8 @@ class Source:
     def place(self, index: int) -> str:
         return self.part(index).table.place(self._lines[index])
 
-    def conversations(self) -> Iterator[Conversation]:
-        for part, end in zip(self.parts, [*(part.start for part in self.parts[1:]), len(self)], strict=True):
-            yield from map(part.layout.conversation, self.rows.between(part.start, end))
+    def conversation(self, index: int) -> Conversation:
+        return self.part(index).layout.conversation(self.rows[index])
 
     def add(self, table: Table, data: DataConfig, needs_prompt: bool = True) -> None:
         try:
@@ -94,10 +93,9 @@ class Source:
 
 
 def refusal_for(problem: BadData, table: Table, key: str) -> Refusal:
-    keys = filter(None, [problem.key or key])
     may_be_title = table.is_delimited and problem.code in ("column-missing", "template-constant")
     hint = " If that is a title, delete its line, so that the header comes first." if may_be_title else ""
-    return refuse(problem.code, f"{table.place(problem.line)}: {problem.cause}{hint}", *keys)
+    return refuse(problem.code, f"{table.place(problem.line)}: {problem.cause}{hint}", problem.key or key)
 
 
 _recent: dict[tuple[object, ...], Source] = {}

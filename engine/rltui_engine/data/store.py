@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import pickle
 import tempfile
 import threading
 import weakref
 from array import array
-from bisect import bisect_left
-from collections.abc import Iterator
 
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, Row
 
 _IN_MEMORY = 64 * 2**20
-_BLOCK = 2**18
 
 
 class RowStore:
     """Append every row first, then read them in any order, from any thread."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, buffering=_BLOCK // 4)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._offsets = array("Q", [0])
         self._digest = hashlib.sha256()
@@ -50,17 +46,6 @@ class RowStore:
         with self._lock:
             self._file.seek(start)
             return pickle.loads(self._file.read(end - start))
-
-    def between(self, start: int, end: int) -> Iterator[Row]:
-        """Rows in order, read a block at a time: once on disk, a seek for each row would be slow."""
-        while start < end:
-            block_end = bisect_left(self._offsets, self._offsets[start] + _BLOCK, start + 1, end)
-            with self._lock:
-                self._file.seek(self._offsets[start])
-                block = io.BytesIO(self._file.read(self._offsets[block_end] - self._offsets[start]))
-            for _ in range(start, block_end):
-                yield pickle.load(block)
-            start = block_end
 
     @property
     def fingerprint(self) -> str:

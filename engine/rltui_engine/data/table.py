@@ -44,15 +44,8 @@ class Table:
 class TypedFloat(float):
     """A number that remembers how the file spells it: the answer 1.10 is not the answer 1.1."""
 
-    text: str
-
-    def __new__(cls, text: str) -> TypedFloat:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return TypedFloat, (self.text,)
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 def nests_deeper(value: Any, levels: int) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import IO, cast
 
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, excerpt
-from rltui_engine.encoding import UNICODE, NotText, decode
+from rltui_engine.encoding import UNICODE, Unreadable, decode
 from rltui_engine.findings import Finding, warning
 
 _BLOCK = 2**16
@@ -38,9 +38,9 @@ def read_blocks(path: str, findings: list[Finding]) -> Iterator[str]:
                 encoding = decode(block, (*UNICODE, "cp1252")).encoding
                 decoder = codecs.getincrementaldecoder(encoding)()
             text = newlines.decode(decoder.decode(block, final=not block), final=not block)
-        except NotText as problem:
+        except Unreadable as problem:
             cause = "the text is neither UTF-8 nor Windows-1252. Save the file as UTF-8."
-            raise BadData(cause, line + problem.line - 1) from None
+            raise BadData(cause, line + (problem.line or 1) - 1) from None
         except UnicodeDecodeError as problem:
             cause = f"the file begins as {encoding.upper().replace('_', '-')}, but this line is not."
             line += problem.object.count(b"\n", 0, problem.start)

@@ -164,26 +164,19 @@ class _Converter:
         is_switch = matches(key, " ".join(feature.switches))
         if not is_switch and not matches(key, feature.details):
             return None
-        switches = {
-            name: harmless
+        is_on = any(
+            self._differs(name, (None, [], {}, *harmless), for_certain=False)
             for patterns, harmless in feature.switches.items()
-            for name in ([key] if is_switch else self._given_among(patterns))
-            if matches(name, patterns)
-        }
-        on = [name for name, harmless in switches.items() if self._is_on(name, harmless)]
-        if feature.switches and not on:
+            for name in ([key] if is_switch else patterns.split())
+            if name in self.given and matches(name, patterns)
+        )
+        if feature.switches and not is_on:
             return True, "It is switched off, or set to what rltui does anyway."
         value = self.references.resolve(key) if is_switch else None
         why_unknown = value.why if isinstance(value, Undecided) else ""
         return False, " ".join(
             filter(None, [f"rltui does not support {feature.name}.", feature.instead, why_unknown])
         )
-
-    def _given_among(self, patterns: str) -> list[str]:
-        return [key for key in patterns.split() if key in self.given]
-
-    def _is_on(self, key: str, harmless: tuple[Any, ...]) -> bool:
-        return self._differs(key, (None, [], {}, *harmless), for_certain=False)
 
     def _differs(self, key: str, options: tuple[Any, ...], for_certain: bool) -> bool:
         value = self.references.resolve(key)

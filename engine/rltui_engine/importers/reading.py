@@ -8,31 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rltui_engine.config.yaml_nodes import read_text
+from rltui_engine.encoding import Unreadable
 from rltui_engine.findings import refuse
 from rltui_engine.importers.arguments import OVERRIDE
 from rltui_engine.importers.shell.reader import Call, read_script
-from rltui_engine.importers.shell.syntax import ScriptError
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
-from rltui_engine.importers.source import Source, read_text, read_yaml, unreadable
-from rltui_engine.importers.tables import Dialect
+from rltui_engine.importers.source import Source, importing, read_yaml
+from rltui_engine.importers.tables import Dialect, matches
 from rltui_engine.importers.value import Undecided
 
 # A command that only mentions the trainer.
-_BYSTANDERS = (
-    "echo",
-    "printf",
-    "pkill",
-    "pgrep",
-    "grep",
-    "cp",
-    "cat",
-    "sed",
-    "ls",
-    "mkdir",
-    "tee",
-    "[",
-    "test",
-)
+_BYSTANDERS = "echo printf pkill pgrep grep cp cat sed ls mkdir tee [ test"
 _SEVERAL_NODES = re.compile(r"--nnodes[= ](?!1\b)")  # then torchrun's count is not the whole
 _LAUNCHER_WORKERS = re.compile(r"--(?:num[_-]processes|nproc[_-]per[_-]node)[= ](\S+)")
 
@@ -57,20 +44,17 @@ class Trainer:
         source = Source(Path.cwd())
         path = Path(words[0])
         if os.path.exists(path) and not re.fullmatch(self.program, words[0]):
-            if self._is_script(path):
-                return self._read_script(path, words[1:])
+            with importing(path):
+                script = _script_in(path)
+            if script is not None:
+                with importing(path, self.advice):
+                    return self._read_script(script, words[1:])
             source.add("", read_yaml(path))
             words = words[1:]
         elif not words[0].startswith(("-", "~")) and "=" not in words[0] and self._start(words) is None:
             raise refuse("import-not-found", f"There is no file called {words[0]}.")
         self._add_command(source, words)
         return source
-
-    def _is_script(self, path: Path) -> bool:
-        if path.suffix in (".yaml", ".yml", ".json"):
-            return False
-        # Reading a pipe would use it up, and what comes through one is taken for a script.
-        return not path.is_file() or not re.match(r"(\s*#.*\n|\s*\n|---\n)*+[\w.]+:\s", read_text(path))
 
     def _start(self, words: Sequence[str]) -> int | None:
         """Where the program is in a command, after any launcher and its flags."""
@@ -94,15 +78,11 @@ class Trainer:
                 self.add_arguments(source, [f"num_processes={workers[1]}"])
         self.add_arguments(source, words[0 if start is None else start + 1 :])
 
-    def _read_script(self, path: Path, arguments: Sequence[str]) -> Source:
-        try:
-            calls, unknowns = read_script(read_text(path), arguments, os.environ, Path.cwd())
-        except ScriptError as problem:
-            raise unreadable(path, problem, problem.line, self.advice) from None
+    def _read_script(self, script: str, arguments: Sequence[str]) -> Source:
+        calls, unknowns = read_script(script, arguments, os.environ, Path.cwd())
         starts = [call for call in dict.fromkeys(calls) if self._starts_trainer(call)]
         if not starts:
-            advice = f"If it builds the command in some other way: {self.advice[0].lower()}{self.advice[1:]}"
-            raise unreadable(path, f"no command in it starts {self.name}", advice=advice)
+            raise Unreadable(f"no command in it starts {self.name}, as far as can be told without running it")
         # Settings typed after the file count even where the script has no "$@" to pass them on.
         typed = next(
             (i for i, word in enumerate(arguments) if "=" in word or word[:2] == "--"), len(arguments)
@@ -110,16 +90,14 @@ class Trainer:
         sources = [self._read_call(call, arguments[typed:], unknowns) for call in starts[:20]]
         lines = ", ".join(dict.fromkeys(str(call.line) for call in starts[:20]))
         if len({source.program for source in sources}) > 1:
-            raise unreadable(
-                path, f"it starts several programs of {self.name} (lines {lines})", advice=self.advice
-            )
+            raise Unreadable(f"it starts several programs of {self.name} (lines {lines})")
         source = _agreed(sources, Undecided(f"It differs between the starts on lines {lines}. {self.advice}"))
         source.strays |= _cut_off(calls, starts[0].line, source)
         return source
 
     def _starts_trainer(self, call: Call) -> bool:
         start = self._start(call.words)
-        return start is not None and start < len(call.words) - 1 and call.words[0] not in _BYSTANDERS
+        return start is not None and start < len(call.words) - 1 and not matches(call.words[0], _BYSTANDERS)
 
     def _read_call(self, call: Call, typed: Sequence[str], unknowns: UnknownValues) -> Source:
         def why_unknown(text: str) -> Undecided | None:
@@ -130,6 +108,14 @@ class Trainer:
         passed_on = all(word in call.words for word in typed)
         self._add_command(source, call.words if passed_on else [*call.words, *typed])
         return source
+
+
+def _script_in(path: Path) -> str | None:
+    """The file's text, unless it is YAML. What comes through a pipe is taken for a script."""
+    if path.suffix in (".yaml", ".yml", ".json"):
+        return None
+    text = read_text(path)
+    return None if path.is_file() and re.match(r"(\s*#.*\n|\s*\n|---\n)*+[\w.]+:\s", text) else text
 
 
 def _agreed(sources: list[Source], disputed: Undecided) -> Source:

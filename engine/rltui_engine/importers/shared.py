@@ -36,6 +36,11 @@ def if_on(value: Value, switch: Value) -> Any:
     return value.get() if switch.flag() else None
 
 
+def if_among(*names: str) -> Callable[[Value, Value], Any]:
+    """Makes the conversion of a value that counts only with these choices of another key."""
+    return lambda value, choice: value.get() if choice.text() in names else None
+
+
 def if_positive(value: Value, switch: Value) -> Any:
     return value.get() if switch.positive() else None
 

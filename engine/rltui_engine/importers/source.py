@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rltui_engine.config import yaml_nodes
-from rltui_engine.findings import Refusal, refuse
+from rltui_engine.encoding import Unreadable
+from rltui_engine.findings import refuse
 from rltui_engine.importers.value import Undecided
 
 
@@ -37,29 +39,22 @@ class Source:
         return None if isinstance(self.folder, Undecided) else self.folder / path
 
 
-def read_text(path: Path) -> str:
-    try:
-        return yaml_nodes.read_text(path)
-    except yaml_nodes.YamlError as problem:
-        raise unreadable(path, problem, problem.line) from None
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        root = yaml_nodes.compose(read_text(path))
+    with importing(path):
+        root = yaml_nodes.compose(yaml_nodes.read_text(path))
         tree = yaml_nodes.untyped(root) if root else None
-    except yaml_nodes.YamlError as problem:
-        raise unreadable(path, problem, problem.line) from None
-    if not isinstance(tree, dict) or not tree:
-        raise unreadable(path, "it holds no settings")
+        if not isinstance(tree, dict) or not tree:
+            raise Unreadable("it holds no settings")
     return tree
 
 
-def unreadable(path: Path, problem: object, line: int | None = None, advice: str = "") -> Refusal:
-    where = f"{path}, line {line}" if line else path
-    return refuse(
-        "import-unreadable", f"Can't import {where}: {problem}. {advice}".strip().replace("?.", "?")
-    )
+@contextmanager
+def importing(path: Path, advice: str = "") -> Iterator[None]:
+    """Refuses, in the file's name, whatever can't be read inside."""
+    try:
+        yield
+    except Unreadable as problem:
+        raise refuse("import-unreadable", f"Can't import {problem.explain(path)} {advice}".strip()) from None
 
 
 def as_tree(values: Mapping[str, Any]) -> dict[str, Any]:

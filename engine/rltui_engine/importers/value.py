@@ -8,9 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-LARGEST = 2**63 - 1
-
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+from rltui_engine.config.values import BOOLEANS, LARGEST_INTEGER
 
 
 @dataclass(frozen=True)
@@ -51,15 +49,15 @@ class Value:
 
     def flag(self) -> bool:
         text = (self.text() or "false").lower()
-        if text not in _FLAGS:
+        if text not in BOOLEANS:
             raise self.bad("true or false")
-        return _FLAGS[text]
+        return BOOLEANS[text]
 
     def number(self) -> float:
         """The value as a finite number, or 0 where there is none."""
         with contextlib.suppress(ValueError):
             number = float(self.text() or 0)
-            if math.isfinite(number) and abs(number) <= LARGEST:
+            if math.isfinite(number) and abs(number) <= LARGEST_INTEGER:
                 return number
         raise self.bad("a number")
 

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable
 
-LARGEST = 2**63 - 1
+from rltui_engine.config.values import LARGEST_INTEGER
 
 
 def _quotient(left: int, right: int) -> int:
@@ -51,6 +51,6 @@ def _value(node: ast.expr) -> int:
             result = _OPERATORS[type(operator)](_value(left), _value(right))
         case _:
             raise ArithmeticError
-    if abs(result) > LARGEST:
+    if abs(result) > LARGEST_INTEGER:
         raise OverflowError
     return result

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import re
 
+from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.syntax import (
     Assignment,
     Block,
     Branch,
     Command,
     Function,
-    If,
     Loop,
     Opaque,
-    ScriptError,
     Subshell,
     Text,
     Word,
@@ -34,7 +33,7 @@ def parse(text: str, line: int = 1) -> Block:
     parser = _Parser(text.replace("\r\n", "\n"), line)
     block = parser.block()
     if not parser.at_end:
-        raise ScriptError(f"`{parser.text[parser.position :].split()[0][:20]}` closes nothing", parser.line)
+        raise Unreadable(f"`{parser.text[parser.position :].split()[0][:20]}` closes nothing", parser.line)
     return block
 
 
@@ -143,7 +142,8 @@ class _Parser(WordReader):
             bodies.append(self.block())
         bodies.append(self.block() if self.take("else") else [])
         self.expect("fi", "`if` is never closed", line)
-        return [If(conditions, bodies, line)]
+        elifs = [Branch([condition, []], line) for condition in conditions[1:]]  # they may not be reached
+        return [*conditions[0], *elifs, Branch(bodies, line)]
 
     def _case(self) -> Block:
         line, unclosed = self.line, "`case` is never closed"
@@ -194,7 +194,7 @@ class _Parser(WordReader):
             may_assign = declares
             items.append(self.word())
         if self.position == start or self.peek(r"\("):
-            raise ScriptError(f"`{self.text[self.position :][:1]}` is out of place", self.line)
+            raise Unreadable(f"`{self.text[self.position :][:1]}` is out of place", self.line)
         return Command(tuple(items), line)
 
     def _assignment(self) -> Assignment | None:

@@ -15,6 +15,7 @@ from functools import reduce
 from pathlib import Path
 
 from rltui_engine.config import yaml_nodes
+from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.parser import DECLARATIONS, parse
 from rltui_engine.importers.shell.syntax import (
     Assignment,
@@ -22,9 +23,7 @@ from rltui_engine.importers.shell.syntax import (
     Branch,
     Command,
     Function,
-    If,
     Loop,
-    ScriptError,
     Statement,
     Subshell,
 )
@@ -47,13 +46,13 @@ class Call:
 def read_script(
     text: str, arguments: Sequence[str], environment: Mapping[str, str], folder: Path
 ) -> tuple[list[Call], UnknownValues]:
-    """Lists the programs that a script calls, with the unknown values in them. Raises ScriptError."""
+    """Lists the programs that a script calls, with the unknown values in them. Raises Unreadable."""
     reader = _Reader(Variables({**environment, "PWD": str(folder)}, arguments))
     try:
         with suppress(_Ended):
             reader.follow(parse(text))
     except RecursionError:
-        raise ScriptError("its functions, blocks or expansions nest too deeply") from None
+        raise Unreadable("its functions, blocks or expansions nest too deeply") from None
     return reader.calls, reader.variables.unknowns
 
 
@@ -79,11 +78,6 @@ class _Reader:
         match statement:
             case Command():
                 self._command(statement)
-            case If(conditions, bodies, line):
-                self.follow(conditions[0])
-                for condition in conditions[1:]:  # that of an elif may not be reached
-                    self._branch([condition, []], "a branch", line)
-                self._branch(bodies, "a branch", line)
             case Branch(alternatives, line):
                 self._branch(alternatives, "a branch", line)
             case Loop(body, line):
@@ -103,8 +97,8 @@ class _Reader:
     def _branch(self, alternatives: list[Block], what: str, line: int) -> None:
         before, outcomes = self._snapshot(), []
         for block in alternatives:
-            self.variables.values = before
-            self.variables.values = self._snapshot()
+            self.variables.charge(len(before))
+            self.variables.values = dict(before)
             with suppress(_Ended):
                 self.follow(block)
                 outcomes.append(self.variables.values)
@@ -264,8 +258,8 @@ class _Reader:
             return
         try:
             content = yaml_nodes.read_text(Path(path))
-        except yaml_nodes.YamlError as problem:
-            raise ScriptError(f"it sources {arguments[0]}, and {problem}", line) from None
+        except Unreadable as problem:
+            raise Unreadable(f"it sources {arguments[0]}, and {problem}", line) from None
         with self._rejoining(self._returns, "a branch", line):
             self._follow_text(content, line)
 

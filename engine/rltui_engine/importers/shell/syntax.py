@@ -5,12 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
-class ScriptError(ValueError):
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
-
-
 @dataclass(frozen=True)
 class Text:
     text: str
@@ -62,16 +56,9 @@ class Command:
 
 @dataclass(frozen=True)
 class Branch:
-    """A `case`, `&&` or `||`: exactly one of the alternatives runs."""
+    """An `if`, `case`, `&&` or `||`: exactly one of the alternatives runs."""
 
     alternatives: list[Block]
-    line: int
-
-
-@dataclass(frozen=True)
-class If:
-    conditions: list[Block]  # of the `if` and each `elif`
-    bodies: list[Block]  # one for each condition, then that of `else`, which may be empty
     line: int
 
 
@@ -92,5 +79,5 @@ class Function:
     body: Block
 
 
-Statement = Command | Branch | If | Loop | Subshell | Function
+Statement = Command | Branch | Loop | Subshell | Function
 Block = list[Statement]

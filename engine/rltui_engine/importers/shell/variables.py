@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.arithmetic import calculate
-from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, ScriptError, Text, Word
+from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, Text, Word
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
 from rltui_engine.importers.shell.words import NAME, OTHER_EXPANSION
 
@@ -40,7 +41,7 @@ class Variables:
     def charge(self, work: int) -> None:
         self._work += work
         if self._work > MAX_WORK:
-            raise ScriptError("its variables, loops or functions expand past the limit")
+            raise Unreadable("its variables, loops or functions expand past the limit")
 
     def placeholder(self, what: str, line: int) -> str:
         return self.unknowns.placeholder(f"{what} (line {line})")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, ScriptError, Text, Word
+from rltui_engine.encoding import Unreadable
+from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, Text, Word
 
 WORD_ENDS = " \t\n;&|()<>"
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -39,7 +40,7 @@ class WordReader:
     def expect(self, pattern: str, problem: str, line: int) -> re.Match[str]:
         if match := self.take(pattern):
             return match
-        raise ScriptError(problem, line)
+        raise Unreadable(problem, line)
 
     @property
     def at_end(self) -> bool:

@@ -114,14 +114,6 @@ def reward_args(own: Value, buffer: Value, longest: Value, penalises_length: Val
     return (own.get() or {}) | {"free_tokens": (longest if longest.given else limit).count() - buffer.count()}
 
 
-def with_critic(value: Value, estimator: Value) -> Any:
-    return value.get() if estimator.text() == "gae" else None
-
-
-def discount(value: Value, estimator: Value) -> Any:
-    return value.get() if estimator.text() in ("gae", "reinforce_plus_plus") else None
-
-
 def entropy(coefficient: Value, old_key: Value) -> float:
     if old_key.given and not coefficient.given:
         coefficient.note(
@@ -149,10 +141,6 @@ def workers(flag: Value, nodes: Value, per_node: Value) -> int:
 
 def project(name: Value, loggers: Value) -> str | None:
     return name.text() if not loggers.given or "wandb" in loggers.items() else None
-
-
-def dual_clip(bound: Value, mode: Value) -> Any:
-    return bound.get() if mode.text() == "vanilla" else None
 
 
 def shard_size(size: Value, *cluster: Value) -> int | None:

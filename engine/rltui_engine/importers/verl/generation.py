@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from rltui_engine.importers import shared
-from rltui_engine.importers.tables import WORKERS, Dialect, Rule
+from rltui_engine.importers.tables import Dialect, Rule
 from rltui_engine.importers.value import Value
 from rltui_engine.importers.verl import derive
 from rltui_engine.importers.verl.leftovers import FEATURES, IGNORED, MODEL, ROLLOUT
+from rltui_engine.importers.verl.rules import PPO
 
 _CLUSTER = {"trainer.nnodes": 1, "trainer.n_gpus_per_node": 8, "rollout.do_sample": True}
 _DEFAULTS = _CLUSTER | {
@@ -46,14 +47,7 @@ RULES = (
     Rule("rollout.memory_fraction", _sampler("gpu_memory_utilization")),
     Rule("eval.samples", f"data.n_samples|{ROLLOUT}.n"),
     Rule("eval.temperature", f"{_sampler('temperature')} {_sampler('do_sample')}", derive.temperature),
-    Rule("cluster.device", "trainer.device", shared.one_of(derive.DEVICES)),
-    Rule(
-        "cluster.workers",
-        f"{WORKERS} trainer.nnodes trainer.n_gpus_per_node",
-        derive.workers,
-        "Their product.",
-        idle="--workers takes its place.",
-    ),
+    *(rule for rule in PPO.rules if rule.setting.startswith("cluster.")),
 )
 _IGNORED = {
     "Give it to `rltui generate` as --output.": "data.output_path",

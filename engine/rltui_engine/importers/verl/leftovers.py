@@ -22,23 +22,19 @@ DORMANT = (
 FEATURES = (
     Feature(
         "Megatron, or any engine but FSDP",
-        {"--config-name": ("ppo_trainer", "generation")},
+        {
+            (
+                f"{ACTOR}.strategy {REFERENCE}.strategy critic.strategy actor.strategy model_engine "
+                "*fsdp*.strategy"
+            ): _FSDP,
+            "--config-name": ("ppo_trainer", "generation"),
+        },
         instead="It trains with FSDP2.",
     ),
     Feature(
         "Hydra's lists of defaults",
         {"defaults": (["ppo_trainer", "_self_"], ["ppo_trainer"])},
         instead="The files that it names were not read.",
-    ),
-    Feature(
-        "Megatron, or any engine but FSDP",
-        {
-            (
-                f"{ACTOR}.strategy {REFERENCE}.strategy critic.strategy actor.strategy model_engine "
-                "*fsdp*.strategy"
-            ): _FSDP
-        },
-        instead="It trains with FSDP2.",
     ),
     Feature(
         "Megatron, or any engine but FSDP",

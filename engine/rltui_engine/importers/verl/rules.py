@@ -58,6 +58,7 @@ _WORKERS = f"{WORKERS} trainer.nnodes trainer.n_gpus_per_node"
 _PROMPT_LENGTH = f"data.max_prompt_length|{ROLLOUT}.prompt_length"
 _RESPONSE_LENGTH = f"data.max_response_length|{ROLLOUT}.response_length"
 _ESTIMATOR = "algorithm.adv_estimator"
+_WITH_CRITIC = shared.if_among("gae")
 _LORA_RANK = f"{MODEL}.lora_rank|{MODEL}.lora.rank"
 
 
@@ -141,7 +142,7 @@ RULES = (
     Rule(
         "algorithm.dual_clip",
         f"{ACTOR}.clip_ratio_c",
-        derive.dual_clip,
+        shared.if_among("vanilla"),
         context=f"{ACTOR}.policy_loss.loss_mode",
     ),
     Rule(
@@ -181,17 +182,22 @@ RULES = (
         lambda level: level.text() or "none",
         "Off by default in verl, on here.",
     ),
-    Rule("algorithm.gamma", "algorithm.gamma", derive.discount, context=_ESTIMATOR),
-    Rule("algorithm.gae_lambda", "algorithm.lam", derive.with_critic, context=_ESTIMATOR),
-    Rule("critic.lr", "critic.optim.lr", derive.with_critic, context=_ESTIMATOR),
+    Rule(
+        "algorithm.gamma",
+        "algorithm.gamma",
+        shared.if_among("gae", "reinforce_plus_plus"),
+        context=_ESTIMATOR,
+    ),
+    Rule("algorithm.gae_lambda", "algorithm.lam", _WITH_CRITIC, context=_ESTIMATOR),
+    Rule("critic.lr", "critic.optim.lr", _WITH_CRITIC, context=_ESTIMATOR),
     Rule(
         "critic.warmup_steps",
         "trainer.critic_warmup",
-        derive.with_critic,
+        _WITH_CRITIC,
         "verl's policy already learns in the last of them.",
         _ESTIMATOR,
     ),
-    Rule("critic.value_clip", "critic.cliprange_value", derive.with_critic, context=_ESTIMATOR),
+    Rule("critic.value_clip", "critic.cliprange_value", _WITH_CRITIC, context=_ESTIMATOR),
     Rule("rollout.backend", f"{ROLLOUT}.name", shared.one_of(derive.BACKENDS), "`hf` is `transformers`."),
     Rule("rollout.group_size", f"{ROLLOUT}.n"),
     Rule("rollout.max_response_tokens", _RESPONSE_LENGTH),
