@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 from rltui_engine.data.delimited import read_delimited
 from rltui_engine.data.json_rows import read_json_rows
-from rltui_engine.data.table import MAX_NESTING, TOO_DEEP, BadData, Row, Table, nests_deeper
+from rltui_engine.data.table import BadData, Row, Table
 from rltui_engine.data.text import open_bytes
 
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t,;|", ".tab": "\t,;|", ".txt": "\t,;|"}
@@ -57,17 +57,13 @@ def _read_parquet(path: str) -> Iterator[tuple[int, Row]]:
     import pyarrow
     import pyarrow.parquet
 
-    number = 0
     try:
         with open_bytes(path) as file:
             parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-            may_be_deep = any(column.path.count(".") >= MAX_NESTING for column in parquet.schema)
-            for batch in parquet.iter_batches(batch_size=512, use_threads=False):
-                for row in batch.to_pylist(maps_as_pydicts="strict"):
-                    number += 1
-                    if may_be_deep and nests_deeper(row, MAX_NESTING):
-                        raise BadData(TOO_DEEP, number)
-                    if any(value is not None for value in row.values()):
-                        yield number, row
+            batches = parquet.iter_batches(batch_size=512, use_threads=False)
+            rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
+            for number, row in enumerate(rows, 1):
+                if any(value is not None for value in row.values()):
+                    yield number, row
     except (pyarrow.ArrowException, ValueError, KeyError, OverflowError) as problem:
         raise BadData(f"this is not a readable Parquet file: {problem}") from None

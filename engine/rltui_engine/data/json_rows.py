@@ -13,17 +13,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from rltui_engine.data.table import (
-    MAX_NESTING,
-    MAX_ROW_SIZE,
-    TOO_DEEP,
-    TOO_LARGE,
-    BadData,
-    Row,
-    TypedFloat,
-    excerpt,
-    nests_deeper,
-)
+from rltui_engine.data.table import MAX_ROW_SIZE, TOO_DEEP, TOO_LARGE, BadData, Row, TypedFloat, excerpt
 from rltui_engine.data.text import read_blocks
 from rltui_engine.findings import Finding
 
@@ -78,11 +68,6 @@ class _Stream:
             raise BadData("a number has more digits than can be read. Put it in quotes.", line) from None
         except BadData as problem:
             raise BadData(problem.cause, problem.line or line) from None
-        if end - self._at > MAX_ROW_SIZE:
-            raise BadData(TOO_LARGE, line)
-        brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
-        if brackets > MAX_NESTING and nests_deeper(value, MAX_NESTING):
-            raise BadData(TOO_DEEP, line)
         self._advance(end)
         return line, value
 

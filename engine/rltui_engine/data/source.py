@@ -75,14 +75,14 @@ class Source:
         column, unanswered = part.layout.answer, array("Q")
         for line, row in rows:
             try:
+                self.rows.append(row)  # first, since it refuses a row that is too large or deep
                 conversation = part.layout.conversation(row)
                 if column and conversation.answer is None:
                     if part.table.is_delimited and lookup(row, column) is ABSENT:
                         raise BadData(f"this row ends before the column {column!r}. Complete or delete it.")
                     unanswered.append(line)
                 if conversation.is_chat and self.first_chat is None:
-                    self.first_chat = len(self)
-                self.rows.append(row)
+                    self.first_chat = len(self) - 1
             except BadData as problem:
                 raise BadData(problem.cause, line) from None
             self._lines.append(line)

@@ -8,8 +8,9 @@ import tempfile
 import threading
 import weakref
 from array import array
+from typing import Any
 
-from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, Row
+from rltui_engine.data.table import MAX_NESTING, MAX_ROW_SIZE, TOO_DEEP, TOO_LARGE, BadData, Row
 
 _IN_MEMORY = 64 * 2**20
 
@@ -28,6 +29,8 @@ class RowStore:
         return len(self._offsets) - 1
 
     def append(self, row: Row) -> None:
+        if _nests_deeper(row, MAX_NESTING):
+            raise BadData(TOO_DEEP)
         packed = pickle.dumps(row)
         if len(packed) > MAX_ROW_SIZE:
             raise BadData(TOO_LARGE)
@@ -50,3 +53,10 @@ class RowStore:
     @property
     def fingerprint(self) -> str:
         return self._digest.hexdigest()
+
+
+def _nests_deeper(value: dict[str, Any] | list[Any], levels: int) -> bool:
+    for child in value.values() if isinstance(value, dict) else value:
+        if isinstance(child, (dict, list)) and (levels == 1 or _nests_deeper(child, levels - 1)):
+            return True
+    return False

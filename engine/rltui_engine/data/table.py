@@ -48,13 +48,6 @@ class TypedFloat(float):
         self.text = text
 
 
-def nests_deeper(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(nests_deeper(child, levels - 1) for child in children)
-
-
 def excerpt(value: Any, width: int = 60) -> str:
     """A quoted piece of a user's value for a message; control characters come out escaped."""
     shown = repr(value[: width + 1] if isinstance(value, str) else value)

@@ -6,7 +6,7 @@ import difflib
 
 from rltui_engine.config.schema import SECTIONS
 from rltui_engine.config.unknown_keys import nearest_key
-from rltui_engine.importers.tables import Dialect, matches
+from rltui_engine.importers.tables import matches
 from rltui_engine.importers.trl.rules import GRPO as TRL_GRPO
 from rltui_engine.importers.verl.generation import GENERATION
 from rltui_engine.importers.verl.rules import PPO
@@ -31,7 +31,8 @@ def _counterpart(key: str) -> str | None:
             if rules := [rule for rule in dialect.rules if any(is_meant(key, each) for each in rule.keys)]:
                 settings = " and ".join(dict.fromkeys(rule.setting for rule in rules))
                 note = f" {rules[0].note}" if rules[0].note else ""
-                return f"{key} is {dialect.title}'s name; here it is {settings}.{note} {_advice(dialect)}"
+                advice = f"`rltui import {dialect.title.lower()}` converts a whole config."
+                return f"{key} is {dialect.title}'s name; here it is {settings}.{note} {advice}"
     return None
 
 
@@ -50,7 +51,3 @@ def _without_counterpart(key: str) -> str | None:
         if why := dialect.why_ignored(key):
             return f"{start} {why}"
     return None
-
-
-def _advice(dialect: Dialect) -> str:
-    return f"`rltui import {dialect.title.lower()}` converts a whole config."

@@ -17,16 +17,7 @@ from pathlib import Path
 from rltui_engine.config import yaml_nodes
 from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.parser import DECLARATIONS, parse
-from rltui_engine.importers.shell.syntax import (
-    Assignment,
-    Block,
-    Branch,
-    Command,
-    Function,
-    Loop,
-    Statement,
-    Subshell,
-)
+from rltui_engine.importers.shell.syntax import Assignment, Block, Branch, Command, Function, Loop, Subshell
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues, either_text, either_words
 from rltui_engine.importers.shell.variables import Values, Variables
 from rltui_engine.importers.shell.words import NAME
@@ -72,23 +63,20 @@ class _Reader:
     def follow(self, block: Block) -> None:
         for statement in block:
             self.variables.charge(20)
-            self._statement(statement)
-
-    def _statement(self, statement: Statement) -> None:
-        match statement:
-            case Command():
-                self._command(statement)
-            case Branch(alternatives, line):
-                self._branch(alternatives, "a branch", line)
-            case Loop(body, line):
-                for _ in range(2):  # the second pass sees what the first one changed
-                    with self._rejoining(self._breaks, "a loop", line):
-                        self._branch([body, []], "a loop", line)
-            case Subshell(body):
-                with self._subshell():
-                    self.follow(body)
-            case Function(name, body):
-                self._functions.setdefault(name, []).append(body)
+            match statement:
+                case Command():
+                    self._command(statement)
+                case Branch(alternatives, line):
+                    self._branch(alternatives, "a branch", line)
+                case Loop(body, line):
+                    for _ in range(2):  # the second pass sees what the first one changed
+                        with self._rejoining(self._breaks, "a loop", line):
+                            self._branch([body, []], "a loop", line)
+                case Subshell(body):
+                    with self._subshell():
+                        self.follow(body)
+                case Function(name, body):
+                    self._functions.setdefault(name, []).append(body)
 
     def _snapshot(self) -> Values:
         self.variables.charge(len(self.variables.values))

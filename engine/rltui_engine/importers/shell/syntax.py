@@ -79,5 +79,4 @@ class Function:
     body: Block
 
 
-Statement = Command | Branch | Loop | Subshell | Function
-Block = list[Statement]
+Block = list[Command | Branch | Loop | Subshell | Function]
