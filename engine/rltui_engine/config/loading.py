@@ -46,9 +46,9 @@ class Draft:
     def config(self) -> Config:
         return Config().replace(self.values)
 
-    def with_overrides(self, overrides: Iterable[str], folder: Path | None = None) -> Draft:
-        """A new draft with `KEY=VALUE` overrides on top; their paths start at `folder`."""
-        layer = _Layer(self, folder or Path.cwd())
+    def with_overrides(self, overrides: Iterable[str]) -> Draft:
+        """A new draft with `KEY=VALUE` overrides on top; their paths start at the working folder."""
+        layer = _Layer(self, Path.cwd())
         for override in overrides:
             layer.add_override(override)
         return layer.merged()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rltui_engine.encoding import Unreadable, decode
 MAX_FILE_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+_TOO_LARGE = f"it expands past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels. Is this a data file?"
 
 NULL_TAG = "tag:yaml.org,2002:null"
 MERGE_TAG = "tag:yaml.org,2002:merge"
@@ -32,22 +34,32 @@ def read_text(path: Path) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    """Gives up early on a data file, which would take seconds to parse."""
+    """Gives up early on a data file, and on aliases that stand for billions of values or for themselves."""
 
-    values = 0
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.values = 0
+        self.extents: dict[yaml.Node, tuple[int, int]] = {}  # values and depth, with aliases written out
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        self.values += 1
-        if self.values > MAX_VALUES:
-            raise Unreadable(f"it has more than {MAX_VALUES:,} values, the limit. Is this a data file?")
-        return super().compose_node(parent, index)
+        before = self.values
+        node = super().compose_node(parent, index)
+        if node not in self.extents:
+            inner = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            depths = [] if isinstance(node, yaml.ScalarNode) else [self.extents[n][1] + 1 for n in inner]
+            self.extents[node] = (self.values - before + 1, max(depths, default=0))
+        values, depth = self.extents[node]
+        self.values = before + values
+        if self.values > MAX_VALUES or depth > MAX_DEPTH or node.end_mark is None:  # None: inside itself
+            raise Unreadable(_TOO_LARGE, line_of(node))
+        return node
 
 
 def compose(text: str) -> yaml.Node | None:
     try:
-        root: yaml.Node | None = yaml.compose(text, _Loader)
+        return yaml.compose(text, _Loader)
     except RecursionError:
-        raise Unreadable(f"it nests deeper than {MAX_DEPTH} levels, the limit") from None
+        raise Unreadable(_TOO_LARGE) from None
     except yaml.MarkedYAMLError as problem:
         mark = problem.problem_mark or problem.context_mark
         cause = ", ".join(part for part in (problem.context, problem.problem) if part)
@@ -56,8 +68,6 @@ def compose(text: str) -> yaml.Node | None:
         raise Unreadable(f"it is not valid YAML: {cause}", mark.line + 1 if mark else None) from None
     except yaml.YAMLError as problem:
         raise Unreadable(f"it is not valid YAML: {str(problem).splitlines()[0]}") from None
-    _check_expansion(root)
-    return root
 
 
 def entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
@@ -100,21 +110,3 @@ def plain_scalar(text: str) -> Any:
 
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-
-
-def _check_expansion(root: yaml.Node | None) -> None:
-    """Refuses a tree too large to walk: a few aliases can stand for billions of values, or for themselves."""
-    pending = [(root, 0)] if root else []
-    seen = 0
-    while pending:
-        node, depth = pending.pop()
-        seen += 1
-        if seen > MAX_VALUES or depth > MAX_DEPTH:
-            raise Unreadable(
-                f"it expands past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels",
-                line_of(node),
-            )
-        if isinstance(node, yaml.MappingNode):
-            pending += [(child, depth + 1) for pair in node.value for child in pair]
-        elif isinstance(node, yaml.SequenceNode):
-            pending += [(child, depth + 1) for child in node.value]

@@ -47,7 +47,6 @@ class DataFacts:
     preview: list[dict[str, Any]] = field(default_factory=list)  # prompt, answer, tokens
     shortest: int | None = None
     median: int | None = None
-    mean: float | None = None
     longest: int | None = None
     usable_limit: int | None = None  # a max_prompt_tokens that keeps nearly all rows of every source
     findings: tuple[Finding, ...] = ()
@@ -110,7 +109,6 @@ def _measured(dataset: Dataset, config: Config, findings: list[Finding]) -> Data
         preview=_preview(list(islice(dataset, _PREVIEW_ROWS)) or _first_prompts(dataset.sources)),
         shortest=lengths[0],
         median=lengths[len(lengths) // 2],
-        mean=round(sum(lengths) / len(lengths), 1),
         longest=lengths[-1],
         usable_limit=usable_limit,
         findings=(*errors, *findings),

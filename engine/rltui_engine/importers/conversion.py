@@ -173,10 +173,7 @@ class _Converter:
         if feature.switches and not is_on:
             return True, "It is switched off, or set to what rltui does anyway."
         value = self.references.resolve(key) if is_switch else None
-        why_unknown = value.why if isinstance(value, Undecided) else ""
-        return False, " ".join(
-            filter(None, [f"rltui does not support {feature.name}.", feature.instead, why_unknown])
-        )
+        return False, f"{feature.why} {value.why}" if isinstance(value, Undecided) else feature.why
 
     def _differs(self, key: str, options: tuple[Any, ...], for_certain: bool) -> bool:
         value = self.references.resolve(key)

@@ -47,7 +47,7 @@ def _without_counterpart(key: str) -> str | None:
         start = f"{key} is a {dialect.title} key with no setting here."
         for feature in dialect.features:
             if matches(key, " ".join([*feature.switches, feature.details])):
-                return f"{start} rltui does not support {feature.name}. {feature.instead}".strip()
+                return f"{start} {feature.why}"
         if why := dialect.why_ignored(key):
             return f"{start} {why}"
     return None

@@ -55,6 +55,10 @@ class Feature:
     details: str = ""
     instead: str = ""
 
+    @property
+    def why(self) -> str:
+        return f"rltui does not support {self.name}. {self.instead}".strip()
+
 
 @dataclass(frozen=True)
 class Dormant:

@@ -16,11 +16,10 @@ from pathlib import Path
 
 from rltui_engine.config import yaml_nodes
 from rltui_engine.encoding import Unreadable
-from rltui_engine.importers.shell.parser import DECLARATIONS, parse
+from rltui_engine.importers.shell.parser import DECLARATIONS, NAME, parse
 from rltui_engine.importers.shell.syntax import Assignment, Block, Branch, Command, Function, Loop, Subshell
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues, either_text, either_words
 from rltui_engine.importers.shell.variables import Values, Variables
-from rltui_engine.importers.shell.words import NAME
 
 # Files and hooks that set up Python or drivers, and are taken to leave a script's own variables alone.
 _SET_UP = re.compile(r"activate|conda|mamba|pyenv|bashrc|profile|set_env\.sh|modules?\.sh")

@@ -34,8 +34,6 @@ class UnknownValues:
 
 def either_words(first: Sequence[str], second: Sequence[str], placeholder: str) -> list[str]:
     """Merges the lists that two paths leave. From where they differ, each word is kept, but as unknown."""
-    if list(first) == list(second):
-        return list(first)
     shared = 0
     while shared < min(len(first), len(second)) and first[shared] == second[shared]:
         shared += 1

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.arithmetic import calculate
+from rltui_engine.importers.shell.parser import NAME, OTHER_EXPANSION
 from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, Text, Word
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
-from rltui_engine.importers.shell.words import NAME, OTHER_EXPANSION
 
 MAX_WORK = 3_000_000  # characters expanded and variables copied: a real script needs under 1% of this
 MAX_TRIMMED_LENGTH = 500

@@ -59,6 +59,7 @@ _PROMPT_LENGTH = f"data.max_prompt_length|{ROLLOUT}.prompt_length"
 _RESPONSE_LENGTH = f"data.max_response_length|{ROLLOUT}.response_length"
 _ESTIMATOR = "algorithm.adv_estimator"
 _WITH_CRITIC = shared.if_among("gae")
+_WITH_DISCOUNT = shared.if_among("gae", "reinforce_plus_plus")
 _LORA_RANK = f"{MODEL}.lora_rank|{MODEL}.lora.rank"
 
 
@@ -182,12 +183,7 @@ RULES = (
         lambda level: level.text() or "none",
         "Off by default in verl, on here.",
     ),
-    Rule(
-        "algorithm.gamma",
-        "algorithm.gamma",
-        shared.if_among("gae", "reinforce_plus_plus"),
-        context=_ESTIMATOR,
-    ),
+    Rule("algorithm.gamma", "algorithm.gamma", _WITH_DISCOUNT, context=_ESTIMATOR),
     Rule("algorithm.gae_lambda", "algorithm.lam", _WITH_CRITIC, context=_ESTIMATOR),
     Rule("critic.lr", "critic.optim.lr", _WITH_CRITIC, context=_ESTIMATOR),
     Rule(
