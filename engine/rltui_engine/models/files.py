@@ -56,9 +56,8 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _snapshot(name: str, model: ModelConfig, needs: Needs) -> Path:
     repository = Repository("model", name, model.revision, "model.name")
-    cached = repository.cached_snapshot()
-    if cached and _lacking(cached, needs):
-        cached = None
+    config = repository.cached_file("config.json")
+    cached = config.parent if config and not _lacking(config.parent, needs) else None
     optional = () if needs == "config" else _OPTIONAL_FILES
     if cached and all((cached / file).exists() or repository.known_to_lack(file) for file in optional):
         return cached

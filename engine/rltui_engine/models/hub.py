@@ -42,6 +42,16 @@ class Repository:
             return None
         return Path(folder)
 
+    def cached_file(self, file: str) -> Path | None:
+        """Quicker than `cached_snapshot`, which loads the client's whole API."""
+        from huggingface_hub import try_to_load_from_cache
+
+        try:
+            found = try_to_load_from_cache(self.name, file, repo_type=self.kind, revision=self.revision)
+        except (OSError, ValueError):
+            return None
+        return Path(found) if isinstance(found, str) else None
+
     def known_to_lack(self, file: str) -> bool:
         """Whether the cache has a record that this revision has no such file."""
         from huggingface_hub import errors, get_cached_repo_tree, try_to_load_from_cache
