@@ -18,15 +18,13 @@ from rltui_engine.config import yaml_nodes
 from rltui_engine.config.merging import merge
 from rltui_engine.config.paths import anchor_paths
 from rltui_engine.config.presets import preset_files
-from rltui_engine.config.schema import SECTIONS, SETTINGS, Config
+from rltui_engine.config.schema import RIVALS, SECTIONS, SETTINGS, Config
 from rltui_engine.config.unknown_keys import explain_unknown
 from rltui_engine.config.values import BadValue, parse_node, parse_text
 from rltui_engine.encoding import Unreadable
 from rltui_engine.findings import Finding, error
 
 MAX_EXTENDS = 20
-
-_RIVALS = {"train.steps": "train.epochs", "train.epochs": "train.steps"}
 
 
 @dataclass
@@ -89,16 +87,12 @@ def _load_source(source: str, folder: Path, base: Draft, chain: tuple[Path, ...]
         return _unreadable(base, "extends-loop", f"extends goes round in a loop: {loop}. Remove one.", at)
     if len(chain) >= MAX_EXTENDS:
         return _unreadable(base, "extends-loop", f"extends goes through more than {MAX_EXTENDS} files.", at)
-    try:
-        text = yaml_nodes.read_text(path)
-    except Unreadable as problem:
-        return _unreadable(base, "config-unreadable", f"Can't use {problem.explain(source)}", None)
-    return _load_yaml(text, source, path.parent, base, (*chain, path.resolve()))
+    return _load_yaml(path, source, path.parent, base, (*chain, path.resolve()))
 
 
-def _load_yaml(text: str, name: str, folder: Path, base: Draft, chain: tuple[Path, ...]) -> Draft:
+def _load_yaml(content: Path | str, name: str, folder: Path, base: Draft, chain: tuple[Path, ...]) -> Draft:
     try:
-        root = yaml_nodes.compose(text)
+        root = yaml_nodes.compose(yaml_nodes.read_text(content) if isinstance(content, Path) else content)
         if root is None:
             return base
         if not isinstance(root, yaml.MappingNode):
@@ -153,7 +147,6 @@ class _Layer:
 
     def add_file(self, name: str, pairs: list[tuple[str, yaml.Node, int]]) -> None:
         lines: dict[str, int] = {}
-        given = set()
         for key, node, line in pairs:
             if key in lines:
                 message = f"{key} is given twice in {name}, on line {lines[key]} and line {line}. Keep one."
@@ -161,13 +154,11 @@ class _Layer:
             elif key != "extends":
                 self._add(key, node, f"{name}, line {line}")
             lines.setdefault(key, line)
-            if node.tag != yaml_nodes.NULL_TAG:
-                given.add(key)
-        if given >= _RIVALS.keys():
+        if RIVALS.keys() <= {key for key, node, _ in pairs if node.tag != yaml_nodes.NULL_TAG}:
             message = (
                 f"{name} gives both train.steps and train.epochs (line {lines['train.epochs']}). Keep one."
             )
-            self.findings.append(error("steps-and-epochs", message, *_RIVALS))
+            self.findings.append(error("steps-and-epochs", message, *RIVALS))
 
     def add_override(self, override: str) -> None:
         key, equals, text = override.partition("=")
@@ -182,8 +173,8 @@ class _Layer:
         self.origins.pop(key, None)
         if origin:
             self.origins[key] = origin
-        if key in _RIVALS and value is not None:
-            self.values[_RIVALS[key]] = None
+        if key in RIVALS and value is not None:
+            self.values[RIVALS[key]] = None
         # A later layer's good value mends an earlier layer's bad one.
         self.findings = [f for f in self.findings if (f.code, f.keys) != ("bad-value", (key,))]
 

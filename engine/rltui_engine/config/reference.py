@@ -131,11 +131,9 @@ def _value_schema(setting: Setting) -> dict[str, Any]:
             ]
         }
     text = ["string", "number", "boolean"]  # whatever YAML takes a scalar for, it is read as text
-    kind = {"bool": "boolean", "int": "integer", "float": "number", "mapping": "object", "text": text}[
-        setting.kind
-    ]
+    types = {"bool": "boolean", "int": "integer", "float": "number", "mapping": "object", "text": text}
     bounds = {"minimum": setting.minimum, "exclusiveMinimum": setting.above, "maximum": setting.maximum}
-    return {"type": kind} | {name: bound for name, bound in bounds.items() if bound is not None}
+    return {"type": types[setting.kind]} | {name: n for name, n in bounds.items() if n is not None}
 
 
 if __name__ == "__main__":

@@ -295,4 +295,5 @@ class Config(Generic[OrAuto]):
 ResolvedConfig = Config[Never]
 
 SETTINGS: dict[str, Setting] = settings_of(Config)
+RIVALS = {"train.steps": "train.epochs", "train.epochs": "train.steps"}  # giving one unsets the other
 SECTIONS: tuple[str, ...] = tuple(dict.fromkeys(key.split(".")[0] for key in SETTINGS if "." in key))

@@ -40,10 +40,7 @@ class Setting:
 
 def setting(default: Any, help: str, **details: Any) -> Any:
     """Declare a dataclass field as a setting; `details` are further fields of `Setting`."""
-    metadata = {"help": help, **details}
-    if isinstance(default, list | dict):
-        return field(default_factory=lambda: copy.copy(default), metadata=metadata)
-    return field(default=default, metadata=metadata)
+    return field(default_factory=lambda: copy.copy(default), metadata={"help": help, **details})
 
 
 def settings_of(section: type, prefix: str = "") -> dict[str, Setting]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from rltui_engine.config.schema import SETTINGS, Config
+from rltui_engine.config.schema import RIVALS, SETTINGS, Config
 from rltui_engine.config.yaml_nodes import plain_scalar
 
 
@@ -34,7 +34,7 @@ def format_override(key: str, value: Any) -> str:
 def differences(config: Config, base: Config) -> dict[str, Any]:
     """The values that turn `base` into `config`."""
     changed = {key: value for key, value in config.flat().items() if value != base.get(key)}
-    for key, rival in (("train.steps", "train.epochs"), ("train.epochs", "train.steps")):
+    for key, rival in RIVALS.items():
         if changed.get(key) is not None:
             changed.pop(rival, None)
     return changed
@@ -50,8 +50,7 @@ def nest(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_yaml(values: Mapping[str, Any], extends: str | None = None) -> str:
-    tree = ({"extends": extends} if extends else {}) | nest(values)
-    return _dump(tree)
+    return _dump(({"extends": extends} if extends else {}) | nest(values))
 
 
 def _dump(value: Any, **style: Any) -> str:

@@ -79,10 +79,7 @@ def find_column(rows: Sequence[Row], chosen: str, usual: Sequence[Sequence[str]]
             spellings += alike
         return spellings
 
-    if chosen != AUTO:
-        tiers: list[Sequence[str]] = [[chosen]]
-    else:
-        tiers = [*([name] for name in usual[0]), *usual[1:]]
+    tiers = [*([name] for name in usual[0]), *usual[1:]] if chosen == AUTO else [[chosen]]
     for tier in tiers:
         if len(found := present(tier)) == 1:
             return found[0]

@@ -41,9 +41,8 @@ class Dataset:
     def __getitem__(self, index: int) -> Prompt:
         index = range(len(self))[index]
         number = bisect_right(self._starts, index) - 1
-        return prompt_at(
-            self.sources[number], self._kept[number][index - self._starts[number]], self._tokenizer
-        )
+        row = self._kept[number][index - self._starts[number]]
+        return prompt_at(self.sources[number], row, self._tokenizer)
 
     def __iter__(self) -> Iterator[Prompt]:
         return (self[index] for index in range(len(self)))
@@ -160,7 +159,8 @@ def _batches(source: Source, tokenizer: PromptTokenizer) -> Iterator[list[str]]:
     texts: list[str] = []
     characters = 0
     for index in range(len(source)):
-        texts.append(_render(source.conversation(index).messages, tokenizer, source, index))
+        conversation = source.part(index).layout.conversation(source.rows[index])
+        texts.append(_render(conversation.messages, tokenizer, source, index))
         characters += len(texts[-1])
         if characters >= _BATCH_CHARACTERS:
             yield texts

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
@@ -38,8 +39,6 @@ def _natural(path: str) -> list[str]:
 
 
 def _no_such_file(source: str, key: str) -> Refusal:
-    from difflib import get_close_matches
-
     folder, name = os.path.split(source)
     message = f"No file matches {source}." if re.search(r"[*?]", source) else f"There is no file {source}."
     if similar := get_close_matches(name, glob.glob("*", root_dir=folder or None), n=1):

@@ -14,7 +14,7 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data.dataset import Dataset, prompt_at, read_sources
 from rltui_engine.data.source import Source
 from rltui_engine.data.tasks import Split
-from rltui_engine.findings import Finding, Refusal, note, warning
+from rltui_engine.findings import Finding, Refusal, error, note, warning
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.samples import Prompt
 
@@ -81,7 +81,7 @@ def _probe_split(config: Config, split: Split, tokenizer: PromptTokenizer | None
     except Refusal as refusal:
         return DataFacts(findings=tuple(refusal.findings))
     except OSError as problem:  # a file went away, or a folder can't be listed
-        return DataFacts(findings=(Finding("error", "data-unreadable", (f"data.{split}",), str(problem)),))
+        return DataFacts(findings=(error("data-unreadable", str(problem), f"data.{split}"),))
     if not sources:
         return DataFacts()
     findings = [finding for source in sources for finding in source.findings]

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from rltui_engine.config.schema import DataConfig
 from rltui_engine.data.columns import ABSENT, column_names, lookup
 from rltui_engine.data.formats import open_table
-from rltui_engine.data.layout import Conversation, Layout, find_layout, known_columns, template_findings
+from rltui_engine.data.layout import Layout, find_layout, known_columns, template_findings
 from rltui_engine.data.locate import locate
 from rltui_engine.data.store import RowStore
 from rltui_engine.data.table import BadData, Row, Table
@@ -54,9 +54,6 @@ class Source:
 
     def place(self, index: int) -> str:
         return self.part(index).table.place(self._lines[index])
-
-    def conversation(self, index: int) -> Conversation:
-        return self.part(index).layout.conversation(self.rows[index])
 
     def add(self, table: Table, data: DataConfig, needs_prompt: bool = True) -> None:
         try:

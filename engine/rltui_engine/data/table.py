@@ -16,15 +16,14 @@ TOO_LARGE = f"this row is larger than the limit of {MAX_ROW_SIZE // 2**20} MiB."
 TOO_DEEP = f"this row is nested more deeply than the limit of {MAX_NESTING} levels."
 
 
+@dataclass(eq=False)
 class BadData(Exception):
     """A fault in a file. Whoever opened the file adds its name, and the setting that named it."""
 
-    def __init__(self, cause: str, line: int | None = None, code: str = "data-unreadable", key: str = ""):
-        super().__init__(cause)
-        self.cause = cause
-        self.line = line
-        self.code = code
-        self.key = key  # a setting that is more to the point than the one naming the file
+    cause: str
+    line: int | None = None
+    code: str = "data-unreadable"
+    key: str = ""  # a setting that is more to the point than the one naming the file
 
 
 @dataclass

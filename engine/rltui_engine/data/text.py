@@ -7,7 +7,6 @@ import gzip
 import io
 import re
 from collections.abc import Iterator
-from typing import IO, cast
 
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, excerpt
 from rltui_engine.encoding import UNICODE, Unreadable, decode
@@ -17,14 +16,14 @@ _BLOCK = 2**16
 _MAY_GO_ON = re.compile(rb"(?s)[\x80-\xff]\Z|[\xd8-\xdb].\Z")  # bytes that may be a part of a character
 
 
-def open_bytes(path: str) -> IO[bytes]:
+def open_bytes(path: str) -> io.BufferedIOBase:
     """The content decides, not the name: browsers unpack a download and leave its .gz."""
     try:
         with gzip.open(path) as file:
             file.peek(1)
     except gzip.BadGzipFile:
         return open(path, "rb")
-    return cast(IO[bytes], gzip.open(path))
+    return gzip.open(path)
 
 
 def read_blocks(path: str, findings: list[Finding]) -> Iterator[str]:

@@ -134,9 +134,8 @@ class _Converter:
 
     def _fail(self, rule: Rule, problem: Unconvertible) -> None:
         default = format_value(SETTINGS[rule.setting].default)
-        outcome = f"{rule.setting} " + (
-            "is unset." if default in ("null", "[]", "{}") else f"is left at {default}."
-        )
+        state = "unset" if default in ("null", "[]", "{}") else f"left at {default}"
+        outcome = f"{rule.setting} is {state}."
         culprits = [key for key in problem.keys if key in self.source.values]
         for key in culprits:
             self.objections.setdefault(key, f"{problem.why} For now, {outcome}")

@@ -9,14 +9,8 @@ from rltui_engine.importers.value import Unconvertible, Value
 
 
 class Batch(NamedTuple):
-    """The responses in one step and in one update, over all workers."""
-
-    step: int
-    update: int
-
-    @property
-    def updates(self) -> int:
-        return math.ceil(self.step / self.update)
+    responses: int  # in one step, over all workers
+    updates: int  # that share them
 
 
 def device_count(value: Value) -> int:
@@ -34,19 +28,19 @@ def batch_sizes(
     micro_batch = per_device.count() * device_count(workers)
     update = micro_batch * accumulation.count()
     if generated.given:
-        return Batch(max(generated.count(), update), update)
+        sampled = generated.count()
+    else:
+        sampled = micro_batch * per_generation.count() if per_generation.given else update
     # Several generations within one update come from the same weights, so they are one step.
-    return Batch(
-        max(micro_batch * per_generation.count(), update) if per_generation.given else update, update
-    )
+    return Batch(max(sampled, update), math.ceil(sampled / update))
 
 
 def prompts_per_step(*values: Value) -> int:
     *sizes, group = values
     batch, workers = batch_sizes(*sizes), device_count(sizes[-1])
-    prompts = math.ceil(batch.step / group.count())
+    prompts = math.ceil(batch.responses / group.count())
     group.note(
-        f"With {workers} device{'s' * (workers > 1)}, TRL samples {batch.step:,} responses at a time: "
+        f"With {workers} device{'s' * (workers > 1)}, TRL samples {batch.responses:,} responses at a time: "
         f"{prompts:,} prompt{'s' * (prompts > 1)} with {group.count()} each."
     )
     return prompts

@@ -106,9 +106,8 @@ def _rewards(names: Value) -> list[str] | None:
 def _reward_weights(weights: Value, names: Value) -> list[str] | None:
     if len(weights.items()) != len(names.items()):
         return weights.items() or None
-    return [
-        weight for weight, name in zip(weights.items(), names.items(), strict=True) if _reward(name)
-    ] or None
+    pairs = zip(weights.items(), names.items(), strict=True)
+    return [weight for weight, name in pairs if _reward(name)] or None
 
 
 def _loss(kind: Value, level: Value) -> Any:
