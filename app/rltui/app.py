@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
@@ -15,13 +15,9 @@ from textual.screen import Screen
 from rltui.hosts.base import Host
 from rltui.hosts.connect import open_host
 from rltui.screens.page import Page
-from rltui.state.stored import read_stored, store
+from rltui.stored import read_stored, store
 from rltui.themes import THEMES
 from rltui_engine.home import rltui_home
-
-if TYPE_CHECKING:
-    from rltui_engine.config.loading import Draft
-    from rltui_engine.machine.hardware import Hardware
 
 
 class Rltui(App[None]):
@@ -102,7 +98,8 @@ def _starting_theme() -> str:
     return chosen if chosen in ("dark", "light") else "light" if light_terminal else "dark"
 
 
-def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = ()) -> int:
+def open_app(first_page: Callable[[], Page], host: Host, *others: Host) -> int:
+    """Runs the app until the user quits, and gives its exit status. It closes the hosts."""
     app = Rltui(first_page, host)
     app.hosts |= {each.name: each for each in others}
     try:
@@ -114,27 +111,3 @@ def _open(first_page: Callable[[], Page], host: Host, others: Iterable[Host] = (
         if live:
             print(f"{address.rpartition(':')[2]} goes on. To watch it: rltui attach {address}")
     return app.return_code or 0
-
-
-def open_home(host: Host) -> int:
-    from rltui.screens.home import Home
-
-    return _open(Home, host)
-
-
-def open_editor(draft: Draft, host: Host, hardware: Hardware | None = None) -> int:
-    from rltui.screens.editor import Editor
-
-    return _open(lambda: Editor(draft, hardware=hardware), host)
-
-
-def open_dashboard(host: Host, run: str) -> int:
-    from rltui.screens.dashboard import Dashboard
-
-    return _open(lambda: Dashboard(host, run), host)
-
-
-def open_compare(runs: list[tuple[Host, str]]) -> int:
-    from rltui.screens.compare import Compare
-
-    return _open(lambda: Compare(runs), runs[0][0], (host for host, _ in runs))

@@ -31,6 +31,11 @@ def one_line(text: object, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: max(0, limit - 1)] + "…"
 
 
+def tail(text: str, length: int) -> str:
+    """The end of a text, for one whose end says the most, such as a path."""
+    return text if len(text) <= length else "…" + text[len(text) - length + 1 :]
+
+
 def command_line(*words: str) -> str:
     """An rltui command that can be pasted into a shell."""
     return one_line(shlex.join(["rltui", *words]))

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltui.hosts import wire
-from rltui.hosts.connect import locate_run, open_host, ssh_aliases
+from rltui.hosts.connect import locate_runs, open_host
 from rltui.hosts.ssh_command import ssh_arguments
+from rltui.hosts.ssh_config import ssh_aliases
 from rltui_engine.findings import Refusal
 
 
@@ -15,7 +16,7 @@ from rltui_engine.findings import Refusal
     ["-v", "-oProxyCommand=true", "me@-v", "", "a b", "a;b", "$(a)", "`a`", "a\nb", "a'b", "a|b", "a\n"],
 )
 def test_what_is_not_a_host_is_refused(name):
-    for attempt in (lambda: open_host(name), lambda: locate_run(f"{name}:run", open_host(None))):
+    for attempt in (lambda: open_host(name), lambda: locate_runs([f"{name}:run"], open_host(None))):
         with pytest.raises(Refusal) as caught:
             attempt()
         assert caught.value.findings[0].code == "bad-host"

@@ -17,9 +17,10 @@ def run(args: Namespace) -> int:
     host, name = run_of(args)
     read_info(host, name)  # refuses a newer format before a screen opens
     if wants_ui(args):
-        from rltui.app import open_dashboard
+        from rltui.app import open_app
+        from rltui.screens.dashboard import Dashboard
 
-        return open_dashboard(host, name)
+        return open_app(lambda: Dashboard(host, name), host)
     from rltui.console.run_view import JsonView, TextView
     from rltui.console.watching import watch
 

@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
 
     if args.host not in (None, "local"):
         with closing(host_of(args)) as host, Printer(sys.stderr) as line:
-            host.on_progress(line.show_status)
+            host.on_progress = line.show_status
             report = check_with(draft, lambda each: host.facts(each, args.purpose, args.gpus), args.purpose)
     else:
         hardware = detect_hardware(args.gpus) if args.hardware is None else parse_hardware(args.hardware)

@@ -34,9 +34,10 @@ def run(args: Namespace) -> int:
     if len(runs) < 2:
         raise refuse("usage", "Name at least two different runs. `rltui runs` lists them.")
     if wants_ui(args):
-        from rltui.app import open_compare
+        from rltui.app import open_app
+        from rltui.screens.compare import Compare
 
-        return open_compare(runs)
+        return open_app(lambda: Compare(runs), *(host for host, _ in runs))
     watches = [Watch(host, name, with_samples=False) for host, name in runs]
     for watch in watches:
         watch.load()

@@ -32,6 +32,7 @@ def run(args: Namespace) -> int:
         raise refuse(
             "no-terminal", f"The editor needs a terminal. `{check}` gives the same findings as text."
         )
-    from rltui.app import open_editor
+    from rltui.app import open_app
+    from rltui.screens.editor import Editor
 
-    return open_editor(draft, host_of(args), hardware)
+    return open_app(lambda: Editor(draft, hardware), host_of(args))

@@ -14,7 +14,7 @@ from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.table import cells, table
-from rltui.text import format_number, format_share, one_line, plain, plural
+from rltui.text import format_number, format_share, one_line, plain, plural, tail
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import as_text
 from rltui_engine.data.dataset import load_dataset
@@ -59,13 +59,13 @@ def _evaluate_model(subject: Subject, args: Namespace) -> int:
     config = checked_config(subject.draft, args.gpus)
     job = subject.job(args.step)
     dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
-    result = follow_job(config, job, args)
-    if result.status == Exit.INTERRUPTED:
+    status, progress = follow_job(config, job, args)
+    if status == Exit.INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
-    elif result.status == Exit.DONE:
+    elif status == Exit.DONE:
         title = f"{subject.run.name} at step {job.step}" if subject.run else config.model.name
-        _print_metrics(result.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
-    return result.status
+        _print_metrics(progress.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
+    return status
 
 
 def _evaluate_saved(config: Config, args: Namespace) -> int:
@@ -112,8 +112,7 @@ def _print_examples(examples: list[tuple[Prompt, Episode]]) -> None:
     rows = [cells(" reward", "answer".ljust(ANSWER_WIDTH), "response", ink="dim")]
     for prompt, episode in examples:
         answer = as_text(prompt.answer)
-        text = one_line(episode.text[-room - 1 :])
-        shown = text if len(text) <= room else "…" + text[1 - room :]  # a response ends with its answer
+        shown = tail(one_line(episode.text[-room - 1 :]), room)  # a response ends with its answer
         expected = one_line(marked_answer(answer) or answer, ANSWER_WIDTH)
         rows.append(cells(format_number(episode.score.total), expected, shown))
     out.print(*table(rows, right=[0]), "")

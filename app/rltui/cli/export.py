@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, run_of
-from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.hosts.base import address_of
 from rltui.text import one_line
@@ -19,9 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--adapter", action="store_true", help="write a LoRA run's adapter alone, not merged")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     host, name = run_of(args)
     with Printer(sys.stderr, f"exporting {name}"):
         path = host.export(name, args.output, args.step, args.adapter)
     print(f"Wrote the {'adapter' if args.adapter else 'model'} to {one_line(address_of(host, path))}")
-    return Exit.DONE

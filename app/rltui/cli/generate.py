@@ -38,13 +38,13 @@ def run(args: Namespace) -> int:
     with Journal(output, basis_of(config, dataset, job.checkpoint)) as journal:
         if journal.rows:
             print(f"Going on from row {journal.rows + 1:,}.", file=sys.stderr)
-    result = follow_job(config, job, args)
-    if result.status == Exit.INTERRUPTED:
-        kept = f"{max(result.rows, journal.rows):,} of {len(dataset):,} rows"
+    status, progress = follow_job(config, job, args)
+    if status == Exit.INTERRUPTED:
+        kept = f"{max(progress.rows, journal.rows):,} of {len(dataset):,} rows"
         print_error("interrupted", f"Stopped with {kept} kept. The same command goes on from there.", args)
-    elif result.status == Exit.DONE:
+    elif status == Exit.DONE:
         _print_result(output, dataset, args)
-    return result.status
+    return status
 
 
 def _prepare(output: Path, dataset: Dataset, overwrite: bool) -> None:

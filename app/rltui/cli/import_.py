@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rltui.cli.options import add_json
-from rltui.console.exit_status import Exit
 from rltui.console.printer import REMARK, Printer
 from rltui.console.report import print_report
 from rltui.drawing.lines import Line
@@ -49,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     """Converts and checks. It exits with 0 whatever the check finds: the import itself has worked."""
     if args.workers is not None and not 0 < args.workers < 1_000_000:
         raise refuse("usage", f"--workers is a number of GPUs, from 1; got {args.workers}.")
@@ -63,7 +62,7 @@ def run(args: Namespace) -> int:
     if args.json:
         report = check(draft, _implied_hardware(draft.config)[0], conversion.purpose)
         print(json.dumps(conversion.to_json() | {"check": report.to_json()}, default=str))
-        return Exit.DONE
+        return
 
     print(text, end="", flush=True)
     out = Printer(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
@@ -76,7 +75,6 @@ def run(args: Namespace) -> int:
         )
     else:
         out.print("", _next_step(conversion, args.output, passes))
-    return Exit.DONE
 
 
 def _print_check(draft: Draft, purpose: Purpose, file: str, out: Printer) -> bool:

@@ -18,6 +18,8 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal, error
 from rltui_engine.launch.lifecycle import request_stop, start_job
+from rltui_engine.machine.hardware import detect_hardware
+from rltui_engine.preflight.check import check
 from rltui_engine.records import encode
 from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
 from rltui_engine.runs.folder import RunFolder
@@ -45,15 +47,10 @@ def add_job_arguments(parser: ArgumentParser) -> None:
 
 
 def checked_config(draft: Draft, gpus: str | None) -> Config:
-    from rltui_engine.machine.hardware import detect_hardware
-    from rltui_engine.preflight.check import check
-
     report = check(draft, detect_hardware(gpus), "generate")
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
-    Printer(sys.stderr).print_findings(
-        finding for finding in report.findings if finding.severity == "warning"
-    )
+    Printer(sys.stderr).print_findings(each for each in report.findings if each.severity == "warning")
     return report.config
 
 
@@ -90,28 +87,20 @@ class JobProgress:
         return text
 
 
-@dataclass(frozen=True)
-class JobResult:
-    status: Exit
-    rows: int
-    metrics: dict[str, float | None]
-
-
-def follow_job(config: Config, job: InferenceJob, args: Namespace) -> JobResult:
+def follow_job(config: Config, job: InferenceJob, args: Namespace) -> tuple[Exit, JobProgress]:
     """Runs a job, with its progress and any failure on stderr. The caller reports a success or a stop."""
-    signals, progress = StopSignals(), JobProgress(config.eval.samples)
-    with signals.listening(), Printer(sys.stderr) as status:
+    progress = JobProgress(config.eval.samples)
+    with StopSignals() as signals, Printer(sys.stderr) as status:
         folder = start_job(config, job, args.gpus)
         state = _follow(folder, progress, status, signals, is_patient=job.output is not None)
-    metrics = progress.metrics
     if failure := state.failure:
         print_error(failure.code, f"{failure.message}\nThe logs are in {folder.logs}.", args, failure.fix)
-        return JobResult(Exit.FAILED, progress.rows, {})
-    if metrics.get("reward/missing"):
+        return Exit.FAILED, progress
+    if progress.metrics.get("reward/missing"):
         print(f"The samples that were left out are in {plain(folder.logs)}/driver.log.", file=sys.stderr)
     else:
         shutil.rmtree(folder.path, ignore_errors=True)
-    return JobResult(Exit.DONE if state.status == "completed" else Exit.INTERRUPTED, progress.rows, metrics)
+    return Exit.DONE if state.status == "completed" else Exit.INTERRUPTED, progress
 
 
 def _follow(

@@ -23,41 +23,30 @@ if TYPE_CHECKING:
 
 def launch_and_watch(args: Namespace, host: Host, start: Callable[[], Launch]) -> int:
     with Printer(sys.stderr, "checking the config") as line:
-        host.on_progress(line.show_status)
+        host.on_progress = line.show_status
         launch = start()
-    host.on_progress(None)
-    address = address_of(host, launch.name)
-    if args.detach:
-        _announce_detached(launch, address, args.json)
-        return Exit.DONE
-    if wants_ui(args):
-        from rltui.app import open_dashboard
-
-        Printer(sys.stderr).print_findings(launch.findings)
-        return open_dashboard(host, launch.name)
-    signals = StopSignals()
-    with signals.listening():
-        Printer(sys.stderr).print_findings(launch.findings)
-        if not args.json:
-            _announce(address, "Ctrl-C saves a checkpoint and stops" if sys.stdout.isatty() else "launched")
-        return watch(
-            host, launch.name, JsonView() if args.json else TextView(address), launch.offset, signals
-        )
-
-
-def _announce(address: str, remark: str) -> None:
-    Printer(sys.stdout).print([(address, "bold"), (f" · {remark}", "dim")])
-
-
-def _announce_detached(launch: Launch, address: str, as_json: bool) -> None:
-    if as_json:
+    host.on_progress = None
+    address, out = address_of(host, launch.name), Printer(sys.stdout)
+    if args.detach and args.json:
         print(
             encode(
                 {"type": "launched", "time": time.time(), "name": launch.name, "findings": launch.findings}
             )
         )
-        return
+        return Exit.DONE
     Printer(sys.stderr).print_findings(launch.findings)
-    _announce(address, "launched")
-    out = Printer(sys.stdout)
-    out.print(*offer_lines({"Watch": ["attach", address], "Stop": ["stop", address]}, out.width))
+    if args.detach:
+        out.print([(address, "bold"), (" · launched", "dim")])
+        out.print(*offer_lines({"Watch": ["attach", address], "Stop": ["stop", address]}, out.width))
+        return Exit.DONE
+    if wants_ui(args):
+        from rltui.app import open_app
+        from rltui.screens.dashboard import Dashboard
+
+        return open_app(lambda: Dashboard(host, launch.name), host)
+    with StopSignals() as signals:
+        if not args.json:
+            remark = "Ctrl-C saves a checkpoint and stops" if sys.stdout.isatty() else "launched"
+            out.print([(address, "bold"), (f" · {remark}", "dim")])
+        view = JsonView() if args.json else TextView(address)
+        return watch(host, launch.name, view, launch.offset, signals)

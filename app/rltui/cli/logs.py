@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 
 from rltui.cli.options import add_run, run_of
-from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.console.watching import patiently, poll_seconds
 from rltui.hosts.base import Host
@@ -21,13 +20,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-f", "--follow", action="store_true", help="go on printing until the run ends")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     host, name = run_of(args)
     logs = _Logs(host, name)
     while args.follow and patiently(logs.print_while_live, host.name, Printer(sys.stderr).print):
         time.sleep(poll_seconds(host.name))
     logs.print_new(to_the_end=True)
-    return Exit.DONE
 
 
 class _Logs:

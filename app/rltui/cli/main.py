@@ -93,12 +93,26 @@ def _dispatch(words: list[str]) -> int:
         print(f"rltui {version('rltui')}")
         return Exit.DONE
     if not words or first.startswith("-"):
-        return _run_command("home", _RefusingParser("rltui", allow_abbrev=False), words)
+        return _open_home(words)
     summary = (COMMANDS | _HIDDEN).get(first)
     if summary is None:
         raise _unknown_command(first)
     parser = _RefusingParser(f"rltui {first}", description=f"{summary}.", allow_abbrev=False)
     return _run_command("import_" if first == "import" else first, parser, words[1:])
+
+
+def _open_home(words: list[str]) -> int:
+    from rltui.cli.options import add_host, host_of, wants_ui
+
+    parser = _RefusingParser("rltui", allow_abbrev=False)
+    add_host(parser)
+    args = parser.parse_args(words)
+    if not wants_ui(args):
+        return _dispatch(["help"])
+    from rltui.app import open_app
+    from rltui.screens.home import Home
+
+    return open_app(Home, host_of(args))
 
 
 def _run_command(name: str, parser: _RefusingParser, words: list[str]) -> int:
@@ -110,7 +124,7 @@ def _run_command(name: str, parser: _RefusingParser, words: list[str]) -> int:
     else:
         args = parser.parse_intermixed_args(words)
     args.command_line = [*parser.prog.split(), *words]
-    return int(module.run(args))
+    return int(module.run(args) or Exit.DONE)  # a command that can only succeed or refuse returns None
 
 
 def _unknown_command(word: str) -> Refusal:

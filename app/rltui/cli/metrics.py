@@ -7,7 +7,6 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from rltui.cli.options import add_json, add_run, run_of
-from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.console.run_lines import COLUMNS, Column
 from rltui.drawing.table import cells, columns_that_fit, table
@@ -29,21 +28,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(formats)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     state = read_state(*run_of(args))
     series = dict(sorted(state.metrics.items())) | {f"eval/{k}": v for k, v in sorted(state.evals.items())}
     if args.json:
-        print("[", end="")
-        for index, row in enumerate(_rows(state, series)):
-            print("," if index else "", json.dumps(row), sep="\n", end="")
-        print("\n]")
+        print("[" + ",".join(f"\n{json.dumps(row)}" for row in _rows(state, series)) + "\n]")
     elif args.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(map(_as_text, ["step", *series]))
         writer.writerows([row.get(name) for name in ("step", *series)] for row in _rows(state, series))
     else:
         _print_table(state, series)
-    return Exit.DONE
 
 
 def _rows(state: RunState, series: dict[str, Series]) -> Iterator[dict[str, float | None]]:

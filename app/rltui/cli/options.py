@@ -54,14 +54,14 @@ def add_launch(parser: ArgumentParser) -> None:
 def host_of(args: Namespace) -> Host:
     from rltui.hosts.connect import open_host
 
-    return open_host(getattr(args, "host", None), getattr(args, "remote_command", None))
+    return open_host(args.host, args.remote_command)
 
 
 def run_of(args: Namespace) -> tuple[Host, str]:
     """The host and the full name of args.run."""
-    from rltui.hosts.connect import locate_run
+    from rltui.hosts.connect import locate_runs
 
-    return locate_run(args.run, host_of(args), args.remote_command)
+    return locate_runs([args.run], host_of(args), args.remote_command)[0]
 
 
 def wants_ui(args: Namespace) -> bool:

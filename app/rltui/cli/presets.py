@@ -9,7 +9,6 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_json
-from rltui.console.exit_status import Exit
 from rltui.console.printer import WIDEST_TEXT, Printer
 from rltui.drawing.table import GAP, cells, column_widths, table
 from rltui.text import one_line, plain
@@ -24,14 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     if args.name is None and args.json:
         print(json.dumps([preset.to_json() for preset in list_presets()]))
     elif args.name is None:
         _print_table(list_presets())
     else:
         _print_one(args.name, args.json)
-    return Exit.DONE
 
 
 def _print_one(name: str, as_json: bool) -> None:

@@ -11,9 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_run(parser)
     add_overrides(parser)
     add_launch(parser)
-    parser.add_argument(
-        "--name", help=SUPPRESS
-    )  # so that a script can give `run` and `resume` the same flags
+    parser.add_argument("--name", help=SUPPRESS)  # a script may give `run` and `resume` the same flags
 
 
 def run(args: Namespace) -> int:

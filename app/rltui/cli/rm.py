@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_run, run_of
-from rltui.console.exit_status import Exit
 from rltui.hosts.base import Host, address_of
 from rltui.text import command_line, one_line
 from rltui_engine.findings import Refusal, refuse
@@ -18,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="don't ask first")
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     host, name = run_of(args)
     address = one_line(address_of(host, name))
     if not args.yes and host.is_live(name):  # `remove` refuses too, but only after the question
@@ -26,13 +25,12 @@ def run(args: Namespace) -> int:
         raise refuse("run-is-live", f"{address} is running. Stop it first: `{stop}`.")
     if not args.yes and not _confirmed(address):
         print("Nothing was deleted.")
-        return Exit.DONE
+        return
     outside = _checkpoint_folders(host, name)
     host.remove(name)
     print(f"Deleted {address}.")
     for folder in outside:
         print(f"Checkpoints in {one_line(folder)} are outside the run, and were left.")
-    return Exit.DONE
 
 
 def _confirmed(address: str) -> bool:

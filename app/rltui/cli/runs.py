@@ -5,7 +5,6 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from rltui.cli.options import add_host, add_json, host_of
-from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.drawing.bars import LEVELS, sparkline
 from rltui.drawing.glyphs import status_line
@@ -25,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> None:
     summaries = host_of(args).runs()
     if args.json:
         print(encode(summaries))
@@ -33,7 +32,6 @@ def run(args: Namespace) -> int:
         print("No runs yet. Start one: rltui run quickstart")
     else:
         _print_table(summaries, Printer(sys.stdout))
-    return Exit.DONE
 
 
 def _print_table(summaries: list[RunSummary], out: Printer) -> None:

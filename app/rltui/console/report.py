@@ -12,10 +12,10 @@ from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
 from rltui_engine.planning.memory import PARTS
+from rltui_engine.preflight.check import Report
 
 if TYPE_CHECKING:
     from rltui_engine.data.probe import DataFacts
-    from rltui_engine.preflight.check import Report
 
 WIDEST_BAR = 60
 LABEL_WIDTH = 9

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Sequence
-from typing import Protocol
 
 from rltui.console import run_lines
 from rltui.console.printer import REMARK, Printer
@@ -28,19 +27,9 @@ QUIET_SECONDS = 30  # a log hears of a long phase this often
 STALE_SECONDS = 30
 
 
-class RunView(Protocol):
-    state: RunState
-
-    def show(self, events: Sequence[Event], caught_up: bool, lines: bytes) -> None:
-        """Shows new events. `lines` has the same events as they are written."""
-
-    def say(self, text: str) -> None:
-        """Tells of something about the viewer, not the run."""
-
-    def close(self, ended: bool) -> None: ...
-
-
 class JsonView:
+    """Prints the events as they are written, with any that only a newer rltui knows."""
+
     def __init__(self) -> None:
         self.state = RunState()
 
@@ -57,6 +46,8 @@ class JsonView:
 
 
 class TextView:
+    """Prints a line for each step, eval and alert, above a status line."""
+
     def __init__(self, address: str) -> None:
         self.state = RunState()
         self._address = address
@@ -80,6 +71,7 @@ class TextView:
             self._out.show_status(self._status())
 
     def say(self, text: str) -> None:
+        """Tells of something about the viewer, not the run."""
         self._out.show_status("")
         Printer(sys.stderr).print(*self._out.paragraph(text, REMARK, "dim"))
 

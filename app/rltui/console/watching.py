@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from rltui.console.exit_status import Exit
-from rltui.console.run_view import RunView
+from rltui.console.run_view import JsonView, TextView
 from rltui.hosts.base import LOCAL, Host, LinkLost
 from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
@@ -49,14 +48,13 @@ class StopSignals:
         self.obeyed = 0  # how many had come when the driver was last asked to stop
         self._last = 0.0
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        before = {number: signal.signal(number, self._hear) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+    def __enter__(self) -> StopSignals:
+        self._before = {each: signal.signal(each, self._hear) for each in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
 
     def _hear(self, *_: object) -> None:
         if time.monotonic() - self._last > ECHO_SECONDS:
@@ -82,7 +80,9 @@ def follow(
             time.sleep(poll_seconds(host))
 
 
-def watch(host: Host, run: str, view: RunView, offset: int = 0, signals: StopSignals | None = None) -> Exit:
+def watch(
+    host: Host, run: str, view: TextView | JsonView, offset: int = 0, signals: StopSignals | None = None
+) -> Exit:
     """Shows a run until it ends. Without `signals`, Ctrl-C only detaches. A hang-up never touches the run."""
 
     def stop(now: bool) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 # Sums and differences of values up to this size stay finite.
@@ -64,9 +65,6 @@ def smoothed(values: Sequence[float], share: float) -> list[float]:
 
 
 def _running(values: Sequence[float], decay: float) -> list[tuple[float, float]]:
-    total = weight = 0.0
-    sums = []
-    for value in values:
-        total, weight = total * decay + value, weight * decay + 1
-        sums.append((total, weight))
-    return sums
+    totals = accumulate(values, lambda total, value: total * decay + value)
+    weights = accumulate([1.0] * len(values), lambda weight, one: weight * decay + one)
+    return list(zip(totals, weights, strict=True))

@@ -9,7 +9,7 @@ from rltui.drawing.status import activity
 from rltui.drawing.table import columns_that_fit, table
 from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.snapshots import Snapshot
-from rltui.text import NOTHING
+from rltui.text import NOTHING, tail
 
 INKS = ("accent", "orange", "good", "violet", "teal", "pink", "warn", "bad")
 WIDEST_CELL = 34
@@ -35,7 +35,9 @@ def comparison_table(
     if any(series_of(run.state, EVAL + metric) for run in runs):
         columns.append([[("eval", "dim")], *_values(runs, EVAL + metric, step)[1:]])
     for key, values in settings.items():
-        cells: Cells = [[(_tail(value), "" if value == values[0] else "bold")] for value in values]
+        cells: Cells = [
+            [(tail(value, WIDEST_CELL), "" if value == values[0] else "bold")] for value in values
+        ]
         columns.append([[(key, "dim")], *cells])
     columns.append(
         [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in runs)]
@@ -52,15 +54,8 @@ def comparison_table(
 def _values(runs: Sequence[Snapshot], metric: str, step: int | None) -> Cells:
     column: Cells = [[(metric, "dim")]]
     for state in (run.state for run in runs):
-        ended = step is not None and step > state.step
-        value = NOTHING if ended else format_metric(metric, value_at(series_of(state, metric), step))
-        since = (
-            None if ended else earlier_step(series_of(state, metric), state.step if step is None else step)
-        )
+        series, ended = series_of(state, metric), step is not None and step > state.step
+        value = NOTHING if ended else format_metric(metric, value_at(series, step))
+        since = None if ended else earlier_step(series, state.step if step is None else step)
         column.append([(value, "bold"), ("" if since is None else f" @{since:,}", "dim")])
     return column
-
-
-def _tail(value: str) -> str:
-    """Paths differ at their ends."""
-    return value if len(value) <= WIDEST_CELL else "…" + value[1 - WIDEST_CELL :]

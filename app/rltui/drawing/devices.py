@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rltui.drawing.bars import LEVELS, memory_bar
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import Line, fit, joined, side_by_side, width_of
-from rltui.text import NOTHING, format_bytes, format_share
+from rltui.text import NOTHING, format_bytes, format_share, tail
 from rltui_engine.runs.state import Device
 
 GIB = 2**30
@@ -117,6 +117,4 @@ def _node(name: str, devices: Sequence[Device], width: int) -> Line:
     figures = _figures(max(devices, key=_fullness), peak, min(uses, default=None), width >= 56)
     columns = "".join(LEVELS[max(0, min(6, round(_fullness(each) * 6)))] for each in devices)
     room = min(20, width - width_of(figures) - 9)
-    # Nodes' names tend to differ at the end.
-    label = name if len(name) <= room else "…" + name[len(name) - room + 1 :]
-    return [*fit([(label, "dim")], room + 1), (f"{columns:<8}", "teal"), *figures]
+    return [*fit([(tail(name, room), "dim")], room + 1), (f"{columns:<8}", "teal"), *figures]

@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 from rltui.drawing.bars import progress_bar, sparkline
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.glyphs import SEVERITY, STATUS, phase_words, status_line
 from rltui.drawing.lines import Line, fit, flow, wrap
-from rltui.drawing.status import identity
+from rltui.drawing.status import identity, resume_rows
 from rltui.state.catalogue import Fit, made_for
 from rltui.state.listing import Listed
 from rltui.text import format_age, format_number, plural, whole_duration
+from rltui_engine.config.catalogue import Preset
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_value
 
-if TYPE_CHECKING:
-    from rltui_engine.config.catalogue import Preset
-
 _FIT = {**SEVERITY, "ok": ("✓", "good"), "error": ("✗", "dim")}
-
-
-def fit_line(verdict: Fit | None) -> Line:
-    if verdict is None:
-        return [("…", "faint")]
-    glyph, ink = _FIT[verdict.severity]
-    return [(f"{glyph} {verdict.word}", ink)]
 
 
 def preset_row(preset: Preset, verdict: Fit | None, name_width: int, width: int) -> Line:
     hardware = made_for(preset)
     needs = plural(hardware.gpu_count, "GPU") if hardware and hardware.gpus else "any"
+    glyph, glyph_ink = _FIT[verdict.severity] if verdict else ("…", "faint")
     ink = "dim" if verdict and verdict.severity == "error" else ""
     return [
         *fit([(preset.name, ink)], min(name_width, width - 20) + 1),
         (f"{needs if hardware else 'yours':<7}", "dim"),
-        *fit(fit_line(verdict), 12),
+        *fit([(f"{glyph} {verdict.word}" if verdict else glyph, glyph_ink)], 12),
         (preset.description if width > 60 else "", "dim"),
     ]
 
@@ -98,12 +88,8 @@ def about_run(row: Listed, problem: str, now: float, width: int, height: int) ->
     if row.is_offline:
         lines[:0] = wrap(problem or f"Asking {row.host}…", width, lead=("? ", "warn"))
     elif run.message:
-        fix = (
-            wrap(f"resumes with {shlex.join(run.fix)}", width, "bold", ("r ", "accent bold"))
-            if run.fix
-            else []
-        )
-        lines[:0] = [*fix, *wrap(run.message, width, lead=("✗ ", "bad"))]
+        lines[:0] = wrap(run.message, width, lead=("✗ ", "bad"))
+        lines[:0] = resume_rows(run.fix, width) if run.fix else []
     return lines
 
 
@@ -123,8 +109,5 @@ def preset_settings(preset: Preset, width: int, height: int) -> list[Line]:
     rows: list[Line] = [
         [(f"{key:<{label_width}}", "dim"), (format_value(value), "")] for key, value in values.items()
     ]
-    return (
-        rows
-        if len(rows) <= height
-        else [*rows[: height - 1], [(f"and {len(rows) - height + 1} more; e shows all", "dim")]]
-    )
+    more: Line = [(f"and {len(rows) - height + 1} more; e shows all", "dim")]
+    return rows if len(rows) <= height else [*rows[: height - 1], more]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from pathlib import PurePath
 
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.glyphs import STATUS, phase_words, status_line
-from rltui.drawing.lines import Line, joined, spread, width_of
+from rltui.drawing.lines import Line, joined, spread, width_of, wrap
 from rltui.state.snapshots import Snapshot
 from rltui.text import format_age, format_count, whole_duration
 from rltui_engine.algorithms.registry import ADVANTAGES
@@ -43,6 +44,12 @@ def activity(run: Snapshot) -> Line:
     if state.finished:
         return status_line(state.status)
     return status_line("running", phase_words(state.phase.name if state.phase else "starting").short)
+
+
+def resume_rows(fix: list[str] | None, width: int) -> list[Line]:
+    """What `r` would do to a failed run."""
+    action = f"resumes with {shlex.join(fix)}" if fix else "resumes it as it is"
+    return wrap(action, width, "bold", lead=("r ", "accent bold"))
 
 
 def phase_progress(run: Snapshot, now: float) -> list[Line]:

@@ -84,6 +84,8 @@ class Host(HostCalls, Protocol):
     """This machine or an SSH host. Calls may block, come from any thread, and raise `Refusal`."""
 
     name: str  # "local", or the SSH alias
+    # Hears, on the caller's thread, what a slow call is doing. It gets "" before ssh asks.
+    on_progress: Callable[[str], None] | None
 
     def facts(self, draft: Draft, purpose: Purpose = "train", gpus: str | None = None) -> Facts:
         """The slow half of the check. `preflight.check.evaluate` is the quick half."""
@@ -95,9 +97,6 @@ class Host(HostCalls, Protocol):
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
-
-    def on_progress(self, show: Callable[[str], None] | None) -> None:
-        """`show` hears, on the caller's thread, what a slow call is doing. It gets "" before ssh asks."""
 
     def log_in(self) -> None:
         """Connects, letting ssh ask its questions on the terminal. Suspend the app around this call."""

@@ -17,28 +17,15 @@ def open_host(name: str | None, remote_command: str | None = None) -> Host:
     return RemoteHost(name, remote_command)
 
 
-def locate_run(text: str, host: Host, remote_command: str | None = None) -> tuple[Host, str]:
-    """The host and full name of a run. `HOST:NAME` wins over `host`."""
-    name, colon, run = text.rpartition(":")
-    if colon and name != host.name:
-        host = open_host(name, remote_command)
-    return host, host.find(run)
-
-
 def locate_runs(
     texts: Iterable[str], host: Host, remote_command: str | None = None
 ) -> list[tuple[Host, str]]:
-    """As `locate_run`, with one connection for all the runs of a host."""
+    """The host and full name of each run, with one connection to a host. `HOST:NAME` wins over `host`."""
     hosts, located = {host.name: host}, []
     for text in texts:
-        found, run = locate_run(text, hosts.get(text.rpartition(":")[0], host), remote_command)
-        hosts[found.name] = found
-        located.append((found, run))
+        name, colon, run = text.rpartition(":")
+        if colon and name not in hosts:
+            hosts[name] = open_host(name, remote_command)
+        its_host = hosts[name] if colon else host
+        located.append((its_host, its_host.find(run)))
     return located
-
-
-def ssh_aliases() -> list[str]:
-    """The hosts that the user's SSH config names."""
-    from rltui.hosts.ssh_config import read_aliases
-
-    return [alias for alias in read_aliases() if alias != LOCAL]

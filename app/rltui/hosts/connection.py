@@ -35,7 +35,7 @@ class Connection:
         self.version = "unknown"  # of the host's rltui
         self.closings = 0
         self.uploading = threading.Lock()  # two checks at once must not write one file
-        self._show_progress: Callable[[str], None] | None = None
+        self.on_progress: Callable[[str], None] | None = None
         self._remote_command = remote_command
         self._link: Link | None = None
         self._connecting: Link | None = None
@@ -66,12 +66,9 @@ class Connection:
             )
             raise refuse("protocol-differs", message) from None
 
-    def on_progress(self, show: Callable[[str], None] | None) -> None:
-        self._show_progress = show
-
     def report(self, progress: str) -> None:
-        if self._show_progress:
-            self._show_progress(progress)
+        if self.on_progress:
+            self.on_progress(progress)
 
     def raise_unseen_loss(self) -> None:
         """Lets a viewer say "reconnecting" before it waits for a new link."""

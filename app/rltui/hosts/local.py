@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class LocalHost:
     name = LOCAL
+    on_progress: Callable[[str], None] | None = None
 
     def hardware(self, gpus: str | None = None) -> Hardware:
         return detect_hardware(gpus)
@@ -64,9 +65,7 @@ class LocalHost:
 
     def files(self, run: str, folder: str) -> dict[str, int]:
         try:
-            entries = sorted(
-                os.scandir(find_run(run).path / _inside(run, folder)), key=lambda entry: entry.name
-            )
+            entries = sorted((find_run(run).path / _inside(run, folder)).iterdir())
             return {str(Path(folder, each.name)): each.stat().st_size for each in entries if each.is_file()}
         except (FileNotFoundError, NotADirectoryError):
             return {}
@@ -86,9 +85,6 @@ class LocalHost:
         from rltui_engine.launch.lifecycle import export
 
         return export(run, output, step, adapter)
-
-    def on_progress(self, show: Callable[[str], None] | None) -> None:
-        pass
 
     def log_in(self) -> None:
         pass

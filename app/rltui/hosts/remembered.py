@@ -12,26 +12,23 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from rltui.hosts.base import LinkLost
-from rltui_engine.files import replace_file
+from rltui.stored import read_stored, store
 from rltui_engine.findings import Refusal
 from rltui_engine.home import rltui_home
 
-FORMAT = 1
 UNANSWERED_SECONDS = 24 * 3600
 
 
 def remembered_command(host: str) -> str | None:
-    command = _read(_host_file(host)).get("command")
+    command = read_stored(_host_file(host)).get("command")
     return command if isinstance(command, str) and command.isprintable() else None
 
 
 def remember_command(host: str, command: str) -> None:
-    with contextlib.suppress(OSError):  # a read-only home costs the user only the flag, next time
-        replace_file(_host_file(host), json.dumps({"format": FORMAT, "command": command}))
+    store(_host_file(host), command=command)
 
 
 @dataclass(frozen=True)
@@ -65,21 +62,13 @@ def launch_ticket(host: str, request: object) -> Iterator[Ticket]:
 
 
 def _ticket_in(path: Path) -> Ticket:
-    earlier = _read(path).get("launch_id")
+    earlier = read_stored(path).get("launch_id")
     if isinstance(earlier, str) and time.time() - os.path.getmtime(path) < UNANSWERED_SECONDS:
         return Ticket(earlier, is_retry=True)
     ticket = Ticket(uuid.uuid4().hex)
-    path.write_text(json.dumps({"format": FORMAT, "launch_id": ticket.launch_id}))
+    path.write_text(json.dumps({"launch_id": ticket.launch_id}))
     return ticket
 
 
 def _host_file(host: str) -> Path:
     return rltui_home() / "hosts" / f"{quote(host, safe='@')}.json"
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        fields = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return fields if isinstance(fields, dict) else {}

@@ -53,16 +53,8 @@ def ssh_arguments(name: str, may_ask: bool) -> list[str]:
     program = os.environ.get("RLTUI_SSH", "").strip() or "exec ssh"
     options = _OPTIONS if may_ask else (*_OPTIONS, "BatchMode=yes", f"ConnectTimeout={CONNECT_SECONDS}")
     flags = [word for option in options for word in ("-o", option)]
-    return [
-        "/bin/sh",
-        "-c",
-        f'trap "" INT; {program} "$@"',
-        "sh",
-        "-T",
-        *flags,
-        name,
-        f"sh -c '{_START_SERVER}'",
-    ]
+    ssh = ["/bin/sh", "-c", f'trap "" INT; {program} "$@"', "sh"]
+    return [*ssh, "-T", *flags, name, f"sh -c '{_START_SERVER}'"]
 
 
 def opening_lines(program: str | None, search: bool) -> bytes:

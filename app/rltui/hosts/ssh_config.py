@@ -9,6 +9,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from rltui.hosts.base import LOCAL
+
 # ssh hands names to a shell in ProxyCommand and Match exec, so only what a name needs is let through.
 _DESTINATION = re.compile(r"(ssh://)?(\w[\w.+-]*@)*(\w[\w.+%:-]*|:[\w.%:]+|\[[\w.%:]+\](:\d+)?)")
 
@@ -17,9 +19,10 @@ def is_destination(name: str) -> bool:
     return _DESTINATION.fullmatch(name) is not None
 
 
-def read_aliases() -> list[str]:
-    """In the order written, without patterns. A missing or broken config has none."""
-    return list(dict.fromkeys(filter(is_destination, _host_words(_config_file(), set()))))
+def ssh_aliases() -> list[str]:
+    """The hosts that the config names, in order, without patterns. A missing or broken config has none."""
+    words = dict.fromkeys(_host_words(_config_file(), set()))
+    return [word for word in words if is_destination(word) and word != LOCAL]
 
 
 def _config_file() -> Path:

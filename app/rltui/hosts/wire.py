@@ -81,9 +81,6 @@ _types = functools.cache(get_type_hints)
 
 
 def rltui_version() -> str:
-    from importlib.metadata import PackageNotFoundError, version
+    from importlib.metadata import version  # slow to import
 
-    try:
-        return version("rltui")
-    except PackageNotFoundError:
-        return "unknown"
+    return version("rltui")

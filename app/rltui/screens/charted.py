@@ -104,7 +104,7 @@ class ChartedPage(Page):
 
     def action_log_in(self) -> None:
         watch = next(each for each in self.watches if isinstance(each.problem, LoginNeeded))
-        self.log_in(watch.host)
+        self.with_terminal(watch.host.log_in)
         self.fetch_now(watch)
 
     def action_back(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -14,12 +13,12 @@ from textual.widgets import TabbedContent, Tabs
 
 from rltui.drawing.health import alert_rows
 from rltui.drawing.lines import Line, joined, spread, width_of, wrap
-from rltui.drawing.status import identity, run_header
+from rltui.drawing.status import identity, resume_rows, run_header
 from rltui.hosts.base import Host, address_of
-from rltui.screens import run_actions
 from rltui.screens.charted import CHART_KEYS, LOG_IN, MAXIMIZE, ChartedPage
 from rltui.screens.dialogs import Choice, Reader, TextQuestion
 from rltui.screens.page import BACK, HELP
+from rltui.screens.run_actions import RunActions
 from rltui.screens.tabs.config import Settings
 from rltui.screens.tabs.logs import Logs
 from rltui.screens.tabs.metrics import Metrics
@@ -61,6 +60,7 @@ class Dashboard(ChartedPage):
     def __init__(self, host: Host, run: str) -> None:
         self.run = Watch(host, run)
         super().__init__([self.run])
+        self.actions = RunActions(self, host, run, lambda: self._await("resuming"))
         self.tabs = TabbedContent()
         self.panes = [kind(self, self.run, self.view) for kind in TABS]
         self.tab = self.panes[0]
@@ -116,12 +116,7 @@ class Dashboard(ChartedPage):
             title, note = [("Can't read the run", "bad bold")], []
         else:
             title, note = [("✗ The run failed", "bad bold")], [("4 shows the log", "dim")]
-            action = (
-                f"resumes with {shlex.join(failure.fix)}"
-                if failure and failure.fix
-                else "resumes it as it is"
-            )
-            lines = [*wrap(action, width, "bold", lead=("r ", "accent bold")), *lines]
+            lines = [*resume_rows(self._fix, width), *lines]
         self._diagnosis.styles.height = 2 + min(MOST_DIAGNOSIS_ROWS, len(lines))
         return Picture(lines, title, note)
 
@@ -163,23 +158,22 @@ class Dashboard(ChartedPage):
         self.redraw()
         self.fetch_now(self.run)
 
+    @property
+    def _fix(self) -> list[str]:
+        failure = self.run.state.failure
+        return (failure and failure.fix) or []
+
     def action_stop(self) -> None:
-        run_actions.ask_to_stop(self, self.run.host, self.run.run, lambda: self._await("stopping"))
+        self.actions.ask_to_stop(lambda: self._await("stopping"))
 
     def action_resume(self) -> None:
-        state = self.run.state
-        fix = state.failure.fix if state.failure else None
-        run_actions.resume_or_extend(
-            self, self.run.host, self.run.run, state, fix, lambda: self._await("resuming")
-        )
+        self.actions.resume_or_extend(self.run.state.status, self.run.state.step, self._fix)
 
     def action_resume_changed(self) -> None:
-        failure = self.run.state.failure
-        fix = (failure and failure.fix) or []
-        run_actions.ask_to_resume(self, self.run.host, self.run.run, fix, lambda: self._await("resuming"))
+        self.actions.ask_to_resume(self._fix)
 
     def action_clone(self) -> None:
-        run_actions.clone(self, self.run.host, self.run.run)
+        self.actions.clone()
 
     def action_alerts(self) -> None:
         self.app.push_screen(Reader("Alerts", lambda width: alert_rows(self.run.state.alerts, width)))
@@ -189,12 +183,11 @@ class Dashboard(ChartedPage):
 
         host, run = self.run.host, self.run.run
 
-        def chosen(other: str | None) -> None:
-            if other:
-                self.in_background(
-                    lambda: host.find(other),
-                    lambda name: self.app.push_screen(Compare([(host, run), (host, name)])),
-                )
+        def chosen(other: str) -> None:
+            self.in_background(
+                lambda: host.find(other),
+                lambda name: self.app.push_screen(Compare([(host, run), (host, name)])),
+            )
 
         def listed(options: list[Choice]) -> None:
             prompt.offer(options)
@@ -204,7 +197,7 @@ class Dashboard(ChartedPage):
 
         # It opens before the host has answered, or a name typed ahead would act as the dashboard's keys.
         prompt = TextQuestion("Compare", f"Lay which run over {run}?")
-        self.app.push_screen(prompt, chosen)
+        self.ask(prompt, chosen)
         self.in_background(
             lambda: [Choice(each.name, " ".join(each.overrides)) for each in host.runs() if each.name != run],
             listed,

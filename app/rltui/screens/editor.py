@@ -283,7 +283,7 @@ class Editor(Page):
 
     def action_recheck(self) -> None:
         if isinstance(self.check.problem, LoginNeeded):
-            self.log_in(self.check.host)
+            self.with_terminal(self.check.host.log_in)
         self._edit(self.check.forget_facts)
 
     def _plan_for(self, hardware: Hardware | None) -> None:

@@ -12,7 +12,6 @@ from rltui.screens.page import Page
 from rltui.state.editing import Editing
 from rltui.state.saving import preset_path, save_preset
 from rltui_engine.config.presets import user_presets_folder
-from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import CARDS, Hardware, parse_hardware
 
 TARGET = "target"
@@ -20,47 +19,33 @@ _USUAL = ("1xRTX4090", "1xH100-80G", "2xH100-80G", "8xA100-80G", "8xH100-80G", "
 
 
 def ask_for_hardware(page: Page, chosen: Callable[[Hardware | None], None]) -> None:
-    def answered(spec: str | None) -> None:
-        try:
-            if spec:
-                chosen(None if spec == TARGET else parse_hardware(spec))
-        except Refusal as refusal:
-            page.say(refusal, "error")
-
     specs = dict.fromkeys((*_USUAL, *(f"{count}x{card}" for count in (1, 2, 4, 8) for card in CARDS)))
     options = [Choice(TARGET, f"what {page.app.target.name} really has"), *map(Choice, specs)]
     message = "A machine that isn't here, as GPUSxCARD or NODESxGPUSxCARD."
-    page.app.push_screen(TextQuestion("Plan for other hardware", message, options), answered)
+    question = TextQuestion("Plan for other hardware", message, options)
+    page.ask(question, lambda spec: chosen(None if spec == TARGET else parse_hardware(spec)))
 
 
 def ask_to_save(page: Page, editing: Editing, saved: Callable[[], None]) -> AwaitMount:
     def write(name: str) -> None:
-        try:
-            path = save_preset(name, editing.draft, editing.source)
-        except Refusal as refusal:
-            return page.say(refusal, "error")
+        path = save_preset(name, editing.draft, editing.source)
         editing.saved_as(name)
         page.say(f"Saved as {path}")
-        return saved()
+        saved()
 
-    def named(name: str | None) -> None:
-        try:
-            if name and preset_path(name).exists() and name != editing.source:
-                question = Question(
-                    f"Replace {name}?", "You have a preset of that name.", [Choice("Replace", key="y")]
-                )
-                page.app.push_screen(question, lambda answer: write(name) if answer else None)
-            elif name:
-                write(name)
-        except Refusal as refusal:
-            page.say(refusal, "error")
+    def named(name: str) -> None:
+        if preset_path(name).exists() and name != editing.source:
+            question = Question(
+                f"Replace {name}?", "You have a preset of that name.", [Choice("Replace", key="y")]
+            )
+            page.ask(question, lambda _: write(name))
+        else:
+            write(name)
 
     own = (user_presets_folder() / f"{editing.source}.yaml").is_file()
     suggestion = editing.source if own else f"my-{PurePath(editing.source).stem}"
-    return page.app.push_screen(
-        TextQuestion("Save as a preset", "Its name. Only the differences are written.", value=suggestion),
-        named,
-    )
+    message = "Its name. Only the differences are written."
+    return page.ask(TextQuestion("Save as a preset", message, value=suggestion), named)
 
 
 def ask_to_leave(page: Page, editing: Editing, leave: Callable[[], None]) -> None:

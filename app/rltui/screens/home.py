@@ -161,7 +161,7 @@ class Home(Page):
 
     def action_log_in(self) -> None:
         if name := self._asking_host():
-            self.log_in(self.app.host(name))
+            self.with_terminal(self.app.host(name).log_in)
             self.feed.refresh()
 
     def action_other_list(self) -> None:
@@ -215,29 +215,28 @@ class Home(Page):
         if row := row or self.row:
             self.app.push_screen(Dashboard(self.app.host(row.host), row.run.name))
 
+    def _actions(self, row: Listed) -> run_actions.RunActions:
+        return run_actions.RunActions(
+            self, self.app.host(row.host), row.run.name, lambda: self.action_open(row)
+        )
+
     def action_clone(self) -> None:
         if row := self.row:
-            run_actions.clone(self, self.app.host(row.host), row.run.name)
+            self._actions(row).clone()
 
     def action_resume(self) -> None:
         if row := self.row:
-            host = self.app.host(row.host)
-            run_actions.resume_or_extend(
-                self, host, row.run.name, row.run, row.run.fix, lambda: self.action_open(row)
-            )
+            self._actions(row).resume_or_extend(row.run.status, row.run.step, row.run.fix or [])
 
     def action_stop(self) -> None:
         if row := self.row:
-            name = row.run.name
-            run_actions.ask_to_stop(
-                self, self.app.host(row.host), name, lambda: self.say(f"{name} is stopping.")
-            )
+            self._actions(row).ask_to_stop(lambda: self.say(f"{row.run.name} is stopping."))
 
     def action_delete(self) -> None:
         if (row := self.row) and row.is_offline:
             run_actions.ask_to_forget(self, row.host, lambda: self.feed.forget(row.host))
         elif row:
-            run_actions.ask_to_delete(self, self.app.host(row.host), row.run.name, self.feed.refresh)
+            self._actions(row).ask_to_delete(self.feed.refresh)
 
     def action_mark(self) -> None:
         if row := self.row:

@@ -10,11 +10,10 @@ from textual.app import ComposeResult, SuspendNotSupported
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.widget import Widget
+from textual.widget import AwaitMount, Widget
 
 from rltui.drawing.lines import Line
-from rltui.hosts.base import Host
-from rltui.screens.dialogs import Help
+from rltui.screens.dialogs import Dialog, Help
 from rltui.text import plain
 from rltui.widgets.keys import FittedFooter, key
 from rltui.widgets.panel import Captioned, Panel, Picture
@@ -84,6 +83,18 @@ class Page(Screen[None]):
         seconds = 4 if severity == "information" else 10
         self.app.notify(plain(str(message)), severity=severity, timeout=seconds, markup=False)
 
+    def ask(self, dialog: Dialog[str], answered: Callable[[str], object]) -> AwaitMount:
+        """Opens a dialog, and acts on its answer if it gives one. A refusal of the answer is shown."""
+
+        def closed(answer: str | None) -> None:
+            try:
+                if answer:
+                    answered(answer)
+            except Refusal as refusal:
+                self.say(refusal, "error")
+
+        return self.app.push_screen(dialog, closed)
+
     def with_terminal(self, work: Callable[[], None]) -> None:
         """Lends the terminal to another program."""
         problem: object = None
@@ -97,9 +108,6 @@ class Page(Screen[None]):
             problem = "This terminal can't be lent to another program."
         if problem:
             self.say(problem, "error")
-
-    def log_in(self, host: Host) -> None:
-        self.with_terminal(host.log_in)
 
     def in_background(
         self,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rltui.hosts.base import LOCAL, Host
@@ -16,58 +18,64 @@ from rltui_engine.runs.source import read_requested
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.launch.lifecycle import Launch
-    from rltui_engine.runs.state import RunState
-    from rltui_engine.runs.summary import RunSummary
 
 
-def ask_to_stop(page: Page, host: Host, run: str, asked: Callable[[], None]) -> None:
-    gently = Choice("Checkpoint and stop", "finishes the step; nothing is lost", "s")
-    now = Choice("Stop now", "loses steps since the last checkpoint", "n")
+@dataclass
+class RunActions:
+    """Stops, resumes, clones or deletes one run, asking over `page` where there is something to ask."""
 
-    def answered(answer: str | None) -> None:
-        if answer in (gently.value, now.value):
-            page.in_background(lambda: host.stop(run, now=answer == now.value), lambda _: asked())
+    page: Page
+    host: Host
+    run: str
+    resumed: Callable[[], None]
 
-    page.app.push_screen(Question(f"Stop {run}?", "It can be resumed later.", [gently, now]), answered)
+    def ask_to_stop(self, asked: Callable[[], None]) -> None:
+        gently = Choice("Checkpoint and stop", "finishes the step; nothing is lost", "s")
+        now = Choice("Stop now", "loses steps since the last checkpoint", "n")
 
+        def answered(answer: str) -> None:
+            self.page.in_background(lambda: self.host.stop(self.run, answer == now.value), lambda _: asked())
 
-def resume(page: Page, host: Host, run: str, overrides: Sequence[str], resumed: Callable[[], None]) -> None:
-    def refused(refusal: Refusal) -> None:
-        ask_to_resume(page, host, run, [*overrides, *(refusal.fix or ())], resumed, str(refusal))
+        self.page.ask(Question(f"Stop {self.run}?", "It can be resumed later.", [gently, now]), answered)
 
-    _start(
-        page, f"Resuming {run}", lambda: resume_when_free(host, run, overrides), lambda _: resumed(), refused
-    )
+    def resume(self, overrides: Sequence[str]) -> None:
+        def refused(refusal: Refusal) -> None:
+            self.ask_to_resume([*overrides, *(refusal.fix or ())], str(refusal))
 
+        work = partial(resume_when_free, self.host, self.run, overrides)
+        _start(self.page, f"Resuming {self.run}", work, lambda _: self.resumed(), refused)
 
-def resume_or_extend(
-    page: Page,
-    host: Host,
-    name: str,
-    run: RunState | RunSummary,
-    fix: list[str] | None,
-    resumed: Callable[[], None],
-) -> None:
-    if run.status == "completed":
-        ask_to_resume(
-            page, host, name, [f"train.steps={2 * run.step}"], resumed, "It has done all its steps."
-        )
-    else:
-        resume(page, host, name, fix or [], resumed)
+    def resume_or_extend(self, status: str, step: int, fix: Sequence[str]) -> None:
+        if status == "completed":
+            self.ask_to_resume([f"train.steps={2 * step}"], "It has done all its steps.")
+        else:
+            self.resume(fix)
 
+    def ask_to_resume(self, overrides: Sequence[str], why: str = "") -> None:
+        def answered(text: str | None) -> None:
+            try:
+                if text is not None:  # an empty answer resumes it as it is
+                    self.resume(shlex.split(text))
+            except ValueError:
+                self.page.say("A quote is not closed, so the run was not resumed.", "error")
 
-def ask_to_resume(
-    page: Page, host: Host, run: str, overrides: Sequence[str], resumed: Callable[[], None], why: str = ""
-) -> None:
-    def answered(text: str | None) -> None:
-        try:
-            if text is not None:
-                resume(page, host, run, shlex.split(text), resumed)
-        except ValueError:
-            page.say("A quote is not closed, so the run was not resumed.", "error")
+        message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:".strip()
+        question = TextQuestion(f"Resume {self.run}", message, value=shlex.join(overrides))
+        self.page.app.push_screen(question, answered)
 
-    message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:".strip()
-    page.app.push_screen(TextQuestion(f"Resume {run}", message, value=shlex.join(overrides)), answered)
+    def clone(self) -> None:
+        from rltui.screens.editor import Editor
+
+        def opened(draft: Draft) -> None:
+            self.page.app.target = self.host  # its paths are that machine's
+            self.page.app.push_screen(Editor(draft, clone_of=self.run))
+
+        self.page.in_background(lambda: read_requested(self.host, self.run), opened)
+
+    def ask_to_delete(self, deleted: Callable[[], None]) -> None:
+        message = "Its events, samples and logs go, and the checkpoints in its folder. This can't be undone."
+        delete = partial(self.page.in_background, lambda: self.host.remove(self.run), lambda _: deleted())
+        _confirm(self.page, f"Delete {self.run}?", message, "Delete", delete)
 
 
 def launch(
@@ -109,31 +117,13 @@ def _start(
     page.in_background(work, on_started, on_refused)
 
 
-def clone(page: Page, host: Host, run: str) -> None:
-    from rltui.screens.editor import Editor
-
-    def opened(draft: Draft) -> None:
-        page.app.target = host  # its paths are that machine's
-        page.app.push_screen(Editor(draft, clone_of=run))
-
-    page.in_background(lambda: read_requested(host, run), opened)
-
-
-def ask_to_delete(page: Page, host: Host, run: str, deleted: Callable[[], None]) -> None:
-    def answered(answer: str | None) -> None:
-        if answer == "Delete":
-            page.in_background(lambda: host.remove(run), lambda _: deleted())
-
-    message = "Its events, samples and logs go, and the checkpoints in its folder. This can't be undone."
-    options = [Choice("Keep", key="n"), Choice("Delete", key="y")]
-    page.app.push_screen(Question(f"Delete {run}?", message, options), answered)
-
-
 def ask_to_forget(page: Page, host: str, forget: Callable[[], None]) -> None:
     message = (
         "It doesn't answer, so nothing there can be deleted. Its runs come back when you next target it."
     )
-    question = Question(
-        f"Stop listing {host}?", message, [Choice("Keep", key="n"), Choice("Forget", key="y")]
-    )
-    page.app.push_screen(question, lambda answer: forget() if answer == "Forget" else None)
+    _confirm(page, f"Stop listing {host}?", message, "Forget", forget)
+
+
+def _confirm(page: Page, title: str, message: str, verb: str, act: Callable[[], None]) -> None:
+    question = Question(title, message, [Choice("Keep", key="n"), Choice(verb, key="y")])
+    page.ask(question, lambda answer: act() if answer == verb else None)

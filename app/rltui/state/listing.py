@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from rltui.hosts.base import LOCAL
-from rltui.state.stored import read_stored, store
+from rltui.stored import read_stored, store
 from rltui_engine.findings import Refusal
 from rltui_engine.home import cache_folder
 from rltui_engine.records import from_json, to_json

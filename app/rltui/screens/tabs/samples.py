@@ -140,12 +140,12 @@ class Samples(RunTab):
         self.redraw()
 
     def action_go_to(self) -> None:
-        def answered(text: str | None) -> None:
-            digits = (text or "").replace(",", "")
+        def answered(text: str) -> None:
+            digits = text.replace(",", "")
             if digits.isdecimal() and len(digits) < 12:
                 self.view.place(int(digits))
                 self.redraw()
-            elif text:
+            else:
                 self.page.say(f"{text} is not a step's number.", "warning")
 
-        self.app.push_screen(TextQuestion("Go to step", f"From 1 to {self.run.state.step:,}."), answered)
+        self.page.ask(TextQuestion("Go to step", f"From 1 to {self.run.state.step:,}."), answered)

@@ -1,4 +1,4 @@
-"""Small JSON files that the app can do without: the theme, and what each host last listed."""
+"""Small JSON files that the app can do without: the theme, and what is remembered of each host."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def read_stored(path: Path) -> dict[str, Any]:
         stored = json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
-    return stored if isinstance(stored, dict) and stored.get("version") == VERSION else {}
+    return stored if isinstance(stored, dict) and stored.get("version", 1) == VERSION else {}
 
 
 def store(path: Path, **fields: Any) -> None:
