@@ -11,11 +11,13 @@ import pytest
 
 from rltui.cli.main import COMMANDS, main
 from rltui.console import watching
+from rltui.console.run_lines import progress
 from rltui.console.run_view import JsonView, TextView
 from rltui.hosts.base import LinkLost
 from rltui.hosts.local import LocalHost
 from rltui_engine.findings import error
 from rltui_engine.runs.folder import all_runs, find_run
+from rltui_engine.runs.state import Phase
 from tests.support.runs import append, finished, make_run, phase, started, step, typed
 
 pytestmark = pytest.mark.usefixtures("own_home")
@@ -199,3 +201,8 @@ def test_rm_asks_first(rltui, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "stdin", Terminal("\ny\n"))
     assert rltui("rm", "r")[1] == "Nothing was deleted.\n" and list(all_runs())
     assert f"{tmp_path}/big" in rltui("rm", "r")[1] and not list(all_runs())
+
+
+def test_only_a_finished_phase_has_a_full_bar():
+    phase = Phase(name="generate", step=1, done=63, total=64, tokens=0, since=0)
+    assert progress(phase, 0, bar=True) == "generating " + "━" * 15 + "─ 63/64"

@@ -8,6 +8,8 @@ import pytest
 
 from rltui.hosts.base import LinkLost
 from rltui_engine.findings import Refusal
+from rltui_engine.records import from_json
+from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
 from tests.support.sshd import wait_for
 
@@ -54,7 +56,7 @@ def test_a_follower_loses_and_repeats_nothing_when_ssh_is_killed(sshd, connect, 
         polls += 1
         if polls in (2, 7):
             sshd.clients()[0].kill()
-    assert (seen, losses) == (events, 2)
+    assert (seen, losses) == (from_json(events, list[Event]), 2)
 
 
 def test_a_link_that_goes_silent_is_replaced(sshd, connect, run, monkeypatch, request):

@@ -15,10 +15,8 @@ from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 
-_EVAL, _TIME = (
-    Column("eval/reward/mean", "eval", 0, format_number),
-    Column("time/step", "time", 0, format_duration),
-)
+_EVAL = Column("eval/reward/mean", "eval", 0, format_number)
+_TIME = Column("time/step", "time", 0, format_duration)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -44,7 +44,7 @@ def add_no_ui(parser: ArgumentParser) -> None:
 
 
 def add_launch(parser: ArgumentParser) -> None:
-    """What `run` and `resume` share."""
+    """Adds the flags that `run` and `resume` share."""
     parser.add_argument("--gpus", metavar="0,1", help="the GPUs to use, numbered as nvidia-smi does")
     add_no_ui(parser)
     add_json(parser)

@@ -56,4 +56,4 @@ def _print_table(presets: list[Preset]) -> None:
         rows += [name + cells(first), *(cells("", "", text) for text in rest)]
     out.print(*table(rows))
     if out.is_terminal:
-        out.print("", [("`rltui presets NAME` prints one, and `rltui check NAME` tries it here.", "dim")])
+        out.print("", "`rltui presets NAME` prints one, and `rltui check NAME` tries it here.")

@@ -54,10 +54,8 @@ COLUMNS = (
 
 def step_line(state: RunState, out: Printer) -> Line:
     """The newest step's metrics, as many as fit. A log, having no status line, gets the time left too."""
-    head, tail = (
-        _label("step", state, state.step),
-        f"  {format_duration(state.metrics.latest('time/step')):>6}",
-    )
+    head = _label("step", state, state.step)
+    tail = f"  {format_duration(state.metrics.latest('time/step')):>6}"
     room = out.width - 1 - len(head) - len(tail)
     if not out.is_terminal:
         room -= len("  59m 59s left")
@@ -88,12 +86,9 @@ def _label(word: str, state: RunState, step: int) -> str:
 
 
 def start_line(state: RunState) -> Line:
-    steps = plural(state.total_steps, "step")
-    span = (
-        f"resuming after step {state.resumed_from:,} of {state.total_steps:,}"
-        if state.resumed_from
-        else steps
-    )
+    span = plural(state.total_steps, "step")
+    if state.resumed_from:
+        span = f"resuming after step {state.resumed_from:,} of {state.total_steps:,}"
     return [(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")]
 
 

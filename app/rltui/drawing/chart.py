@@ -82,7 +82,7 @@ class _Plot:
         self.marks: dict[tuple[int, int], Span] = {}
 
     def y_of(self, value: float) -> int:
-        """A label's value lies in the middle of its row."""
+        """A value's row of dots. A label's value lies in the middle of its row of text."""
         rows_up = value / self.unit - self.bottom
         return max(0, min(self.rows * 4 - 1, round((self.rows - 1 - rows_up) * 4 + 1.51)))
 

@@ -26,7 +26,7 @@ def mark_of(index: int) -> tuple[str, str]:
 def comparison_table(
     runs: Sequence[Snapshot], settings: Mapping[str, list[str]], metric: str, step: int | None, width: int
 ) -> list[Line]:
-    """Columns that don't fit go on below, with the names again."""
+    """A row for each run. Columns that don't fit go on below, with the names again."""
     names: Cells = [[]]
     for index, run in enumerate(runs):
         mark, ink = mark_of(index)
@@ -55,7 +55,7 @@ def _values(runs: Sequence[Snapshot], metric: str, step: int | None) -> Cells:
     column: Cells = [[(metric, "dim")]]
     for state in (run.state for run in runs):
         series, ended = series_of(state, metric), step is not None and step > state.step
-        value = NOTHING if ended else format_metric(metric, value_at(series, step))
+        value = NOTHING if ended else format_metric(metric, value_at(state, metric, step))
         since = None if ended else earlier_step(series, state.step if step is None else step)
         column.append([(value, "bold"), ("" if since is None else f" @{since:,}", "dim")])
     return column

@@ -17,30 +17,26 @@ MOST_IN_ROWS, MOST_IN_COLUMNS = 4, 16
 
 
 def rows_wanted(devices: Sequence[Device], width: int) -> int:
-    columns = max(1, (width + 2) // (CELL_WIDTH + 2))
+    columns = _most_columns(width)
     if len(devices) <= MOST_IN_ROWS:
         return max(1, len(devices))
     return math.ceil((len(devices) if len(devices) <= MOST_IN_COLUMNS else len(_nodes(devices))) / columns)
 
 
 def draw_devices(devices: Sequence[Device], planned: float | None, width: int, height: int) -> list[Line]:
-    most_columns = max(1, (width + 2) // (CELL_WIDTH + 2))
-    digits = len(str(devices[-1].rank))
-    if len(devices) <= height * most_columns:
-        columns = math.ceil(len(devices) / height)
-        cell = (width + 2) // columns - 2
-        return _in_columns([_device(each, planned, digits, cell) for each in devices], columns, cell)
-    nodes = _nodes(devices)
-    if len(devices) > MOST_IN_COLUMNS and len(nodes) <= height * most_columns:
-        columns = math.ceil(len(nodes) / height)
-        cell = (width + 2) // columns - 2
-        return _in_columns([_node(name, members, cell) for name, members in nodes], columns, cell)
-    cell = (width + 2) // most_columns - 2
-    fullest = sorted(devices, key=_fullness, reverse=True)[: height * most_columns - 1]
-    rest: Line = [(f"and {len(devices) - len(fullest)} with less in use", "dim")]
-    return _in_columns(
-        [*(_device(each, planned, digits, cell) for each in fullest), rest], most_columns, cell
-    )
+    room, nodes = height * _most_columns(width), _nodes(devices)
+    by_node = len(devices) > max(room, MOST_IN_COLUMNS) and len(nodes) <= room
+    columns = math.ceil(min(room, len(nodes if by_node else devices)) / height)
+    cell, digits = (width + 2) // columns - 2, len(str(devices[-1].rank))
+    if by_node:
+        cells = [_node(name, members, cell) for name, members in nodes]
+    else:
+        shown = devices if len(devices) <= room else sorted(devices, key=_fullness, reverse=True)[: room - 1]
+        cells = [_device(each, planned, digits, cell) for each in shown]
+        if hidden := len(devices) - len(shown):
+            cells.append([(f"and {hidden} with less in use", "dim")])
+    rows = math.ceil(len(cells) / columns)
+    return side_by_side([cells[start : start + rows] for start in range(0, len(cells), rows)], cell)
 
 
 def host_figures(devices: Sequence[Device]) -> Line:
@@ -67,13 +63,12 @@ def memory_history(devices: Sequence[Device], width: int, height: int) -> list[L
     return draw_chart([curve], (0, len(sizes) - 1), width, height + 1)[:-1]  # reports are not steps: no axis
 
 
-def _in_columns(cells: list[Line], columns: int, width: int) -> list[Line]:
-    rows = math.ceil(len(cells) / columns)
-    return side_by_side([cells[start : start + rows] for start in range(0, len(cells), rows)], width)
+def _most_columns(width: int) -> int:
+    return max(1, (width + 2) // (CELL_WIDTH + 2))
 
 
 def _nodes(devices: Sequence[Device]) -> list[tuple[str, Sequence[Device]]]:
-    """Eight devices to a row at most."""
+    """The devices by node, eight to a row at most."""
     hosts: dict[str, list[Device]] = {}
     for device in devices:
         hosts.setdefault(device.host, []).append(device)

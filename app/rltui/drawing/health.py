@@ -40,7 +40,7 @@ def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
         [
             (f"{label:<12}", "dim"),
             *spark(state.metrics[name], width - 20),
-            (f"{format_metric(name, value_at(state.metrics[name], step)):>8}", ""),
+            (f"{format_metric(name, value_at(state, name, step)):>8}", ""),
         ]
         for name, label in HEALTH.items()
         if name in state.metrics
@@ -51,24 +51,18 @@ def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]
     """Tokens a second, then a step as a timeline with a row for each phase."""
     rows: list[Line] = []
     for phase in _SPEEDS:
-        series = series_of(state, f"throughput/{phase}")
-        rate = f"{format_count(value_at(series, step)):>6}"
+        name = f"throughput/{phase}"
+        series, rate = series_of(state, name), f"{format_count(value_at(state, name, step)):>6}"
         rows.append([(f"{phase:<9}", "dim"), *spark(series, width - 21), (rate, ""), (" tok/s", "dim")])
-    times = {phase: value_at(series_of(state, f"time/{phase}"), step) or 0 for phase in _TIMES}
-    total = max(value_at(series_of(state, "time/step"), step) or 0, sum(times.values()))
+    times = {phase: value_at(state, f"time/{phase}", step) or 0 for phase in _TIMES}
+    total = max(value_at(state, "time/step", step) or 0, sum(times.values()))
     room, reached = width - 21, 0.0
     for phase, seconds in times.items():
         start = min(room - 1, cells_of(reached, total, room))
         reached += seconds
         length = max(0, cells_of(reached, total, room) - start)
-        bar = fit(
-            [
-                ("·" * start, "faint"),
-                ("━" * length or "╸", _TIMES[phase]),
-                ("·" * (room - start - max(1, length)), "faint"),
-            ],
-            room,
-        )
+        before, after = ("·" * start, "faint"), ("·" * (room - start - max(1, length)), "faint")
+        bar = fit([before, ("━" * length or "╸", _TIMES[phase]), after], room)
         share = format_share(round(seconds / total, 2) if total else None)
         rows.append(
             [(f"{phase:<9}", "dim"), *bar, (f"{format_duration(seconds):>7}", ""), (f"{share:>5}", "dim")]
@@ -78,22 +72,18 @@ def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]
 
 def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     """Throughput and health in two lines, for a narrow terminal."""
-
-    def value(name: str) -> float | None:
-        return value_at(series_of(state, name), step)
-
     speeds = [
         [
             (f"{phase} ", "dim"),
-            (format_duration(value(f"time/{phase}")) + " ", ""),
+            (format_duration(value_at(state, f"time/{phase}", step)) + " ", ""),
             *spark(series_of(state, f"throughput/{phase}"), max(0, min(10, (width - 58) // 2))),
-            (f" {format_count(value(f'throughput/{phase}'))}", ""),
+            (f" {format_count(value_at(state, f'throughput/{phase}', step))}", ""),
             (" tok/s", "dim"),
         ]
         for phase in _SPEEDS
     ]
     health = [
-        [(f"{label} ", "dim"), (format_metric(name, value(name)), "")]
+        [(f"{label} ", "dim"), (format_metric(name, value_at(state, name, step)), "")]
         for name, label in HEALTH.items()
         if name in state.metrics
     ]
@@ -101,7 +91,7 @@ def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
 
 
 def alert_rows(alerts: Sequence[AlertEvent], width: int) -> list[Line]:
-    """The newest first."""
+    """Alerts with their fixes, the newest first."""
     rows: list[Line] = []
     for alert in reversed(alerts):
         glyph, ink = SEVERITY.get(alert.finding.severity, SEVERITY["warning"])

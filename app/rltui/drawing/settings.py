@@ -42,7 +42,7 @@ def setting_row(key: str, editing: Editing, report: Report, width: int, typing: 
 
 
 def setting_help(key: str, report: Report, width: int) -> list[Line]:
-    """What is wrong at this field comes before what it is for."""
+    """A setting's help, after what is wrong with its value."""
     lines: list[Line] = []
     for finding in [each for each in report.findings if key in each.keys][:1]:
         glyph, ink = SEVERITY[finding.severity]

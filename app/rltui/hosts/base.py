@@ -57,7 +57,7 @@ class HostCalls(Protocol):
     def doctor(self) -> dict[str, Any]: ...
 
     def runs(self) -> list[RunSummary]:
-        """Newest first."""
+        """Every run, the newest first."""
 
     def find(self, run: str) -> str:
         """The name that a name, a unique prefix or `last` means. Other calls take that name."""

@@ -9,7 +9,7 @@ from rltui.hosts.local import LocalHost
 
 
 def open_host(name: str | None, remote_command: str | None = None) -> Host:
-    """None or "local" is this machine. An SSH host connects at its first call."""
+    """The host of that name: None or "local" is this machine. An SSH host connects at its first call."""
     if name is None or name == LOCAL:
         return LocalHost()
     from rltui.hosts.remote import RemoteHost

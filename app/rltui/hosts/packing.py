@@ -114,5 +114,5 @@ def _imported_names(file: Path, root: Path) -> Iterator[tuple[str, ...]]:
 
 @functools.lru_cache(maxsize=4096)
 def _hash(path: str, size: int, changed_ns: int) -> str:
-    """Size and time are here as the cache's key: the editor packs the same files again and again."""
+    """A file's hash, cached by its size and time: the editor packs the same files again and again."""
     return file_hash(path)

@@ -10,8 +10,8 @@ import os
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from rltui.hosts.base import LinkLost
@@ -31,8 +31,7 @@ def remember_command(host: str, command: str) -> None:
     store(_host_file(host), command=command)
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(NamedTuple):
     launch_id: str
     is_retry: bool = False
 

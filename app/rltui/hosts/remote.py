@@ -102,7 +102,7 @@ class RemoteHost(Connection):
 
 
 def _split_off_paths(overrides: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-    """Overrides that name paths are read here, where their relative paths start; the host reads the rest."""
+    """Splits off the overrides that name paths and reads them here, where relative paths start."""
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import SETTINGS
 

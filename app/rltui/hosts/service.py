@@ -22,7 +22,7 @@ from rltui_engine.preflight.facts import Facts
 
 
 class PathCalls:
-    """Each public method both declares a call, for `Connection.call`, and answers it."""
+    """The calls that take paths. Each method declares one, for `Connection.call`, and answers it."""
 
     def wanted(self, hashes: list[str]) -> dict[str, int]:
         return FileStore().wanted(hashes)
@@ -57,7 +57,7 @@ class PathCalls:
         gpus: str | None,
         launch_id: str,
     ) -> Launch:
-        """`values` are those of the overrides that hold paths, as the user's machine read them."""
+        """Resumes a run. `values` are the overrides that hold paths, as the user's machine read them."""
         placed, findings = unpack(manifest, values, FileStore())
         if has_errors(findings):
             raise Refusal(*findings)

@@ -48,7 +48,7 @@ def check_destination(name: str) -> None:
 
 
 def ssh_arguments(name: str, may_ask: bool) -> list[str]:
-    """RLTUI_SSH is shell text, as GIT_SSH_COMMAND is. Ctrl-C is for the viewer, so ssh ignores it."""
+    """The command for ssh, which leaves Ctrl-C to the viewer. RLTUI_SSH is shell text, like git's."""
     check_destination(name)
     program = os.environ.get("RLTUI_SSH", "").strip() or "exec ssh"
     options = _OPTIONS if may_ask else (*_OPTIONS, "BatchMode=yes", f"ConnectTimeout={CONNECT_SECONDS}")

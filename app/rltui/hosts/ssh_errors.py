@@ -25,7 +25,7 @@ _NETWORK_CAUSES = (
 
 
 def explain_failure(name: str, status: int | None, printed: Sequence[str], program: str | None) -> Refusal:
-    """`status` is ssh's, or None if it had to be ended. `program` is the user's --remote-command."""
+    """Why no link was made. `status` is ssh's, or None if it was ended; `program` is --remote-command."""
     if MISSING in printed:
         return _missing(name, printed, program)
     text, quoted = "\n".join(printed), _last_words(printed)

@@ -77,8 +77,6 @@ def _copying(entry: ManifestEntry, path: str, manifest: UploadManifest) -> str:
     while glob.has_magic(source):
         source = os.path.dirname(source)
     if path != entry.path:
-        source, destination = (
-            f"{manifest.home}/./{os.path.relpath(source, manifest.home)}",
-            f"{manifest.host}:",
-        )
+        source = f"{manifest.home}/./{os.path.relpath(source, manifest.home)}"
+        destination = f"{manifest.host}:"
     return f"Copy it there: `{shlex.join(['rsync', '-rLR', source, destination])}`."

@@ -53,7 +53,7 @@ def dump_arguments(arguments: Mapping[str, Any]) -> Message:
 
 
 def load_arguments(call: Method, fields: Message) -> dict[str, Any]:
-    """Raises KeyError with the name of an argument that the call doesn't take."""
+    """A request's arguments as the call's types. Raises KeyError with one that it doesn't take."""
     types = _types(call)
     names = {_WIRE_NAMES.get(name, name): name for name in types}
     return {names[field]: _load(value, types[names[field]]) for field, value in fields.items()}

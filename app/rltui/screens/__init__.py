@@ -1,1 +1,1 @@
-"""Textual screens. They draw state and decide nothing."""
+"""Textual screens: their layout, their keys and the work that they do in the background."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
 
-from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
 
@@ -33,12 +31,12 @@ METRIC_KEYS = [
 
 
 class MetricNames(Rows[str]):
-    BINDINGS: ClassVar[list[BindingType]] = [*METRIC_KEYS]  # a list's own arrows aren't in the footer
+    BINDINGS = [*METRIC_KEYS]  # a list's own arrows aren't in the footer
 
 
 class Compare(ChartedPage):
     AUTO_FOCUS = "#names"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         LOG_IN,
         *METRIC_KEYS,
         *CHART_KEYS,

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import ClassVar
 
 from textual import events, on
-from textual.binding import BindingType
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import TabbedContent, Tabs
@@ -14,7 +12,7 @@ from textual.widgets import TabbedContent, Tabs
 from rltui.drawing.health import alert_rows
 from rltui.drawing.lines import Line, joined, spread, width_of, wrap
 from rltui.drawing.status import identity, resume_rows, run_header
-from rltui.hosts.base import Host, address_of
+from rltui.hosts.base import Host, LinkLost, address_of
 from rltui.screens.charted import CHART_KEYS, LOG_IN, MAXIMIZE, ChartedPage
 from rltui.screens.dialogs import Choice, Reader, TextQuestion
 from rltui.screens.page import BACK, HELP
@@ -36,7 +34,7 @@ MOST_DIAGNOSIS_ROWS = 6
 
 class Dashboard(ChartedPage):
     AUTO_FOCUS = ""  # the tab takes it when it is filled
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         LOG_IN,
         key("r", "resume", "resume", "Resume the run, with the fix if it failed"),
         key("R", "resume_changed", "", "Resume the run with changed settings"),
@@ -51,7 +49,7 @@ class Dashboard(ChartedPage):
         HELP,
         key("q", "app.quit", "detach", "Quit; the run goes on"),
     ]
-    LEGEND: ClassVar[list[Line]] = [
+    LEGEND = [
         [("  ■■■──┃", "teal"), (" memory in use, its peak, and what the plan expected", "dim")],
         [("       ◆", "orange"), (" an eval; the faint curve is the reward before smoothing", "dim")],
         [("  1s ago", ""), (" the newest event: it grows if the run stalls or the link is lost", "dim")],
@@ -110,7 +108,7 @@ class Dashboard(ChartedPage):
     def _draw_diagnosis(self, width: int) -> Picture:
         failure, problem = self.run.state.failure, self.run.problem
         lines = wrap(str(problem or (failure.message if failure else "")), width)
-        if self.run.is_reconnecting:
+        if isinstance(problem, LinkLost):
             title, note = [("Reconnecting", "warn bold")], [("the run doesn't depend on this link", "dim")]
         elif problem:
             title, note = [("Can't read the run", "bad bold")], []

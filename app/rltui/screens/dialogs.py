@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from string import ascii_lowercase
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from textual import events, on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
@@ -35,7 +35,7 @@ class Choice(NamedTuple):
 class Dialog(ModalScreen[Answer | None]):
     """A framed window with a message above its `parts`. Escape, or a click beside it, answers None."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "answer")]
+    BINDINGS = [key("escape", "answer")]
 
     def __init__(self, title: str, message: str, keys: str, *parts: Widget) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class Dialog(ModalScreen[Answer | None]):
 class Question(Dialog[str]):
     """Asks for one of a few options, picked by its key, or with the arrows and enter."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("enter", "choose"),
         *(key(letter, f"choose_by({letter!r})") for letter in ascii_lowercase),
     ]
@@ -91,7 +91,7 @@ class Question(Dialog[str]):
 class TextQuestion(Dialog[str]):
     """Asks for a line of text. What is typed narrows the options, and may be an answer of its own."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("enter", "choose"),
         key("up", "move(-1)"),
         key("down", "move(1)"),
@@ -137,7 +137,7 @@ class TextQuestion(Dialog[str]):
 
 
 class Reader(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [key("q,enter,question_mark,f1", "answer")]
+    BINDINGS = [key("q,enter,question_mark,f1", "answer")]
 
     def __init__(self, title: str, lines: Callable[[int], list[Line]]) -> None:
         text = Pager(lambda width: Picture(lines(width)), "text", classes="")
@@ -159,7 +159,7 @@ class Help(Reader):
 class Waiting(Dialog[None]):
     """Covers the screen until a launch is settled, so that nothing is launched twice."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [key("q", "app.quit")]
+    BINDINGS = [key("q", "app.quit")]
 
     def action_answer(self, answer: None = None) -> None:
         pass

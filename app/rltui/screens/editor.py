@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar
 
 from textual import events
-from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
@@ -38,7 +36,7 @@ from rltui_engine.machine.hardware import Hardware
 class Editor(Page):
     AUTO_FOCUS = "#settings"
     ASKS_TO_QUIT = True
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("ctrl+r", "launch", "launch", "Launch; errors block it, warnings don't"),
         key("ctrl+g", "fix", "fix", "Apply the fix"),
         key("ctrl+n", "next_finding", "next finding", "Go to the next setting with a finding"),
@@ -62,7 +60,7 @@ class Editor(Page):
         HELP,
         key("escape", "back", "back", "Go back"),
     ]
-    LEGEND: ClassVar[list[Line]] = [
+    LEGEND = [
         [
             ("      • ", "accent"),
             (" changed    ", "dim"),

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import ClassVar
 
-from textual.binding import BindingType
 from textual.containers import Container, Horizontal
 from textual.widget import Widget
 
@@ -33,7 +31,7 @@ _RUN_ACTIONS = ("open", "clone", "resume", "stop", "delete", "mark", "compare")
 
 class Home(Page):
     AUTO_FOCUS = "#presets"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("l", "log_in", "log in", "Log in to the host, if ssh has a question"),
         key("enter", "start", "run", "Preset: check it and launch it"),
         key("enter", "open", "open", "Run: open its dashboard"),

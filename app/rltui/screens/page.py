@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult, SuspendNotSupported
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import AwaitMount, Widget
@@ -29,7 +29,7 @@ BACK = key("escape", "back", "", "Go back")
 
 
 class Page(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("tab", "app.focus_next"),
         key("shift+tab", "app.focus_previous"),
         key("f1", "help"),

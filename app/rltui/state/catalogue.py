@@ -12,13 +12,15 @@ from rltui_engine.machine.hardware import Hardware, parse_hardware
 
 
 class Fit(NamedTuple):
+    """Whether a preset would run on a machine, in a word and in a sentence."""
+
     severity: str  # ok, warning, error or note
     word: str
     why: str = ""
 
 
 def draft_of(preset: Preset) -> Draft:
-    """By its name, unless a file in the working folder is called the same."""
+    """A preset's draft, loaded by its name unless a file in the working folder is called the same."""
     return load_config(preset.name) if find_config(preset.name) == preset.path else preset.draft
 
 
@@ -30,7 +32,7 @@ def made_for(preset: Preset) -> Hardware | None:
 
 
 def rough_fit(preset: Preset, hardware: Hardware) -> Fit | None:
-    """From the hardware that the preset was made for; None if that doesn't settle it."""
+    """A quick verdict from the hardware that the preset was made for; None if that doesn't settle it."""
     wanted = made_for(preset)
     if wanted and wanted.gpus and not hardware.gpus:
         return Fit("error", "no GPU", f"It was made for {wanted.label}, and this machine has no GPU.")
@@ -38,7 +40,7 @@ def rough_fit(preset: Preset, hardware: Hardware) -> Fit | None:
 
 
 def planned_fit(preset: Preset, hardware: Hardware, is_here: bool) -> Fit:
-    """From the check's rules and memory plan. It may fetch the model's config.json, and nothing larger."""
+    """A verdict from the check's rules and memory plan. It fetches at most the model's config.json."""
     from rltui_engine.planning.memory import TIGHT
     from rltui_engine.preflight.check import evaluate
     from rltui_engine.preflight.facts import Facts, gather_facts

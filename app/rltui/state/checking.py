@@ -16,12 +16,14 @@ from rltui_engine.preflight.wording import draft_findings
 
 @dataclass(frozen=True)
 class Gathered:
+    """Facts for the check, and the config that they were gathered for."""
+
     facts: Facts
     key: str | None  # of the config that they are the whole truth about; None for a first, quick look
 
 
 class LiveCheck:
-    """For one machine. `gather` and `with_fix` are slow, change nothing, and may run on any thread."""
+    """Checks a draft for one machine. `gather` and `with_fix` are slow, and safe on any thread."""
 
     def __init__(self, host: Host, planned: Hardware | None, purpose: Purpose) -> None:
         self.host, self.planned, self.purpose = host, planned, purpose
@@ -48,7 +50,7 @@ class LiveCheck:
 
     @property
     def blocks_launch(self) -> bool:
-        """While facts are on their way, only bad values are certain. The host checks again anyway."""
+        """Whether there are sure errors: only bad values, until the facts come. The host checks again."""
         return bool(self._draft.findings) or not (self.report.ok or self.needs_facts)
 
     @property
@@ -73,7 +75,7 @@ class LiveCheck:
         self.update(self._draft)
 
     def forget_facts(self) -> None:
-        """Files may have changed though no setting has."""
+        """Has the facts gathered again, as files may have changed though no setting has."""
         self.problem = None
         self.gathered = self.gathered and replace(self.gathered, key=None)
 

@@ -47,7 +47,7 @@ def text_for(key: str, value: Any) -> str:
 
 class Editing:
     def __init__(self, draft: Draft, original: Config | None = None) -> None:
-        """Changes are marked against `original`: by default, the preset or file that the draft came from."""
+        """Edits a draft, marking changes against `original`: by default, its preset or file."""
         self.source = draft.source
         self._read_source()
         self.original = original or (self._source or draft).config
@@ -73,17 +73,17 @@ class Editing:
         return self.draft.config != self._kept or self._now.faulty_yaml is not None
 
     def mark_kept(self) -> None:
-        """The settings are now in a preset or a run."""
+        """Notes that the settings are now in a preset or a run."""
         self._kept = self.draft.config
 
     def text(self, key: str) -> str:
-        """A value that can't be read stays as it was typed, so that it can be mended."""
+        """A field's text. A value that can't be read stays as it was typed, so that it can be mended."""
         if key in self._now.typed and any(key in each.keys for each in self.draft.findings):
             return self._now.typed[key]
         return text_for(key, self.draft.config.get(key))
 
     def type(self, key: str, text: str) -> None:
-        """Keystrokes in one field are one step for undo, until `end_typing`."""
+        """Sets a field's text. Keystrokes in one field are one step for undo, until `end_typing`."""
         if self._typing == key:
             self._now = self._with({key: text})
         else:
@@ -103,7 +103,7 @@ class Editing:
             self._advance(self._with({key: choices[(index + by) % len(choices)]}))
 
     def choose_by_letter(self, key: str, letter: str) -> None:
-        """The next choice that starts with it."""
+        """Goes to the next choice that starts with the letter."""
         choices = choices_of(SETTINGS[key])
         index = choices.index(format_value(self.draft.config.get(key))) + 1
         if found := [each for each in choices[index:] + choices[:index] if each.startswith(letter.lower())]:
@@ -145,10 +145,8 @@ class Editing:
     def command(self, host: str | None = None, purpose: Purpose = "train") -> list[str]:
         """The `rltui run` that does the same, as shell words."""
         # Any preset will do as a start for a run whose own is gone: the differences say the rest.
-        source, start = (
-            self.source if self._source else "quickstart",
-            self._source or load_config("quickstart"),
-        )
+        source = self.source if self._source else "quickstart"
+        start = self._source or load_config(source)
         changes = differences(self.draft.config, start.config)
         overrides = [format_override(key, value) for key, value in changes.items()]
         words = ["rltui", "run", source, *(["--host", host] if host else []), *overrides]
@@ -164,7 +162,7 @@ class Editing:
         return None
 
     def reload_source(self) -> None:
-        """After the faulty file was edited. What was changed here stays on top."""
+        """Reads the faulty file again after it was edited. What was changed here stays on top."""
         changes = self.changes
         self._read_source()
         if self._source:

@@ -48,7 +48,7 @@ class Form:
         return setting.common or key in self.pinned or section_of(key) in self.opened
 
     def best_match(self) -> str | None:
-        """A match in the name comes before one in the help."""
+        """The setting that the search most likely means: a match in the name beats one in the help."""
         keys, words = [key for key in SETTINGS if self._shows(key)], self.search.lower().split()
         return min(
             keys,

@@ -65,7 +65,7 @@ class Listing:
         del self.by_host[host]
 
     def rows(self) -> list[Listed]:
-        """Running ones first, then the newest."""
+        """The runs that match the search: running ones first, then the newest."""
         rows = [
             Listed(host, run, host not in self.answered)
             for host, runs in self.by_host.items()

@@ -54,8 +54,9 @@ def series_of(state: RunState, name: str) -> Series:
     return table.get(name.removeprefix(EVAL)) or Series()
 
 
-def value_at(series: Series, step: int | None) -> float | None:
-    """The newest value that was known at `step`, or the newest of all."""
+def value_at(state: RunState, name: str, step: int | None) -> float | None:
+    """A metric's newest value that was known at `step`, or the newest of all."""
+    series = series_of(state, name)
     index = len(series) if step is None else bisect_right(series.steps, step)
     return series.at(series.steps[index - 1]) if index else None
 

@@ -45,7 +45,7 @@ def read_groups(host: Host, run: str, path: str, limit: int | None = None) -> li
 
 
 def most_telling(groups: Sequence[RankedGroup]) -> RankedGroup | None:
-    """A tied group teaches nothing, so another is shown if there is one."""
+    """The group to preview: one that isn't tied, if there is one, as a tied group teaches nothing."""
     return min(groups, key=lambda group: group.is_tied, default=None)
 
 

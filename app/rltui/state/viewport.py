@@ -30,7 +30,7 @@ class Viewport:
         self.smoothing = names[(names.index(self.smoothing) + 1) % len(names)]
 
     def zoom(self, factor: float) -> None:
-        """Around the cursor, or towards the newest step."""
+        """Scales the window, around the cursor or towards the newest step."""
         first, last = self.window
         span = max(NARROWEST, round((last - first) * factor))
         self.span = span if span < self.end else None
@@ -38,7 +38,7 @@ class Viewport:
             self._first = max(0, self.cursor - span // 2)
 
     def move(self, columns: int, width: int) -> None:
-        """By some columns of a chart that is `width` wide, and at least a step for each."""
+        """Moves the cursor by columns of a chart that is `width` wide, at least a step for each."""
         first, last = self.window
         stride = max(1, round((last - first) / max(1, width)))
         self.place(self.end if self.cursor is None else self.cursor + columns * stride)

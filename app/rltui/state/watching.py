@@ -49,6 +49,8 @@ class Details:
 
 @dataclass
 class Fetched:
+    """What one `Watch.fetch` brought from the host."""
+
     events: list[Event] = field(default_factory=list)
     details: Details | None = None
     latest: tuple[int, RankedGroup | None] | None = None
@@ -69,10 +71,6 @@ class Watch:
         self._follower = Follower(host, run)
         self._with_samples = with_samples
         self._needs_details = True
-
-    @property
-    def is_reconnecting(self) -> bool:
-        return isinstance(self.problem, LinkLost)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -123,7 +121,7 @@ class Watch:
             self.awaited = None
 
     def load(self) -> None:
-        """All that there is so far, on this thread."""
+        """Reads all that there is so far, on this thread."""
         while not self.loaded:
             self.take(self.fetch())
             if self.problem:
@@ -146,7 +144,7 @@ class Watch:
 
 
 def resume_when_free(host: Host, run: str, overrides: Sequence[str]) -> Launch:
-    """A driver holds its run for a moment after it has said that it finished."""
+    """Resumes a run once its driver has let go, which is a moment after it says that it finished."""
     deadline = time.monotonic() + SHUTDOWN_SECONDS
     with contextlib.suppress(LinkLost):
         while host.is_live(run) and time.monotonic() < deadline:

@@ -58,10 +58,10 @@ def metric_picture(
     curves = [Curve(series.steps, series.values, "accent", marker, spread=True)]
     title: list[Line] = [[(name.removesuffix("/mean"), "bold")]]
     if series:
-        title[0] += [(f" {format_metric(name, value_at(series, view.cursor))}", "accent bold")]
+        title[0] += [(f" {format_metric(name, value_at(state, name, view.cursor))}", "accent bold")]
     if evals:
         curves.insert(0, Curve(evals.steps, evals.values, "orange", marker="◆"))
-        title.append([(f"◆ eval {format_metric(name, value_at(evals, view.cursor))}", "orange")])
+        title.append([(f"◆ eval {format_metric(name, value_at(state, EVAL + name, view.cursor))}", "orange")])
         if (since := earlier_step(evals, state.step if view.cursor is None else view.cursor)) is not None:
             title[-1].append((f" of step {since:,}", "dim"))
     lines = draw_chart(curves, view.window, width, height, SMOOTHING[view.smoothing], view.cursor, empty)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
 
 from textual.actions import SkipAction
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Vertical
 
 from rltui.drawing.lines import Line
@@ -21,7 +19,7 @@ from rltui_engine.config.schema import SETTINGS
 class SettingRows(Rows[str], TakesText):
     """A list in which typing on a setting starts its value, so j and k move only from a heading."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [key("k", "leave_heading(-1)"), key("j", "leave_heading(1)")]
+    BINDINGS = [key("k", "leave_heading(-1)"), key("j", "leave_heading(1)")]
 
     def action_leave_heading(self, by: int) -> None:
         if self.current in SETTINGS:

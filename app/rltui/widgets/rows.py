@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from textual import events
-from textual.binding import BindingType
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -22,7 +21,7 @@ Item = TypeVar("Item")
 class Scroller(ScrollView, Captioned, Generic[Item], can_focus=True, inherit_bindings=False):
     """Shows a row for each of its `items`, or the text `empty` if there are none."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("up,k", "move(-1)"),
         key("down,j", "move(1)"),
         key("pageup", "page(-1)"),

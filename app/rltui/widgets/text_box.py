@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar
 
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.widgets import Input
 
 from rltui.widgets.keys import TakesText, key
@@ -23,7 +22,7 @@ _SIGNS = ("slash", "backslash", "plus", "minus", "at", "underscore")  # Textual 
 class TextBox(Input, TakesText):
     """A line of text whose editing keys have priority, like every other (see `key`)."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [*_EDITING_KEYS]
+    BINDINGS = [*_EDITING_KEYS]
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
         """Keeps the screen's bindings off the box's own keys, as Input does for printable ones."""
@@ -34,7 +33,7 @@ class TextBox(Input, TakesText):
 class PopUpBox(TextBox):
     """A search or value box that is hidden until it is opened, and then hands the focus to its `panel`."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("enter", "accept(0)", "done"),
         key("escape", "screen.back", "cancel"),
         key("up", "accept(-1)"),

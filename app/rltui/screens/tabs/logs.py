@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
 from rltui.drawing.lines import Line, joined
 from rltui.screens.tabs.tab import RunTab
@@ -19,7 +16,7 @@ from rltui_engine.runs.folder import DRIVER_LOG
 
 class Logs(RunTab):
     TITLE = "Logs"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("slash", "search", "search", "Search the log"),
         key("n", "match(1)", "next", "Go to the next match; N to the one before", shown_as="n/N"),
         key("N", "match(-1)"),

@@ -36,7 +36,7 @@ class Metrics(RunTab):
         series = series_of(self.run.state, name)
         section, slash, rest = name.rpartition("/")
         label = fit([(section + slash, "dim"), (rest, "")], min(24, width - 7))
-        value = format_metric(name, value_at(series, self.view.cursor))
+        value = format_metric(name, value_at(self.run.state, name, self.view.cursor))
         return [
             *label,
             *spark(series, max(0, width - 32)),

@@ -10,7 +10,7 @@ from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import RunTab
-from rltui.state.metrics import REWARD, series_of, value_at
+from rltui.state.metrics import REWARD, value_at
 from rltui.text import format_bytes, format_duration, plural
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import FocusPanel, Picture
@@ -97,7 +97,7 @@ class Overview(RunTab):
         return Picture(lines, title, joined([plan, devices.host_figures(ranked)]))
 
     def _pace(self, title: str) -> Line:
-        seconds = value_at(series_of(self.run.state, "time/step"), self.view.cursor)
+        seconds = value_at(self.run.state, "time/step", self.view.cursor)
         pace = [] if seconds is None else [(format_duration(seconds), ""), (" a step", "dim")]
         return joined([[(title, "bold")], pace])
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
-
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from rltui.drawing import samples
@@ -24,7 +21,7 @@ from rltui_engine.runs.samples import StoredResponse
 
 class Samples(RunTab):
     TITLE = "Samples"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         key("left", "step(-1)", "step", "Show the step before or after", shown_as="←→"),
         key("right", "step(1)"),
         key("shift+left", "step(-10)", "", "Go ten steps at a time", shown_as="⇧←→"),
