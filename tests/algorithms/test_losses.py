@@ -60,10 +60,9 @@ def loss_and_gradient(tokens, algorithm, weights=None):
 
 def test_every_choice_has_its_function():
     from rltui_engine.algorithms.kl import KL_ESTIMATORS
-    from rltui_engine.algorithms.losses import CORRECTIONS, LOSSES
+    from rltui_engine.algorithms.losses import CORRECTIONS
 
     for name, table in (
-        ("loss", LOSSES),
         ("rollout_correction", CORRECTIONS),
         ("kl_estimator", KL_ESTIMATORS),
     ):

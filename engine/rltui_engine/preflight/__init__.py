@@ -1,1 +1,1 @@
-"""The check before launch: facts, rules, the memory plan and fixes."""
+"""The check before launch: facts, rules and fixes."""

@@ -1,1 +1,1 @@
-"""Run folders: their events, the state folded from those, their lifecycle and diagnosis."""
+"""The format of a run's folder: its events, the state folded from those, its checkpoints and failures."""
