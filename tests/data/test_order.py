@@ -32,6 +32,12 @@ def test_the_order_follows_the_seed_and_changes_each_epoch():
     assert first[:50] != first[50:]
 
 
+def test_without_shuffling_each_source_keeps_the_order_of_its_file():
+    assert TrainingOrder(Numbers(2, 1), config_with(data__shuffle=False)).take(1, 5) == [1, 2, 0, 1, 2]
+    mixed = TrainingOrder(Numbers(3, 2), config_with(data__shuffle=False, data__weights=[1, 1]))
+    assert mixed.take(0, 8) == [0, 3, 1, 4, 2, 3, 0, 4]
+
+
 @given(
     weights=st.lists(st.sampled_from([0, 0.1, 1 / 3, 1, 7]), min_size=1, max_size=4).filter(any),
     position=st.integers(0, 40),

@@ -61,6 +61,7 @@ class DataConfig:
     weights: list[float] = setting(
         [], "Share of each training source in a step. Unset: in proportion to their rows.", minimum=0
     )
+    shuffle: bool = setting(True, "Shuffle each epoch. Off: rows come in the order of the files.")
     prompt_column: str = setting(AUTO, "The column with the prompt; auto looks for the usual names.")
     answer_column: str = setting(
         AUTO, "The column with the reference answer, dotted if nested; auto looks for the usual names."

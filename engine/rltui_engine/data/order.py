@@ -40,7 +40,8 @@ class TrainingOrder:
         self._dataset = dataset
         self._spans = spans
         self._seed = config.seed
-        self._shuffles = [lru_cache(1)(_shuffled) for _ in spans]  # each source keeps its latest epoch
+        arrange = _shuffled if config.data.shuffle else lambda span, seed: span
+        self._epochs = [lru_cache(1)(arrange) for _ in spans]  # each source keeps its latest
         self._weights = {n: Fraction(str(weight)) for n, weight in enumerate(weights or [1]) if weight}
 
     def take(self, position: int, count: int) -> list[Prompt]:
@@ -52,7 +53,7 @@ class TrainingOrder:
         for source, draw in islice(_interleave(self._weights, position), count):
             span = self._spans[source]
             epoch, place = divmod(draw, len(span))
-            indices.append(self._shuffles[source](span, f"{self._seed}/{source}/{epoch}")[place])
+            indices.append(self._epochs[source](span, f"{self._seed}/{source}/{epoch}")[place])
         return indices
 
 
