@@ -27,6 +27,11 @@ def codes(draft):
         ("train.steps", "1e3", 1000),
         ("train.steps", "010", 10),
         ("train.micro_batch_tokens", "16_384", 16384),
+        ("rollout.max_response_tokens", "8k", 8192),
+        ("data.max_prompt_tokens", "1.5K", 1536),
+        ("checkpoint.keep", "All", "all"),
+        ("train.betas", "[0.9, 0.95]", [0.9, 0.95]),
+        ("train.betas", "0,0.99", [0, 0.99]),
         ("train.gradient_checkpointing", "Off", False),
         ("train.gradient_checkpointing", "AUTO", "auto"),
         ("rollout.memory_fraction", "1", 1.0),
@@ -50,6 +55,11 @@ def test_a_value_is_read_by_its_declared_type(key, text, value):
         "train.lr=0",
         "train.steps=2.5",
         "train.steps=1e999",
+        "train.steps=8k",
+        "rollout.max_response_tokens=0.1k",
+        "train.betas=0.9",
+        "train.betas=",
+        "train.betas=[0.9,1]",
         "seed=",
         "model.dtype=int8",
     ],
@@ -146,7 +156,7 @@ def test_written_settings_read_back_the_same(text, stop, lr, args):
     assert Draft().with_values(differences(config, Config())).config == config
 
 
-@given(st.sampled_from(list(SETTINGS)), st.text("[]{}:,&*!<|>'\"#-~.\n\t e019aby") | st.text())
+@given(st.sampled_from(list(SETTINGS)), st.text("[]{}:,&*!<|>'\"#-~.\n\t e019abky") | st.text())
 def test_no_input_raises(key, text):
     for draft in (
         Draft().with_overrides([f"{key}={text}", text]),

@@ -33,7 +33,7 @@ def replay(name, settings=None, resume_after=None):
             continue
         progress.step = event["step"]
         progress.events.emit(StepEvent(event["step"], event["metrics"]))
-        alerts.after_step(event["metrics"], event["groups"], saved[-config.checkpoint.keep :])
+        alerts.after_step(event["metrics"], event["groups"], saved[-config.checkpoint.most_kept :])
         if event["step"] == resume_after:
             progress.events.emit(StartedEvent(name, resume_after, 99, 1, "transformers", 1))
             alerts = AlertMonitor(config, progress)

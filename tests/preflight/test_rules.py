@@ -117,6 +117,8 @@ def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, mod
         ("algorithm.kl_in=reward", "1xH100", "no-effect"),
         ("algorithm.clip_high=0.28", "1xH100", "no-effect"),
         ("eval.every=5", "1xH100", "no-effect"),
+        ("train.min_lr_ratio=0.1", "1xH100", "no-effect"),
+        ("train.warmup_ratio=0.1 train.warmup_steps=1", "1xH100", "no-effect"),
         ("rollout.vllm_args.enforce_eager=true", "1xV100", "no-effect"),
         ("train.offload=always", "cpu", "no-effect"),
         ("", busy("1xH100", 20), "gpu-in-use"),
@@ -186,6 +188,8 @@ def test_disk_has_to_hold_one_checkpoint_more_than_are_kept():
     report = report_for("train.steps=1000", disk_bytes=3 * size - 1)
     assert (codes(report, "error"), report.fix) == (["disk-too-small"], ["checkpoint.keep=1"])
     assert report_for("train.steps=50", disk_bytes=size + 1).ok  # it writes only one
+    assert report_for("train.steps=1000 checkpoint.keep=all", disk_bytes=20 * size + 1).ok
+    assert not report_for("train.steps=1000 checkpoint.keep=all", disk_bytes=20 * size - 1).ok
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,13 @@ def test_only_the_newest_are_kept_with_their_state():
         store.at(9)
 
 
+def test_all_may_be_kept():
+    store = new_store("checkpoint.keep=all")
+    for step in range(1, 6):
+        save_checkpoint(store, step)
+    assert store.steps() == [1, 2, 3, 4, 5]
+
+
 def test_a_half_written_checkpoint_is_never_found_and_later_cleared():
     store = new_store("checkpoint.keep=1")
     save_checkpoint(store, 1)

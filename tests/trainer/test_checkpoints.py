@@ -20,6 +20,7 @@ from tests.support.workers import shared_group
 pytestmark = pytest.mark.slow
 
 SCHEDULED = {"train.steps": 4, "train.schedule": "cosine", "train.warmup_steps": 1, "train.weight_decay": 0.1}
+SCHEDULED |= {"train.min_lr_ratio": 0.2, "train.betas": [0.8, 0.95], "train.eps": 1e-6}
 
 
 def final_weights(workers):

@@ -79,7 +79,7 @@ def step_both_optimizers(worker, learning_rate):
     optimizer = worker.trainer().optimizers["policy"]
     weights = list(optimizer.trained().values())
     copies = [torch.nn.Parameter(each.full_tensor().detach().clone()) for each in weights]
-    theirs = torch.optim.AdamW(copies, lr=learning_rate, weight_decay=0.1)
+    theirs = torch.optim.AdamW(copies, lr=learning_rate, weight_decay=0.1, betas=(0.8, 0.95), eps=1e-5)
     torch.manual_seed(0)
     for size in (1.0, 1e-4, 0.1):
         for each in copies:
@@ -100,9 +100,8 @@ def step_both_optimizers(worker, learning_rate):
 
 
 def test_the_optimizer_is_adamw_with_clipping(tiny_model):
-    workers = loaded_workers(
-        engine_config(tiny_model(), 2, {"train.weight_decay": 0.1, "model.dtype": "float16"})
-    )
+    settings = {"train.weight_decay": 0.1, "train.betas": [0.8, 0.95], "train.eps": 1e-5}
+    workers = loaded_workers(engine_config(tiny_model(), 2, settings | {"model.dtype": "float16"}))
     assert max(workers.group.run(step_both_optimizers, 0.01)) < 1e-6
 
 

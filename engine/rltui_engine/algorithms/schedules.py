@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from rltui_engine.config.schema import TrainConfig
 
-# The share of the full rate, as progress goes from 0 (warmed up) to 1 (past the last step).
+# From 1 (the full rate) to 0 (the floor), as progress goes from 0 (warmed up) to 1 (past the last step).
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda progress: 1.0,
     "linear": lambda progress: 1 - progress,
@@ -17,8 +17,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 
 def learning_rate_factor(train: TrainConfig, step: int, total_steps: int) -> float:
     """The share of `train.lr` for a step, counted from 1. As in verl and TRL, a warm-up starts at 0."""
-    done = step - 1
-    if done < train.warmup_steps:
-        return done / train.warmup_steps
-    progress = (done - train.warmup_steps) / max(total_steps - train.warmup_steps, 1)
-    return SCHEDULES[train.schedule](min(progress, 1.0))
+    done, warmup = step - 1, train.warmup_steps or math.ceil(train.warmup_ratio * total_steps)
+    if done < warmup:
+        return done / warmup
+    progress = (done - warmup) / max(total_steps - warmup, 1)
+    return train.min_lr_ratio + (1 - train.min_lr_ratio) * SCHEDULES[train.schedule](min(progress, 1.0))

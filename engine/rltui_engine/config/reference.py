@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rltui_engine.config.schema import SECTIONS, SETTINGS, Config
-from rltui_engine.config.setting import AUTO, Setting
+from rltui_engine.config.setting import Setting
 from rltui_engine.config.values import describe_type
 from rltui_engine.config.writing import format_value
 
@@ -32,6 +32,7 @@ rltui run my.yaml rollout.group_size=16 'data.train=[a.jsonl,b.jsonl]' reward.ar
 - Later layers win: the defaults, `extends`, the file, the overrides.
 - A value is read by its setting's type, so `no`, `007`, `{prompt}` and `${x}` stay text in a text setting.
 - Choices ignore letter case. One value stands for a list of one. `null` unsets a setting or empties a list.
+- A count of tokens may end in `k`, which is 1,024: `8k` is 8,192.
 - Relative paths start at the file that names them, or at the working folder for an override.
 - `auto` becomes a value at launch, and `rltui check` shows which:
   see [Memory](memory.md#how-each-auto-is-chosen).
@@ -81,7 +82,9 @@ def _accepted(setting: Setting) -> str:
         text += f" (also spelt {', '.join(setting.spellings)})"
     if setting.unit:
         text = f"{setting.unit}: {text}"
-    return f"a list, each {text}" if setting.is_list else text
+    return (
+        f"a list{f' of {setting.length}' if setting.length else ''}, each {text}" if setting.is_list else text
+    )
 
 
 def json_schema() -> dict[str, Any]:
@@ -109,11 +112,15 @@ def json_schema() -> dict[str, Any]:
 
 def _setting_schema(setting: Setting) -> dict[str, Any]:
     forms = [_value_schema(setting)]
-    if setting.is_list:
-        forms.append({"type": "array", "items": forms[0]})
-    if setting.allows_auto and setting.kind != "choice":
-        forms.append({"const": AUTO})
-    if setting.optional or setting.is_list or setting.default in ("", {}):
+    if setting.length:
+        forms = [{"type": "array", "items": forms[0], "minItems": setting.length, "maxItems": setting.length}]
+    elif setting.is_list:
+        forms += [{"type": "array", "items": forms[0]}, {"type": "null"}]
+    if setting.unit == "tokens":
+        forms.append({"type": "string", "pattern": "^[0-9.]+[kK]$"})
+    if setting.kind != "choice":
+        forms += [{"const": word} for word in setting.words]
+    if setting.optional or setting.default in ("", {}):
         forms.append({"type": "null"})
     return {"description": setting.help, "default": setting.default} | (
         forms[0] if len(forms) == 1 else {"anyOf": forms}
@@ -132,7 +139,8 @@ def _value_schema(setting: Setting) -> dict[str, Any]:
         }
     text = ["string", "number", "boolean"]  # whatever YAML takes a scalar for, it is read as text
     types = {"bool": "boolean", "int": "integer", "float": "number", "mapping": "object", "text": text}
-    bounds = {"minimum": setting.minimum, "exclusiveMinimum": setting.above, "maximum": setting.maximum}
+    bounds = {"minimum": setting.minimum, "exclusiveMinimum": setting.above}
+    bounds |= {"maximum": setting.maximum, "exclusiveMaximum": setting.below}
     return {"type": types[setting.kind]} | {name: n for name, n in bounds.items() if n is not None}
 
 

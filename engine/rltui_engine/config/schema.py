@@ -1,6 +1,7 @@
 """Every setting, declared once. The editor, the reference page and the JSON Schema come from here."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -171,7 +172,17 @@ class TrainConfig(Generic[OrAuto]):
     schedule: Literal["constant", "linear", "cosine"] = setting(
         "constant", "How the learning rate falls after the warm-up."
     )
+    min_lr_ratio: float = setting(
+        0.0, "The share of the learning rate that a schedule falls to.", minimum=0, maximum=1
+    )
     warmup_steps: int = setting(0, "Steps in which the learning rate rises.", minimum=0, unit="steps")
+    warmup_ratio: float = setting(
+        0.0, "The warm-up as a share of the run, while warmup_steps is 0.", minimum=0, maximum=1
+    )
+    betas: list[float] = setting(
+        [0.9, 0.999], "How slowly AdamW forgets the gradient, and its square.", minimum=0, below=1, length=2
+    )
+    eps: float = setting(1e-8, "AdamW's epsilon, which keeps its divisor from 0.", minimum=1e-30, maximum=1)
     weight_decay: float = setting(0.0, "AdamW's weight decay.", minimum=0)
     max_grad_norm: float = setting(1.0, "Gradients are scaled down to this norm; 0 is off.", minimum=0)
     micro_batch_tokens: int | OrAuto = setting(
@@ -216,10 +227,15 @@ class CheckpointConfig:
     every: int = setting(
         50, "Steps between checkpoints; 0 is only at the end or on stop.", minimum=0, unit="steps"
     )
-    keep: int = setting(2, "How many of the newest checkpoints stay.", minimum=1)
+    keep: int | Literal["all"] = setting(2, "How many of the newest checkpoints stay.", minimum=1)
     dir: str | None = setting(
         None, "A folder for checkpoints, shared by all nodes. Unset: the run's folder.", path="file"
     )
+
+    @property
+    def most_kept(self) -> int:
+        """`keep` as a number."""
+        return sys.maxsize if self.keep == "all" else self.keep
 
 
 @dataclass

@@ -27,15 +27,21 @@ class Setting:
     kind: Kind
     choices: tuple[str, ...] = ()
     is_list: bool = False
-    allows_auto: bool = False
+    length: int | None = None  # of a list that has only one
+    words: tuple[str, ...] = ()  # what it takes beside values of its kind, such as auto
     optional: bool = False
     unit: str = ""
     minimum: float | None = None
     above: float | None = None
     maximum: float | None = None
+    below: float | None = None
     spellings: Mapping[str, str] = field(default_factory=dict)
     path: PathKind | None = None
     common: bool = False
+
+    @property
+    def allows_auto(self) -> bool:
+        return AUTO in self.words
 
 
 def setting(default: Any, help: str, **details: Any) -> Any:
@@ -62,10 +68,10 @@ def _shape(hint: Any) -> dict[str, Any]:
     if origin in (typing.Union, types.UnionType):
         main, *others = arguments
         shape: dict[str, Any] = _shape(main) | {"optional": type(None) in others}
-        if any(isinstance(each, typing.TypeVar) for each in others):  # the schema's OrAuto
-            shape["allows_auto"] = True
-            if "choices" in shape:
-                shape["choices"] = (AUTO, *shape["choices"])
+        literals = [Auto if isinstance(each, typing.TypeVar) else each for each in others]  # OrAuto
+        shape["words"] = tuple(word for each in literals for word in typing.get_args(each))
+        if "choices" in shape:
+            shape["choices"] = (*shape["words"], *shape["choices"])
         return shape
     if origin is list:
         return _shape(arguments[0]) | {"is_list": True}

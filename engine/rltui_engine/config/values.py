@@ -10,10 +10,11 @@ from typing import Any
 import yaml
 
 from rltui_engine.config import yaml_nodes
-from rltui_engine.config.setting import AUTO, Setting
+from rltui_engine.config.setting import Setting
 from rltui_engine.encoding import Unreadable
 
 LARGEST_INTEGER = 2**63 - 1
+TOKENS_IN_K = 1024
 
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
@@ -35,7 +36,7 @@ def parse_node(setting: Setting, node: yaml.Node) -> Any:
     if not setting.is_list:
         return _parse_scalar(setting, _text_of(setting, node))
     if isinstance(node, yaml.SequenceNode):
-        return [_parse_scalar(setting, _text_of(setting, item)) for item in node.value]
+        return _parse_list(setting, [_text_of(setting, item) for item in node.value])
     return _parse_items(setting, _text_of(setting, node))
 
 
@@ -55,17 +56,18 @@ def describe_type(setting: Setting) -> str:
     if setting.kind == "choice":
         return "one of " + ", ".join(setting.choices)
     noun = {"bool": "true or false", "int": "a whole number", "float": "a number", "mapping": "a mapping"}
-    limits = {"at least": setting.minimum, "above": setting.above, "at most": setting.maximum}
+    limits = {"at least": setting.minimum, "above": setting.above}
+    limits |= {"at most": setting.maximum, "below": setting.below}
     bounds = [f"{words} {bound:g}" for words, bound in limits.items() if bound is not None]
     text = noun.get(setting.kind, "text") + (", " + " and ".join(bounds) if bounds else "")
-    return text + (", or auto" if setting.allows_auto else "")
+    return ", or ".join([text, *setting.words])
 
 
 def _unset(setting: Setting) -> Any:
     if setting.optional:
         return None
     if setting.is_list:
-        return []
+        return _parse_list(setting, [])
     if setting.kind == "mapping":
         return {}
     if setting.default == "":
@@ -90,7 +92,7 @@ def _parse_collection(setting: Setting, text: str) -> Any:
     except Unreadable as problem:
         # Globs and URLs hold characters that YAML keeps for itself.
         if setting.path and not re.search(r"""["']""", text):
-            return [_parse_scalar(setting, item.strip()) for item in text[1:-1].split(",")]
+            return _parse_list(setting, [item.strip() for item in text[1:-1].split(",")])
         raise BadValue(f"can't be read: {problem}") from None
     return parse_node(setting, node) if node else _unset(setting)
 
@@ -98,7 +100,12 @@ def _parse_collection(setting: Setting, text: str) -> Any:
 def _parse_items(setting: Setting, text: str) -> list[Any]:
     """One value stands for a list. Commas separate values wherever they can't be part of one."""
     splits = setting.kind != "text" or setting.key in ("reward.functions", "model.lora_targets")
-    items = [item.strip() for item in text.split(",")] if splits else [text]
+    return _parse_list(setting, [item.strip() for item in text.split(",")] if splits else [text])
+
+
+def _parse_list(setting: Setting, items: list[str]) -> list[Any]:
+    if setting.length not in (None, len(items)):
+        raise BadValue(f"takes {setting.length} values, such as {setting.default}; got {len(items)}")
     return [_parse_scalar(setting, item) for item in items]
 
 
@@ -110,8 +117,8 @@ def _parse_scalar(setting: Setting, text: str) -> Any:
             raise BadValue("has an empty value")
         return text
     word = text.strip().lower()
-    if setting.allows_auto and word == AUTO:
-        return AUTO
+    if word in setting.words:
+        return word
     if setting.kind == "choice":
         word = setting.spellings.get(word, word.replace("-", "_"))
         value: Any = word if word in setting.choices else None
@@ -125,9 +132,10 @@ def _parse_scalar(setting: Setting, text: str) -> Any:
 
 
 def _parse_number(setting: Setting, word: str) -> float | None:
-    if len(word) > 100 or not _NUMBER.fullmatch(word):
+    digits = word.removesuffix("k") if setting.unit == "tokens" else word
+    if len(word) > 100 or not _NUMBER.fullmatch(digits):
         return None
-    exact = Decimal(word)
+    exact = Decimal(word) if digits == word else Decimal(digits) * TOKENS_IN_K
     if setting.kind == "int" and (abs(exact) > LARGEST_INTEGER or exact != int(exact)):
         return None
     number = int(exact) if setting.kind == "int" else float(exact)
@@ -136,5 +144,6 @@ def _parse_number(setting: Setting, word: str) -> float | None:
         and (setting.minimum is None or number >= setting.minimum)
         and (setting.above is None or number > setting.above)
         and (setting.maximum is None or number <= setting.maximum)
+        and (setting.below is None or number < setting.below)
     )
     return number if in_range else None

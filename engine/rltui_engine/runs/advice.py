@@ -46,7 +46,7 @@ def kv_cache(config: ResolvedConfig, phase: str) -> Advice:
 
 def disk(config: ResolvedConfig, phase: str) -> Advice:
     text = "Free some space, or point checkpoint.dir at a larger disk. Earlier checkpoints are unharmed."
-    return Advice(text, ["checkpoint.keep=1"] if config.checkpoint.keep > 1 else None)
+    return Advice(text, ["checkpoint.keep=1"] if config.checkpoint.keep != 1 else None)
 
 
 def collective_timeout(config: ResolvedConfig, phase: str) -> Advice:

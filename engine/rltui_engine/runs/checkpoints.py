@@ -59,7 +59,7 @@ class CheckpointStore:
     def __init__(self, folder: RunFolder, config: Config) -> None:
         info = folder.info()
         self.run = folder.name
-        self.keep = config.checkpoint.keep
+        self.keep = config.checkpoint.most_kept
         own, shared = folder.path / "checkpoints", config.checkpoint.dir
         self.root = _shared_root(shared, folder.name, info) if shared else own
         # A resume may have changed checkpoint.dir; what was saved before still counts.

@@ -16,8 +16,6 @@ from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.trainer.policy import Network
 from rltui_engine.trainer.weights import local
 
-BETAS = (0.9, 0.999)
-EPSILON = 1e-8
 FIRST_LOSS_SCALE = 2.0**16
 LARGEST_LOSS_SCALE = 2.0**24
 UPDATES_BETWEEN_DOUBLINGS = 100
@@ -104,11 +102,11 @@ class Optimizer:
                 fused=True,
                 grad_scale=torch.full((), grad_scale, dtype=torch.float32, device=device),
                 amsgrad=False,
-                beta1=BETAS[0],
-                beta2=BETAS[1],
+                beta1=self._train.betas[0],
+                beta2=self._train.betas[1],
                 lr=learning_rate,
                 weight_decay=self._train.weight_decay,
-                eps=EPSILON,
+                eps=self._train.eps,
                 maximize=False,
             )
         self.updates += 1

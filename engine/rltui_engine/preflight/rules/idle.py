@@ -70,6 +70,10 @@ IN_TRAINING = (
         _is_on_policy,
         "with train.updates_per_step and train.passes at 1 the probability ratio is always 1",
     ),
+    Idle(
+        ("train.min_lr_ratio",), lambda c: c.config.train.schedule == "constant", "train.schedule is constant"
+    ),
+    Idle(("train.warmup_ratio",), lambda c: c.config.train.warmup_steps, "train.warmup_steps is set"),
     Idle(_section("eval"), lambda c: not c.config.data.eval, "data.eval is not set"),
     Idle(("log.project",), lambda c: "wandb" not in c.config.log.trackers, "log.trackers has no wandb"),
     Idle(

@@ -143,9 +143,11 @@ def disk(case: Situation) -> Iterator[Finding]:
     if not plan or free is None or "checkpoint.dir" in case.facts.changed(case.requested):
         return
     # The oldest is deleted only once the newest is whole.
-    at_once = checkpoint.keep + 1 if checkpoint.every else 1
+    at_once = checkpoint.most_kept + 1 if checkpoint.every else 1
     if checkpoint.every and case.total_steps:
         at_once = min(at_once, ceil_div(case.total_steps, checkpoint.every))
+    elif checkpoint.every and checkpoint.keep == "all":
+        at_once = 2  # the least, until the data tells the length of the run
     size = plan.checkpoint_gib * GIB
     if at_once * size > free:
         message = (
