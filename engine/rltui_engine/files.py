@@ -1,12 +1,19 @@
-"""Writing files so that a crash leaves the old content or the new."""
+"""Finding files by a glob, and writing them so that a crash leaves the old content or the new."""
 
 from __future__ import annotations
 
+import glob
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def matching_paths(pattern: str) -> list[str]:
+    """What a glob matches. As much of it as exists is taken as written, so a folder may be named `a[1]`."""
+    root = next((each for each in (Path(pattern), *Path(pattern).parents) if os.path.exists(each)), Path())
+    return glob.glob(str(glob.escape(str(root)) / Path(pattern).relative_to(root)), recursive=True)
 
 
 @contextmanager

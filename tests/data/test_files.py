@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rltui_engine.config.loading import load_config
 from rltui_engine.data.probe import probe_data
 from rltui_engine.data.table import MAX_ROW_SIZE
 from rltui_engine.findings import Refusal
@@ -279,3 +280,13 @@ def test_damage_never_raises(tmp_path_factory, name, at, cut, junk):
     path.write_bytes(content[:at] + junk + content[at + cut :])
     facts = probe_data(config_with(data__train=[path]), "train", tokenize=False)
     assert facts.rows or facts.findings[0].severity == "error"
+
+
+@pytest.mark.parametrize("folder", ["a[1]", "a[1]/what?", "a*"])
+def test_a_glob_starts_in_the_folder_as_it_is_named(tmp_path, monkeypatch, folder):
+    for name, prompt in ((folder, "mine"), ("a1", "another's")):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "rows.jsonl").write_text(json.dumps({"prompt": prompt}))
+    monkeypatch.chdir(tmp_path / folder)
+    [source] = load_config("quickstart", ["data.train=*.jsonl"]).config.data.train
+    assert [prompt.text for prompt in prompts_of(source)] == ["mine"]

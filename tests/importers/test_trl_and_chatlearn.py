@@ -133,7 +133,7 @@ def test_a_script_gives_the_launchers_devices_the_file_and_the_flags(imported):
         ),
         (
             "--dataset_name a/b --dataset_config main",
-            {"data.train": ["hf://datasets/a/b/main/*train[-.]*"], "data.eval": None},
+            {"data.train": ["hf://datasets/a/b/main/**/*train[-.]*"], "data.eval": None},
         ),
         (
             "--eval_strategy steps --eval_steps 20",

@@ -1,5 +1,9 @@
+import json
+import os
+
 import pytest
 
+from rltui_engine.data.locate import locate
 from rltui_engine.findings import Refusal
 from rltui_engine.models import hub
 from rltui_engine.models.files import model_folder
@@ -109,3 +113,93 @@ def test_a_data_set_by_file_and_by_glob_works_offline_afterwards(server):
 def test_a_data_set_without_a_file_lists_its_files(server, path):
     with pytest.raises(Refusal, match=r"main/test\.csv, main/train-2\.jsonl, main/train-10\.jsonl"):
         prompts_of(f"hf://datasets/some/quiz{path}")
+
+
+def test_shards_are_those_that_the_index_lists(server):
+    index = json.dumps({"weight_map": {"a": "part-1.safetensors", "b": "more/part-2.safetensors"}}).encode()
+    files = {name: content for name, content in MODEL.items() if name != "model.safetensors"}
+    shards = dict.fromkeys(["part-1.safetensors", "more/part-2.safetensors", "model-old.safetensors"], b"w")
+    server.push("some/model", files | shards | {"model.safetensors.index.json": index})
+    folder = folder_of("some/model", "weights")
+    assert {path.name for path in folder.rglob("*.safetensors")} == {
+        "part-1.safetensors",
+        "part-2.safetensors",
+    }
+
+
+def test_an_adapter_on_the_hub_is_called_one(server):
+    server.push("some/model", {"adapter_config.json": b"{}"})
+    with pytest.raises(Refusal, match="it is a LoRA adapter"):
+        folder_of("some/model", "config")
+
+
+@pytest.mark.parametrize(
+    "written", ["refs/pr/3", "refs/convert/parquet", "refs%2Fpr%2F3", "team%2Fdraft", "v1.0"]
+)
+def test_any_revision(server, written):
+    branch = written.replace("%2F", "/")
+    server.push("some/quiz", {"main/a.csv": b"prompt\nproposed\n"}, branch)
+    assert [p.text for p in prompts_of(f"hf://datasets/some/quiz@{written}/main/*.csv")] == ["proposed"]
+    commit = server.push("some/model", MODEL | {"README.md": b"new"}, branch)
+    assert folder_of("some/model", "weights", model__revision=branch).name == commit
+
+
+def test_a_glob_matches_the_same_files_as_on_a_disk(server, tmp_path):
+    names = ["a.csv", ".b.csv", "d/train.csv", "d/x/train.csv", "d/x/y/test.csv", "d/.x/c.csv", "[1]/e.csv"]
+    server.push("some/quiz", dict.fromkeys(names, b"prompt\n"))
+    for name in names:
+        (tmp_path / "disk" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "disk" / name).touch()
+    patterns = "*.csv ** **/*.csv d/**/*.csv d/** */*.csv d/*/t[er]* **/x/**/*.csv **.csv .* [1]/*.csv ?.csv"
+    for pattern in patterns.split():
+        here = [
+            os.path.relpath(path, tmp_path / "disk") for path in locate(f"{tmp_path}/disk/{pattern}", "k")
+        ]
+        there = locate(f"hf://datasets/some/quiz/{pattern}", "k")
+        assert [path.partition("/snapshots/")[2][41:] for path in there] == here, pattern
+
+
+def test_a_glob_that_would_match_in_subfolders_says_what_to_write(server):
+    with pytest.raises(
+        Refusal, match=r"write hf://datasets/some/quiz/\*\*/\*train\*, which matches main/train-2"
+    ):
+        prompts_of("hf://datasets/some/quiz/*train*")
+
+
+def test_a_push_changes_nothing_that_is_cached_until_a_new_file_is_asked_for(server):
+    folder = folder_of("some/model", "weights")
+    prompts_of("hf://datasets/some/quiz/main/train-*")
+    server.push("some/model", MODEL | {"model.safetensors": b"retrained"})
+    server.push("some/quiz", {"main/test.csv": b"prompt\nnewer\n", "dev.csv": b"prompt\nadded\n"})
+    (folder / "generation_config.json").unlink()
+    assert folder_of("some/model", "weights") == folder == folder_of("some/model", "config")
+    assert [p.text for p in prompts_of("hf://datasets/some/quiz/main/test.csv")] == ["held out"]
+    assert [p.text for p in prompts_of("hf://datasets/some/quiz/dev.csv")] == ["added"]
+
+
+@pytest.mark.parametrize("part", ["/api/", "/resolve/"])
+@pytest.mark.parametrize(
+    ("status", "token", "says"),
+    [
+        (429, None, r"limiting your requests \(429: Its words\).*higher limit"),
+        (503, None, r"has a fault \(503: Its words\)"),
+        (403, "hf_narrow", r"forbids access.*Its words.*give your token"),
+        (401, "hf_expired", "rejects your token"),
+        (401, None, "There is no model"),
+    ],
+)
+def test_the_hubs_own_refusals_keep_their_cause(server, monkeypatch, part, status, token, says):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    if token:
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+        monkeypatch.setenv("HF_TOKEN", token)
+    server.fault = lambda path: part in path and (status, {"X-Error-Message": "Its words"})
+    with pytest.raises(Refusal, match=says):
+        folder_of("some/model", "config")
+
+
+def test_a_hub_that_is_busy_for_a_moment_is_asked_again(server, monkeypatch):
+    monkeypatch.setattr(hub, "RETRY_SECONDS", (0, 0))
+    faults = iter([(429, {}), (503, {})])
+    server.fault = lambda path: next(faults, None)
+    assert (folder_of("some/model", "config") / "config.json").exists()

@@ -13,32 +13,38 @@ COMMIT = "c0ffee" * 6 + "abcd"
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        path = unquote(self.path.partition("?")[0])
-        self.server.requests.append(path)
-        api = re.fullmatch(r"/api/(?:models|datasets)/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+))?", path)
-        download = re.fullmatch(r"(?:/datasets)?/([^/]+/[^/]+)/resolve/[^/]+/(.+)", path)
-        name = (api or download or [None, None])[1]
-        files = self.server.repositories.get(name)
+        path = self.path.partition("?")[0]
+        self.server.requests.append(unquote(path))
+        api = re.fullmatch(r"/api/(?:models|datasets)/([^/]+/[^/]+)(?:/(?:revision|tree)/([^/]+))?", path)
+        download = re.fullmatch(r"(?:/datasets)?/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
+        name, revision, *file = (
+            map(unquote, (api or download).groups("main")) if api or download else ("", "")
+        )
+        commit = self.server.branches.get((name, revision), COMMIT if revision == "main" else revision)
+        files = self.server.repositories.get(name) if commit == COMMIT else self.server.commits.get(commit)
         if name == "slow/hub":
             self.server.closing.wait()
-        elif files is None:
+        elif fault := self.server.fault(path):
+            self._send(fault[0], b"{}", fault[1])
+        elif name not in self.server.repositories:
             self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif files is None:
+            self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
         elif download and name.startswith("gated/"):
             self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
-        elif download and download[2] not in files:
-            self._send(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
+        elif download and file[0] not in files:
+            self._send(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
         elif download:
-            content = files[download[2]]
-            self._send(200, content, {"X-Repo-Commit": COMMIT, "ETag": f'"{_digest(content)}"'})
-        elif api[3] not in (None, "main", COMMIT):
-            self._send(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
-        elif api[2] == "tree" and name.startswith("mirrored/"):
+            content = files[file[0]]
+            self._send(200, content, {"X-Repo-Commit": commit, "ETag": f'"{_digest(content)}"'})
+        elif "/tree/" in path and name.startswith("mirrored/"):
             self._send(404, b"")
-        elif api[2] == "tree":
+        elif "/tree/" in path:
             tree = [{"type": "file", "path": n, "size": len(c), "oid": _digest(c)} for n, c in files.items()]
             self._send(200, json.dumps(tree).encode())
         else:
-            info = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": file} for file in files]}
+            sha = "0" * 40 if name.startswith("mirrored/") else commit
+            info = {"id": name, "sha": sha, "siblings": [{"rfilename": each} for each in files]}
             self._send(200, json.dumps(info).encode())
 
     do_HEAD = do_GET
@@ -55,20 +61,33 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Hub(ThreadingHTTPServer):
+    def __init__(self, repositories):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.repositories, self.branches, self.commits = repositories, {}, {}
+        self.requests, self.closing = [], threading.Event()
+        self.fault = lambda path: None  # or a status and headers to answer with
+
+    def push(self, name, files, branch="main"):
+        """Makes a commit that has only these files."""
+        commit = self.branches[name, branch] = _digest(repr(files).encode())
+        self.commits[commit] = files
+        return commit
+
+
 def _digest(content):
     return hashlib.sha1(content).hexdigest()
 
 
 @contextmanager
 def fake_hub(repositories, cache, monkeypatch):
-    """`repositories` is {"owner/name": {path: bytes}}.
+    """`repositories` is {"owner/name": {path: bytes}}, as they are at COMMIT.
 
-    gated/* refuses files, mirrored/* has no tree listing, and slow/hub never answers.
+    gated/* refuses files, mirrored/* has no tree listing and misnames its commit, and slow/hub never answers.
     """
     from huggingface_hub import constants
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.repositories, server.requests, server.closing = repositories, [], threading.Event()
+    server = _Hub(repositories)
     endpoint = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("HF_HUB_CACHE", str(cache))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))

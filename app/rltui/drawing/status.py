@@ -29,7 +29,7 @@ def identity(algorithm: str, model: str, data: Sequence[str]) -> list[Line]:
 
 def _data_name(source: str) -> str:
     if source.startswith("hf://datasets/"):
-        return "/".join(source.split("/")[4:5])
+        return "/".join(source.split("/")[4:5]).partition("@")[0]
     return PurePath(source.removeprefix("builtin:")).name
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from rltui.hosts.manifest import LIMIT_BYTES, ManifestEntry, UploadManifest
 from rltui.hosts.store import FileStore
+from rltui_engine.files import matching_paths
 from rltui_engine.findings import Finding, error, note, warning
 
 
@@ -21,8 +22,7 @@ def unpack(
     findings: list[Finding] = []
     for entry in manifest.items:
         if entry.action == "travels":
-            folder = store.bundle(entry.files)
-            path = (folder if entry.path in entry.files else glob.escape(folder)) + entry.path
+            path = store.bundle(entry.files) + entry.path
         else:
             path = path_here(entry.path, manifest.home, is_output=entry.action == "output")
             findings += _about(entry, path, manifest)
@@ -43,7 +43,7 @@ def path_here(path: str, their_home: str, is_output: bool = False) -> str:
 
 
 def _exists(path: str) -> bool:
-    return os.path.exists(path) or next(glob.iglob(path, recursive=True), None) is not None
+    return bool(matching_paths(path))
 
 
 def _about(entry: ManifestEntry, path: str, manifest: UploadManifest) -> list[Finding]:

@@ -22,6 +22,7 @@ from rltui_engine.home import rltui_home
 from rltui_engine.launch import resuming
 from rltui_engine.launch.driver_process import signal_driver, start_driver
 from rltui_engine.launch.exporting import export_checkpoint
+from rltui_engine.launch.pinning import launched_config, launched_draft
 from rltui_engine.launch.record import Plan, new_info, write_record
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
@@ -145,7 +146,7 @@ def _check_resume(
 ) -> Plan:
     from rltui_engine.data.order import total_steps
 
-    saved, draft = folder.config(), folder.requested().with_overrides(overrides)
+    saved, draft = launched_config(folder), launched_draft(folder, overrides)
     store = CheckpointStore(folder, draft.config)
     start = store.newest_whole(checksums=False)  # the driver reads every byte
     completed = recorded_state(folder).status == "completed"
@@ -158,7 +159,8 @@ def _check_resume(
     if start and plan.report:
         rows = (plan.report.data and plan.report.data.rows) or 0
         resuming.require_steps_left(folder.name, start.step, total_steps(plan.config, rows), completed)
-    return dataclasses.replace(plan, findings=[*plan.findings, *findings])
+    requested = folder.requested().with_overrides(overrides)
+    return dataclasses.replace(plan, draft=requested, findings=[*plan.findings, *findings])
 
 
 def _earlier_gpus(folder: RunFolder) -> str | None:

@@ -19,6 +19,7 @@ from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_override, to_yaml
 from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
+from rltui_engine.launch.pinning import pinned
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
 from rltui_engine.runs.info import FORMAT, InferenceJob, LaunchInfo, RunInfo
@@ -70,12 +71,13 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         versions=versions,
         hardware=plan.hardware.to_json() if plan.hardware else None,
         memory=plan.report.to_json()["memory"] if plan.report else None,
+        pinned=True,
         launches=[*info.launches, launch],
     )
     folder.logs.mkdir(exist_ok=True)
     replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
     replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))
-    replace_file(folder.path / CONFIG_FILE, to_yaml(config.flat()))
+    replace_file(folder.path / CONFIG_FILE, to_yaml(pinned(config).flat()))
 
 
 def library_versions() -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal, refuse
+from rltui_engine.launch.pinning import launched_draft
 from rltui_engine.launch.resuming import FIXED_BY_A_CHECKPOINT
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, find_run
@@ -28,7 +29,7 @@ class Subject:
             return InferenceJob()
         if step == 0:
             return InferenceJob()
-        trained = self.run.requested().config
+        trained = launched_draft(self.run, ()).config
         if changed := [
             key for key in FIXED_BY_A_CHECKPOINT if self.draft.config.get(key) != trained.get(key)
         ]:
@@ -60,4 +61,4 @@ def find_subject(source: str, overrides: Sequence[str]) -> Subject:
         if refusal.findings[0].code != "run-not-found":
             raise
         raise Refusal(*load_config(source).findings, *refusal.findings) from None
-    return Subject(run.requested().with_overrides(overrides), run)
+    return Subject(launched_draft(run, overrides), run)

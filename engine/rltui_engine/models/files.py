@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal
@@ -25,20 +26,38 @@ TOKENIZER_FILES = (
 )
 # A model works without these, but differently, so a cache that lacks one is trusted only if the hub does too.
 _OPTIONAL_FILES = ("tokenizer.json", "tokenizer_config.json", "generation_config.json", "chat_template.jinja")
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+# In the order in which transformers looks for them.
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 
 
 def model_folder(model: ModelConfig, needs: Needs) -> Path:
     """A folder with what `needs` names; weights come with the tokenizer, and both with the config."""
     if not model.name:
         raise refuse("model-missing", "Set model.name to a hub id or a model folder.", "model.name")
-    is_local = os.path.isabs(model.name) or os.path.isdir(model.name)
-    folder = Path(model.name) if is_local else _snapshot(model.name, model, needs)
+    repository = _repository(model)
+    folder = _snapshot(repository, needs, model.trust_remote_code) if repository else Path(model.name)
     if not os.path.isdir(folder):
         raise refuse("model-missing", f"There is no model folder {folder}.", "model.name")
     if lacking := _lacking(folder, needs):
         raise refuse("model-incomplete", f"{model.name} has no {lacking}.", "model.name")
     return folder
+
+
+def cached_commit(model: ModelConfig) -> str | None:
+    """The commit that a hub model's files come from, once any are in the cache."""
+    repository = _repository(model)
+    config = repository.cached_file("config.json") if repository else None
+    return config.parent.name if config else None
+
+
+def weight_files(folder: Path) -> list[str]:
+    """The files that the model's weights are loaded from. A shard among them may be absent."""
+    return next((_files_named_by(folder / name) for name in _WEIGHT_FILES if (folder / name).is_file()), [])
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -54,47 +73,62 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _snapshot(name: str, model: ModelConfig, needs: Needs) -> Path:
-    repository = Repository("model", name, model.revision, "model.name")
+def _repository(model: ModelConfig) -> Repository | None:
+    if not model.name or os.path.isabs(model.name) or os.path.isdir(model.name):
+        return None
+    return Repository("model", model.name, model.revision, "model.name")
+
+
+def _snapshot(repository: Repository, needs: Needs, with_code: bool) -> Path:
     config = repository.cached_file("config.json")
-    cached = config.parent if config and not _lacking(config.parent, needs) else None
+    if not config or _lacking(config.parent, needs):
+        return _download(repository, needs, with_code)
+    cached = config.parent
     optional = () if needs == "config" else _OPTIONAL_FILES
-    if cached and all((cached / file).exists() or repository.known_to_lack(file) for file in optional):
-        return cached
-    try:
-        return repository.download(_wanted(repository.list_files(), needs, model.trust_remote_code), optional)
-    except Refusal:
-        if cached:
-            return cached
-        raise
+    if not all((cached / file).exists() or repository.known_to_lack(file) for file in optional):
+        with suppress(Refusal):
+            _download(repository.at(cached), needs, with_code)
+    return cached
 
 
-def _wanted(files: list[str], needs: Needs, with_code: bool) -> list[str]:
+def _download(repository: Repository, needs: Needs, with_code: bool) -> Path:
+    files = [file for file in repository.list_files() if "/" not in file]
+    if "config.json" not in files:
+        lacking = _no_config("adapter_config.json" in files)
+        raise refuse("model-incomplete", f"{repository.name} has no {lacking}.", "model.name")
     patterns = ["generation_config.json", *(["*.py"] if with_code else [])]
     if needs != "config":
         patterns += TOKENIZER_FILES
-    if needs == "weights":
-        is_safe = any(fnmatch(file, "model*.safetensors") for file in files)
-        patterns.append("model*.safetensors*" if is_safe else "pytorch_model*.bin*")
-    matches = (file for file in files if "/" not in file and any(fnmatch(file, p) for p in patterns))
-    return ["config.json", *matches]
+    wanted = ["config.json", *(file for file in files if any(fnmatch(file, p) for p in patterns))]
+    weights = [name for name in _WEIGHT_FILES if name in files][:1] if needs == "weights" else []
+    folder = repository.download(wanted + weights, () if needs == "config" else _OPTIONAL_FILES)
+    if weights and (shards := _files_named_by(folder / weights[0])):
+        repository.at(folder).download(shards)
+    return folder
 
 
 def _lacking(folder: Path, needs: Needs) -> str | None:
     if not os.path.isfile(folder / "config.json"):
-        if os.path.isfile(folder / "adapter_config.json"):
-            return "config.json: it is a LoRA adapter. Merge it into its base model first"
-        return "config.json, so it is not a model in the Hugging Face format"
+        return _no_config(os.path.isfile(folder / "adapter_config.json"))
     if needs != "config" and not any(any(folder.glob(pattern)) for pattern in VOCABULARY_FILES):
         return "tokenizer (tokenizer.json). Save the model's tokenizer beside it"
-    return _lacking_weights(folder) if needs == "weights" else None
+    if needs != "weights":
+        return None
+    if not (files := weight_files(folder)):
+        return "weights (model.safetensors)"
+    absent = [file for file in files if not os.path.isfile(folder / file)]
+    return f"{absent[0]}, which its index lists. Copy or download it again" if absent else None
 
 
-def _lacking_weights(folder: Path) -> str | None:
-    for name in _WEIGHT_FILES:
-        if (folder / name).is_file():
-            return None
-        if shards := set(read_json(folder / f"{name}.index.json").get("weight_map", {}).values()):
-            absent = sorted(shard for shard in shards if not (folder / shard).is_file())
-            return f"{absent[0]}, which its index lists. Copy or download it again" if absent else None
-    return "weights (model.safetensors)"
+def _no_config(is_adapter: bool) -> str:
+    if is_adapter:
+        return "config.json: it is a LoRA adapter. Merge it into its base model first"
+    return "config.json, so it is not a model in the Hugging Face format"
+
+
+def _files_named_by(path: Path) -> list[str]:
+    """A file of weights itself, or the shards of an index, which may have any names."""
+    if path.suffix != ".json":
+        return [path.name]
+    shards = read_json(path).get("weight_map")
+    return sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else []

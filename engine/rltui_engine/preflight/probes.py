@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data import probe as data_probe
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.probe import DataFacts, probe_data, splits_for
+from rltui_engine.files import matching_paths
 from rltui_engine.findings import Finding, Refusal, has_errors, warning
 from rltui_engine.machine.units import MIB
 from rltui_engine.models.files import model_folder
@@ -86,9 +86,7 @@ def _are_quick_to_read(sources: list[str]) -> bool:
 
 
 def _matches(source: str) -> list[str]:
-    if not os.path.isabs(source):
-        return []
-    return [source] if os.path.exists(source) else sorted(glob.glob(source, recursive=True))
+    return sorted(matching_paths(source)) if os.path.isabs(source) else []
 
 
 def _files_read(config: Config, purpose: Purpose, with_model: bool) -> list[str]:

@@ -49,6 +49,7 @@ class RunInfo(msgspec.Struct):
     memory: dict[str, Any] | None = None
     launches: list[LaunchInfo] = []
     job: InferenceJob | None = None  # None is training
+    pinned: bool = False  # whether its launch wrote the hub's commits into config.yaml
 
     @property
     def last_launch(self) -> LaunchInfo:

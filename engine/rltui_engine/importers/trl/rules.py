@@ -86,9 +86,9 @@ def _split(split: Value, name: Value, subset: Value) -> list[str] | None:
         "A data set is named here by its files, and those were matched by the split's name. "
         "If the check finds none, or those of several subsets, edit the pattern."
     )
-    if os.path.isdir(os.path.expanduser(str(name.text()))):
-        return [os.path.join(str(name.text()), f"{folder}**/*{split.text()}[-.]*")]
-    return [f"hf://datasets/{name.text()}/{folder}*{split.text()}[-.]*"]
+    root = str(name.text())
+    root = root if os.path.isdir(os.path.expanduser(root)) else f"hf://datasets/{root}"
+    return [os.path.join(root, f"{folder}**/*{split.text()}[-.]*")]
 
 
 def _reward(name: str) -> str | None:

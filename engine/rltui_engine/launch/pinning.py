@@ -1,0 +1,52 @@
+"""Holds a run to the hub commits that it started with, since a branch moves with every push.
+
+config.yaml names the commits. requested.yaml keeps what the user wrote, so a clone follows the branch again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import Config
+from rltui_engine.data.locate import as_first_matched, pinned_source
+from rltui_engine.models.files import cached_commit
+from rltui_engine.runs.folder import RunFolder
+
+_SOURCES = ("data.train", "data.eval")
+
+
+def pinned(config: Config) -> Config:
+    """The config with the commits that the check has just read. It asks only the cache."""
+    sources = {key: [pinned_source(source, key) for source in config.get(key)] for key in _SOURCES}
+    return config.replace({**sources, "model.revision": cached_commit(config.model) or config.model.revision})
+
+
+def launched_config(folder: RunFolder) -> Config:
+    """What the run has been using. One from before pinning matched the hub's files by an earlier rule."""
+    config = folder.config()
+    if folder.info().pinned:
+        return config
+    requested = folder.requested().config
+    return config.replace(
+        {
+            key: [as_first_matched(each) if each in requested.get(key) else each for each in config.get(key)]
+            for key in _SOURCES
+        }
+    )
+
+
+def launched_draft(folder: RunFolder, overrides: Sequence[str]) -> Draft:
+    """The run's settings with overrides. A model or a source that it had already keeps its commit."""
+    requested, launched = folder.requested(), launched_config(folder)
+    draft = requested.with_overrides(overrides)
+    before, now = requested.config, draft.config
+    values: dict[str, object] = {}
+    if (now.model.name, now.model.revision) == (before.model.name, before.model.revision):
+        values["model.revision"] = launched.model.revision
+    for key in _SOURCES:
+        pins = {
+            old: pin for old, pin in zip(before.get(key), launched.get(key), strict=False) if "://" in old
+        }
+        values[key] = [pins.get(source, source) for source in now.get(key)]
+    return draft.with_values({key: value for key, value in values.items() if value != now.get(key)})
