@@ -21,6 +21,8 @@ def contradictions(saved: Config, wanted: Config, step: int) -> list[Finding]:
         keys += [key for key in _ADAPTER if _adapter_value(saved, key) != _adapter_value(wanted, key)]
     if "model.lora_rank" in keys and saved.model.lora_alpha == wanted.model.lora_alpha:
         keys = [key for key in keys if key != "model.lora_alpha"]  # it only followed the rank
+    if "model.name" in keys:
+        keys = [key for key in keys if key != "model.revision"]  # the commit was of the other model
     if has_critic(saved) != has_critic(wanted):
         keys.append("algorithm.advantage")
     return [_contradiction(key, saved, wanted, step) for key in keys]
