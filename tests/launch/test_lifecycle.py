@@ -216,8 +216,9 @@ def test_a_newer_format_is_refused_but_listed_and_removable():
 
 
 def test_a_job_is_not_a_run():
-    folder = start_job(quickstart("model.name=/a/model").config, InferenceJob(3))
+    config = quickstart("model.name=/a/model").config
+    folder = start_job(config, InferenceJob(3))
     request_stop(folder)
     wait_until(lambda: not folder.is_live())
-    assert folder.info().job == InferenceJob(3) and folder.config() == quickstart().config
+    assert folder.info().job == InferenceJob(3) and folder.config() == config
     assert list_runs() == []

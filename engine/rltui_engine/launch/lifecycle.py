@@ -22,7 +22,7 @@ from rltui_engine.home import rltui_home
 from rltui_engine.launch import resuming
 from rltui_engine.launch.driver_process import signal_driver, start_driver
 from rltui_engine.launch.exporting import export_checkpoint
-from rltui_engine.launch.pinning import launched_config, launched_draft
+from rltui_engine.launch.pinning import launched_config, launched_draft, pinned
 from rltui_engine.launch.record import Plan, new_info, write_record
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
@@ -89,7 +89,7 @@ def start_job(config: Config, job: InferenceJob, gpus: str | None = None) -> Run
     for old in map(RunFolder, jobs.glob("*")):
         if time.time() - old.launched() > JOB_LIFETIME_SECONDS and not old.is_live():
             shutil.rmtree(old.path, ignore_errors=True)
-    plan = Plan(Draft("job", config.flat()), config, [], gpus)
+    plan = Plan(Draft("job", config.flat()), pinned(config), [], gpus)
     return _create(jobs, _default_names("job"), plan, job)
 
 
@@ -138,7 +138,7 @@ def _check(draft: Draft, gpus: str | None, launch_id: str | None, reclaimable_by
     report = check(draft, hardware, reclaimable_bytes=reclaimable_bytes)
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
-    return Plan(draft, report.config, list(report.findings), gpus, launch_id, hardware, report)
+    return Plan(draft, pinned(report.config), list(report.findings), gpus, launch_id, hardware, report)
 
 
 def _check_resume(

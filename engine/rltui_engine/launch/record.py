@@ -19,7 +19,6 @@ from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import differences, format_override, to_yaml
 from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
-from rltui_engine.launch.pinning import pinned
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
 from rltui_engine.runs.info import FORMAT, InferenceJob, LaunchInfo, RunInfo
@@ -67,7 +66,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         description=config.description,
         model=config.model.name,
         algorithm=config.algorithm.advantage,
-        data=config.data.train,
+        data=plan.draft.config.data.train,
         versions=versions,
         hardware=plan.hardware.to_json() if plan.hardware else None,
         memory=plan.report.to_json()["memory"] if plan.report else None,
@@ -77,7 +76,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
     folder.logs.mkdir(exist_ok=True)
     replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
     replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))
-    replace_file(folder.path / CONFIG_FILE, to_yaml(pinned(config).flat()))
+    replace_file(folder.path / CONFIG_FILE, to_yaml(config.flat()))
 
 
 def library_versions() -> dict[str, str]:
