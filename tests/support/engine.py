@@ -10,6 +10,7 @@ from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import to_yaml
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.learning import learn
+from rltui_engine.planning.resolve import MAX_GAPS
 from rltui_engine.runs.events import StepEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.samples import Episode, Group, Prompt, Score
@@ -42,7 +43,8 @@ RESOLVED = {
 def engine_config(model, workers=1, settings=None):
     """A config with no `auto` left, as the engine gets it."""
     sizes = {"model.name": str(model), "cluster.workers": workers, "train.shard_size": workers}
-    return Config().replace(RESOLVED | sizes | (settings or {})).resolved()
+    values = RESOLVED | sizes | (settings or {})
+    return Config().replace({"rollout.max_gap": MAX_GAPS[values["model.dtype"]]} | values).resolved()
 
 
 def scored_groups(samples, rewards):

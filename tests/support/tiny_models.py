@@ -54,7 +54,8 @@ def write_model(folder: Path, family: str = "llama", **changes) -> Path:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     ids = {"vocab_size": VOCABULARY, "bos_token_id": START_ID, "eos_token_id": END_ID, "pad_token_id": PAD_ID}
-    config = AutoConfig.for_model(family, **({"initializer_range": 0.05} | FAMILIES[family] | ids | changes))
+    shape = FAMILIES.get(family, _SHAPE)
+    config = AutoConfig.for_model(family, **({"initializer_range": 0.05} | shape | ids | changes))
     torch.manual_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     write_tokenizer(folder)

@@ -150,6 +150,11 @@ class RolloutConfig(Generic[OrAuto]):
     memory_fraction: float | OrAuto = setting(
         AUTO, "vLLM's share of a GPU's memory, for weights and cache.", above=0, maximum=1
     )
+    max_gap: float | OrAuto = setting(
+        AUTO,
+        "Before the first update, a larger rollout gap between sampler and trainer stops the run.",
+        above=0,
+    )
     vllm_args: dict[str, Any] = setting({}, "Further arguments for vLLM, apart from those that rltui sets.")
 
 

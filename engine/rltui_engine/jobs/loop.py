@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.order import TrainingOrder, total_steps
+from rltui_engine.jobs.agreement import PROBE_PROMPTS, check_agreement
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import evaluate
@@ -26,6 +27,7 @@ def train(context: JobContext) -> Outcome:
         trainer, rollouts = context.load_workers("train", recorder.start_checkpoint)
         episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
         source = GroupSource(context, order, episodes, rewards, recorder.start_position)
+        check_agreement(trainer, episodes, order.take(source.position, PROBE_PROMPTS), progress)
 
         def publish_weights(step: int) -> None:
             progress.begin_phase("sync", step)

@@ -13,15 +13,20 @@ from rltui_engine.models.shape import read_shape
 from rltui_engine.planning import devices
 from rltui_engine.planning.layout import CACHE_SHARE_OF_RAM, choose_layout
 
+# Several times what rounding alone makes of the rollout gap, also where it flips a choice of experts.
+MAX_GAPS = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.15}
+
 
 def resolve(
     requested: Config, model: Mapping[str, Any] | None, hardware: Hardware, purpose: Purpose
 ) -> ResolvedConfig:
     """`model` is its config.json. What the user set stays, right or wrong: the rules check it."""
     automatic, config = requested.on_auto(), _cautious(requested, hardware)
+    dtype = _dtype(config, model or {}, hardware) if "model.dtype" in automatic else config.model.dtype
     dictated = {
-        "model.dtype": _dtype(config, model or {}, hardware),
+        "model.dtype": dtype,
         "rollout.backend": _backend(config, hardware),
+        "rollout.max_gap": MAX_GAPS[dtype],
     }
     config = config.replace({key: value for key, value in dictated.items() if key in automatic})
     return choose_layout(config, automatic, read_shape(model or {}), hardware, purpose)
@@ -36,6 +41,7 @@ def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
     values = {
         "model.dtype": "float32",
         "rollout.backend": "transformers",
+        "rollout.max_gap": MAX_GAPS["float32"],
         "rollout.tensor_parallel": 1,
         "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
         "train.micro_batch_tokens": max(config.training_sequence, 4096 if on_gpus else 2048),

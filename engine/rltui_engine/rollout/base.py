@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,6 +13,8 @@ from rltui_engine.cluster.base import Progress
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.planning.sampler_memory import SamplerLimits
+from rltui_engine.runs.advice import other_sampler
+from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Request, Sample, Sampling
 
 
@@ -31,7 +33,7 @@ class Sampler(Protocol):
     """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, generate…, sleep."""
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
-        """Takes every weight, since none outlives a sleep."""
+        """Takes every weight, since none outlives a sleep, and fails the run if one is missing."""
 
     def wake(self) -> None:
         """Claims the cache's memory."""
@@ -43,6 +45,19 @@ class Sampler(Protocol):
         """Gives the device's memory back to the trainer."""
 
     def close(self) -> None: ...
+
+
+def sync_failed(config: ResolvedConfig, problem: str) -> RunFailure:
+    message = f"The {config.rollout.backend} sampler {problem}, so it would sample from another model."
+    if config.rollout.backend != "vllm":
+        return RunFailure("sync-incomplete", message)
+    cause = "vLLM may lay this model out differently from the trainer. Sample with transformers instead."
+    return RunFailure("sync-incomplete", f"{message} {cause}", other_sampler(config))
+
+
+def require_none_missing(config: ResolvedConfig, missing: Collection[str]) -> None:
+    if missing:
+        raise sync_failed(config, f"did not receive {len(missing)} of its weights, such as {min(missing)}")
 
 
 class StopRule:

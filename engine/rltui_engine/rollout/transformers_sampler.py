@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
 from rltui_engine.planning.sampler_memory import MOST_LOGITS
-from rltui_engine.rollout.base import SamplerSetup, StopRule
+from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing
 from rltui_engine.rollout.choosing import choose_tokens
 from rltui_engine.rollout.decoders import Decoder, PaddedDecoder, SharedPromptDecoder
 from rltui_engine.samples import Request, Sample, Sampling
@@ -35,6 +35,7 @@ class TransformersSampler:
             parameter = nn.Parameter(weight, requires_grad=False)
             for each in self._names_of[id(self._placeholders[name])]:
                 self._assign(each, parameter)
+        require_none_missing(self._setup.config, [n for n, p in self._model.named_parameters() if p.is_meta])
 
     def wake(self) -> None:
         """Each batch allocates its own cache."""

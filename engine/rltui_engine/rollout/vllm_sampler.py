@@ -13,7 +13,7 @@ from vllm.distributed.parallel_state import destroy_model_parallel
 from vllm.sampling_params import RequestOutputKind
 
 from rltui_engine.compute.skeleton import build_skeleton, rope_type
-from rltui_engine.rollout.base import SamplerSetup, StopRule
+from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing, sync_failed
 from rltui_engine.samples import Request, Sample, Sampling
 
 
@@ -59,7 +59,9 @@ class VllmSampler:
         self._setup = setup
         self._can_sleep = setup.device.type == "cuda"
         self._request_ids = map(str, itertools.count())
-        with _transformers_left_as_it_was(setup):
+        skeleton = build_skeleton(setup.architecture, setup.config.model)
+        self._weight_names = set(dict(skeleton.named_parameters()))
+        with _left_as_it_was(type(skeleton.get_decoder())):
             self._llm = LLM(**engine_arguments(setup))
         self._asleep: set[str] = set()
         self.sleep()
@@ -70,7 +72,15 @@ class VllmSampler:
             self._setup.architecture, "tie_word_embeddings", False
         ):
             weights = _with_tied_head(weights)
-        self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": iter(weights)})
+        unsent = set(self._weight_names)  # vLLM counts a fused weight as loaded once any part of it is
+
+        def ticked_off() -> Iterator[tuple[str, torch.Tensor]]:
+            for name, weight in weights:
+                unsent.discard(name)
+                yield name, weight
+
+        unloaded = self._reload(ticked_off())
+        require_none_missing(self._setup.config, unsent or unloaded)
 
     def wake(self) -> None:
         self._wake("kv_cache")
@@ -108,6 +118,27 @@ class VllmSampler:
                         engine.abort_request([output.request_id])
             self._setup.progress.kv_cache_used = self._kv_cache_used()
         return samples
+
+    def _reload(self, weights: Iterator[tuple[str, torch.Tensor]]) -> set[str]:
+        """Returns vLLM's parameters that took nothing. vLLM itself only logs them, and goes on."""
+        [model] = self._llm.apply_model(lambda model: model)
+        unloaded, load = set(dict(model.named_parameters())), model.load_weights
+
+        def load_and_note(weights: Iterator[tuple[str, torch.Tensor]]) -> set[str] | None:
+            loaded = load(weights)
+            # Not every model keeps count, and a quantised one has scales that vLLM works out itself.
+            is_counted = loaded is not None and not self._llm.model_config.quantization
+            unloaded.difference_update(loaded if is_counted else set(unloaded))
+            return loaded
+
+        model.load_weights = load_and_note
+        try:
+            self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
+        except (KeyError, ValueError, AssertionError) as problem:  # a name or a shape that it doesn't know
+            raise sync_failed(self._setup.config, f"refused a weight ({problem!r:.200})") from problem
+        finally:
+            model.load_weights = load
+        return unloaded
 
     def _kv_cache_used(self) -> float | None:
         """From vLLM's internals: its public figure needs statistics kept for every request."""
@@ -159,12 +190,11 @@ def _with_tied_head(weights: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tup
 
 
 @contextmanager
-def _transformers_left_as_it_was(setup: SamplerSetup) -> Iterator[None]:
+def _left_as_it_was(decoder: Any) -> Iterator[None]:
     """vLLM runs some models through transformers' own class, and patches that for the whole process.
 
     In vLLM 0.32 the patched class can't be built outside vLLM, and the trainer needs it too.
     """
-    decoder: Any = type(build_skeleton(setup.architecture, setup.config.model).get_decoder())
     initialise = decoder.__init__
     yield
     decoder.__init__, decoder.do_not_compile = initialise, True  # vLLM's instance has a flag of its own

@@ -44,6 +44,12 @@ def kv_cache(config: ResolvedConfig, phase: str) -> Advice:
     return Advice(text, [f"rollout.memory_fraction={min(0.9, fraction + 0.1):.2g}"])
 
 
+def other_sampler(config: ResolvedConfig) -> list[str]:
+    """The overrides that take a run from vLLM to transformers, which can't split a model."""
+    unsplit = ["rollout.tensor_parallel=auto"] if config.rollout.tensor_parallel > 1 else []
+    return ["rollout.backend=transformers", *unsplit]
+
+
 def disk(config: ResolvedConfig, phase: str) -> Advice:
     text = "Free some space, or point checkpoint.dir at a larger disk. Earlier checkpoints are unharmed."
     return Advice(text, ["checkpoint.keep=1"] if config.checkpoint.keep != 1 else None)

@@ -32,7 +32,6 @@ class ColocatedRollouts:
 
     def __init__(self, group: WorkerGroup, config: ResolvedConfig) -> None:
         self._group, self._peers = group, tensor_parallel(config)
-        self._version: int | None = None
         self._waiting: dict[Sampling, tuple[list[Request], asyncio.Task[list[list[Sample]]]]] = {}
 
     async def generate(self, request: Request, sampling: Sampling) -> list[Sample]:
@@ -45,9 +44,7 @@ class ColocatedRollouts:
         return (await batch)[index]
 
     def update_weights(self, version: int) -> None:
-        if version != self._version:
-            self._group.call("sync")
-            self._version = version
+        self._group.call("sync")
 
     async def _run_batch(self, sampling: Sampling) -> list[list[Sample]]:
         requests, _ = self._waiting.pop(sampling)

@@ -80,7 +80,9 @@ class Worker:
         self._is_sampling = False
 
     def sync(self) -> None:
-        """Gives the sampler the policy's weights, and the device."""
+        """Gives the sampler the policy's weights, and the device, unless it has them already."""
+        if self._is_sampling:
+            return
         trainer, sampler = self.trainer(), cast(Sampler, self._sampler)
         policy, offloads = trainer.networks["policy"], self._config.train.offload == "between_phases"
         if offloads:
