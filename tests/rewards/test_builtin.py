@@ -3,10 +3,12 @@ import sys
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rltui_engine.rewards.answers import marked_answer, read_number
 from rltui_engine.rewards.builtin import countdown, exact, format_, length, math
+from rltui_engine.rewards.maths import final_answer
 
 GSM8K = "She sold 48/2 = <<48/2=24>>24 clips.\nThat is 48+24 = <<48+24=72>>72 in all.\n#### 72"
 
@@ -55,6 +57,18 @@ GSM8K = "She sold 48/2 = <<48/2=24>>24 clips.\nThat is 48+24 = <<48+24=72>>72 in
         ("The answer is (B).", "B"),
         ("\\boxed{\\text{Paris}}", "paris"),
         ("4", ["3", "4"]),
+        ("That leaves $ \\frac{3}{4} $.", "0.75"),
+        ("He had 5 $ and now he has 10 $.", "10"),
+        ("He paid 5 $, 10 $", "10"),
+        ("He pays $ 5 + $ 6 = $ 11 for them.", "11"),
+        ("There are 6.02 × 10²³ atoms in it.", "6.02e23"),
+        ("The answer is $3 \\cdot 10^8$ m/s.", "300,000,000"),
+        ("\\boxed{10^{-7}}", "1E-7"),
+        ("It is \\boxed{\\frac{1}{2}} or \\boxed{0.5}.", "0.5"),
+        ("One costs \\boxed{3} and all of them cost \\boxed{6}.", "6"),
+        ("\\boxed{3 + 3} = \\boxed{6}", "6"),
+        ("\\boxed{\\boxed{6}}", "6"),
+        ("The roots are $\\boxed{12}$ and $\\boxed{15}$.", "12, 15"),
     ],
 )
 def test_math_accepts(response, answer):
@@ -79,6 +93,8 @@ def test_math_accepts(response, answer):
         ("\\boxed{8 \\times 9}", "72"),
         ("I don't know", "0"),
         ("<think>72</think>No idea", "72"),
+        ("\\boxed{2.5 \\times 10^{-21}}", "3.5e-21"),
+        ("\\boxed{2.5 \\times 10^{21}}", "21"),
     ],
 )
 def test_math_rejects(response, answer):
@@ -104,6 +120,24 @@ def test_math_rejects(response, answer):
         ("\\boxed{x = 71, x = 72}", "72", 0),
         ("#### 71 72 73", "72", 0),
         ("\\boxed{1/0}", "0", 0),
+        ("So the cosine is $ \\frac{\\sqrt{5}}{3} $.", "\\frac{\\sqrt{5}}{3}", 1),
+        ("So the cosine is $\\frac{\\sqrt{5}}{3} $.", "$ \\frac{\\sqrt{5}}{3} $", 1),
+        ("The answer is $ x^2 + 1$, as 2 steps show.", "1 + x^2", 1),
+        ("So the cosine is $ \\frac{\\sqrt{5}}{3} $.", "3", 0),
+        ("\\boxed{\\frac{5}{2} \\times 10^{21}}", "2.5e21", 1),
+        ("\\boxed{\\frac{1}{10^{9}}}", "1e-9", 1),
+        ("\\boxed{\\frac{1}{10^{8}}}", "1e-9", 0),
+        ("The roots are $\\boxed{6}$ and $\\boxed{-5}$.", "-5, 6", 1),
+        ("\\[ x_1 = \\boxed{-5}, \\quad x_2 = \\boxed{6} \\]", "x = -5 or x = 6", 1),
+        ("One root is \\boxed{-5}.\n\nThe other is \\boxed{6}.", "\\{-5, 6\\}", 1),
+        ("\\boxed{6, -5}", "They are $\\boxed{-5}$ and $\\boxed{6}$.", 1),
+        ("\\boxed{1}, \\boxed{2}, \\boxed{3} and \\boxed{4}", "4, 3, 2, 1", 1),
+        ("\\boxed{1}, \\boxed{-5} and \\boxed{6}", "-5, 6", 0),
+        ("\\boxed{15}", "12, 15", 0),
+        ("It is $\\boxed{-5}$ or $\\boxed{6}$.", "6", 0),
+        ("It is \\boxed{5} cm, or perhaps \\boxed{6} cm.", "6", 0),
+        ("$\\boxed{5} \\text{ and } \\boxed{6}$", "6", 0),
+        ("\\boxed{4} \\boxed{5} \\boxed{6}", "6", 0),
     ],
 )
 def test_math_compares_formulas(response, answer, score):
@@ -126,6 +160,51 @@ def test_any_number_equals_itself_and_not_its_neighbour(value, style):
     assert (math(text, str(value)), math(text, str(value + Fraction(1)))) == (1, 0)
 
 
+@given(
+    digits=st.decimals("-9.99", "9.99", places=2).filter(bool),
+    exponent=st.integers(-300, 300),
+    power=st.sampled_from(
+        ["{}e{}", "{} \\times 10^{{{}}}", "{}\\,\\cdot\\,10^{{{}}}", "{} x 10^{}", "{}*10^({})"]
+    ),
+    style=st.sampled_from(
+        ["\\boxed{{{}}}", "The answer is {} kg.", "So we get $ {} $.", "It has {} of them."]
+    ),
+)
+def test_a_power_of_ten_is_read_exactly(digits, exponent, power, style):
+    text = style.format(power.format(digits, exponent))
+    assert [math(text, f"{digits}e{exponent + off}") for off in (0, 1)] == [1, 0]
+
+
+@given(
+    values=st.lists(st.integers(-2000, 2000), min_size=1, max_size=6, unique=True),
+    between=st.sampled_from([", ", " and ", "$ or $", ", \\quad x = ", " \\text{ or } ", "\\), \\("]),
+)
+def test_a_list_of_boxes_is_one_answer(values, between):
+    text = "At first \\boxed{0.5}. But it is " + between.join(f"\\boxed{{{value}}}" for value in values)
+    assert marked_answer(text) == ", ".join(map(str, values))
+
+
+PIECES = [
+    *"{}()$.,-/=*^ \n\\019e%x×²⁻٣",
+    "10",
+    "10^",
+    "\\boxed{",
+    "\\text{",
+    "\\frac",
+    "\\times",
+    " or ",
+    "####",
+]
+
+
+@settings(max_examples=600)
+@given(st.lists(st.sampled_from([*PIECES, "answer is", "<answer>", "</answer>", "</think>"]), max_size=30))
+def test_any_text_is_read_without_an_exception(pieces):
+    text = "".join(pieces)
+    assert all(isinstance(value, Fraction) for value in read_number(final_answer(text) or text))
+    assert countdown(text, nums=[1, 9], target=10) in (0, 1)
+
+
 @pytest.mark.slow
 @given(
     st.lists(
@@ -138,7 +217,7 @@ def test_no_response_makes_a_built_in_raise(pieces):
 
 
 @pytest.mark.parametrize(
-    "piece", ["9", "\\boxed{", "<answer>", "#### x\n", "answer is ", "$", " ", "1,", "\\("]
+    "piece", ["9", "\\boxed{", "<answer>", "#### x\n", "answer is ", "$", " ", "1,", "\\(", "$ ", "10^", "1."]
 )
 def test_a_response_that_repeats_itself_is_scored(piece):
     assert math("Hmm so " + piece * 20_000 + " no idea", "72") == 0

@@ -6,7 +6,13 @@ import re
 from fractions import Fraction
 
 _LONGEST_ANSWER = 1000
+_MOST_BOXES = 8
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
+# What stands between two boxes of one list: an "or" in mid-sentence, or no word but "and".
+_LISTING = re.compile(
+    r"[^.?!]{0,30}\bor\b[^.?!]{0,30}"
+    r"|(?:[ $*,;]|\s*\band\b\s*|\\(?:q?quad|\W)|[A-Za-z](?:_\{?\d\}?)? ?=){0,20}"
+)
 _TAGS = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
 _HASHES = re.compile(r"(?<!#)####(?!#)[ \t]*(\S[^\n]*)")
 _PHRASE = re.compile(
@@ -17,7 +23,10 @@ _PHRASE = re.compile(
 # "Answer: First we add 3 and 4" opens the working, and "Answer: \\[" a formula on later lines.
 _NO_ANSWER_YET = re.compile(r"not\b|(?:[A-Za-z']+,? ){3}.*\d|\W*$")
 _MATH_SPAN = re.compile(
-    r"\$\$([^$]{1,300})\$\$|\$(?! )([^$\n]{1,300})(?<! )\$(?!\d)|\\[(\[](.{1,300}?)\\[)\]]", re.S
+    r"\$\$([^$]{1,300})\$\$|\$(?! )([^$\n]{1,300})(?<! )\$(?!\d)|\\[(\[](.{1,300}?)\\[)\]]"
+    # With spaces inside, the dollars may be two prices, so no prose may stand between them.
+    r"|\$(?![,.;]|[^$\n]{0,300} [A-Za-z]{2,} [\w$])([^$\n]{1,300})\$(?![\w\\]| \d)",
+    re.S,
 )
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
@@ -29,6 +38,12 @@ _NUMBER = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _FRACTION = re.compile(r"\\[dt]?frac\s*(?:\{(-?\d+)\}|(\d))\s*(?:\{(\d+)\}|(\d))")
+_POWER_OF_TEN = re.compile(
+    r"(?<![\d./^])(?:(?P<factor>[\d.]{1,30}) ?(?:\\times|\\cdot|[×·⋅x*]) ?)?10 ?(?:\^|\*\*) ?"
+    r"(?:[{(] ?(?P<enclosed>[+-]?\d{1,3}) ?[})]|(?P<bare>[+-]?\d{1,3})(?!\.?\d))"
+)
+_RAISED = "⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+_LOWERED = str.maketrans(_RAISED, "+-0123456789")
 _WRAPPER = re.compile(r"\\(?:text|textbf|mathrm|mathbf|mbox)\s*\{([^{}]*)\}")
 _UNITS = re.compile(
     r"(?:[ /-]+(?!(?:pi|or|squared|cubed)\b)[^\W\d_]{2,}\.?| [mgslLh]\b|/[a-z]\b|[€£$]| ?°[CF]?)*"
@@ -41,8 +56,8 @@ def after_thinking(text: str) -> str:
 
 def marked_answer(text: str) -> str | None:
     """The last answer in \\boxed{}, in <answer> tags, or after a closing ####."""
-    if (boxed := _last_box(text)) is not None:
-        return boxed.strip()
+    if boxed := boxed_answers(text, only_last_list=True):
+        return boxed
     if tagged := _TAGS.findall(text):
         return tagged[-1].strip()
     for found in reversed(list(_HASHES.finditer(text))):
@@ -58,16 +73,28 @@ def stated_answer(text: str) -> str | None:
     return stated[-1].strip() if stated and not _NO_ANSWER_YET.match(stated[-1].strip()) else None
 
 
-def _last_box(text: str) -> str | None:
-    for opening in reversed(list(_BOX.finditer(text))[-3:]):
-        depth = 1
-        for brace in re.finditer(r"\\.|[{}]", text[opening.end() : opening.end() + _LONGEST_ANSWER]):
-            depth += {"{": 1, "}": -1}.get(brace[0], 0)
-            if depth == 0:
-                if content := text[opening.end() : opening.end() + brace.start()].strip():
-                    return content
-                break
-    return None
+def boxed_answers(text: str, only_last_list: bool = False) -> str:
+    """What the boxes hold, with commas between. A value that is boxed twice counts once."""
+    answers: dict[object, str] = {}
+    following = len(text)
+    for opening in reversed(list(_BOX.finditer(text))[-_MOST_BOXES:]):
+        if not (content := _up_to_closing_brace(text[opening.end() : following])).strip():
+            continue
+        between = _WRAPPER.sub(r" \1", text[opening.end() + len(content) + 1 : following])
+        if answers and only_last_list and not _LISTING.fullmatch(between):
+            break
+        answers.setdefault(read_number(content) or content.strip(), content.strip())
+        following = opening.start()
+    return ", ".join(reversed(answers.values()))
+
+
+def _up_to_closing_brace(text: str) -> str:
+    depth = 1
+    for brace in re.finditer(r"\\.|[{}]", text[:_LONGEST_ANSWER]):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return text[: brace.start()]
+    return ""
 
 
 def tidy(text: str) -> str:
@@ -77,7 +104,10 @@ def tidy(text: str) -> str:
     text = re.sub(r"\b(cm|mm|km|ft|in|units?) ?\^\{?[23]\}?", r"\1", text)
     text = re.sub(r"\^\s*\{?\\circ\}?", "°", text)
     text = re.sub(r"\\([$%])", r"\1", re.sub(r"\\[,;! ]|~|\*\*(?!\d)|(?<!\d)\*\*", " ", text))
-    return " ".join(text.split())
+    text = re.sub(rf"(?<=10)[{_RAISED}]+", lambda raised: "^" + raised[0].translate(_LOWERED), text)
+    return _POWER_OF_TEN.sub(
+        lambda power: f"{power['factor'] or 1}e{power['enclosed'] or power['bare']}", " ".join(text.split())
+    )
 
 
 def read_number(text: str) -> frozenset[Fraction]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from rltui_engine.rewards.answers import (
     after_thinking,
+    boxed_answers,
     closing_answer,
     marked_answer,
     opening_answer,
@@ -21,21 +22,34 @@ from rltui_engine.rewards.answers import (
 _LONGEST_FORMULA = 400
 _SYMPY_SECONDS = 3
 _SUM = re.compile(r"(?:[\d\s.,$()+*/×÷−-]|\\(?:times|cdot|div|left|right))+")
+_SEVERAL = re.compile(r"[,;]|\b(?:or|and)\b|\\pm")
 _PROSE = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,} [A-Za-z]{2,}|\n")
 
 
 def math(response: str, answer: Any) -> float | None:
     """1 if the response's final answer equals the reference's, or one of a list of references."""
     references = [
-        _final(str(one)) for one in (answer if isinstance(answer, list) else [answer]) if one is not None
+        final_answer(str(one))
+        for one in (answer if isinstance(answer, list) else [answer])
+        if one is not None
     ]
     if isinstance(answer, dict) or not any(references):
         return None
-    given = _final(response)
-    return float(any(given and reference and _equal(reference, given) for reference in references))
+    given = final_answer(response)
+    return float(
+        any(given and one and (_equal(one, given) or _in_boxes(one, response)) for one in references)
+    )
 
 
-def _final(text: str) -> str | None:
+def _in_boxes(reference: str, response: str) -> bool:
+    """Whether the parts of an answer such as "-5, 6" are boxed one by one, however far apart."""
+    if not _SEVERAL.search(reference) or read_number(reference):
+        return False
+    boxed = boxed_answers(after_thinking(response))
+    return ", " in boxed and _equal(reference, boxed)
+
+
+def final_answer(text: str) -> str | None:
     text = after_thinking(text).strip()
     if marked := marked_answer(text):
         return marked if read_number(marked) or not _is_prose(marked) else _final_of_sentence(marked)
@@ -54,7 +68,8 @@ def _is_prose(text: str) -> bool:
     if "\\begin" in text[:20]:
         return False
     return bool(
-        _PROSE.search(re.sub(r"\\text\w*\{[^{}]*\}", "", text)) or re.match(r"\w{2,}[,:]? [$\d]", text)
+        _PROSE.search(re.sub(r"\\text\w*\{[^{}]*\}", "", text))
+        or re.match(r"(?!\d+,)\w{2,}[,:]? [$\d]", text)
     )
 
 
@@ -101,5 +116,7 @@ def _parse(formula: str) -> list[Any]:
 
     logging.getLogger("math_verify").setLevel(logging.ERROR)
     bare = re.sub(r"(?<!\\)\$|(?<!\\)\\[()\[\]]", "", formula).rstrip(". ")
+    if re.fullmatch(r"-?\d+(\.\d+)?[eE][+-]?\d{1,3}", bare):  # as a float, it would be rounded
+        bare = "\\frac{{{}}}{{{}}}".format(*Fraction(bare).as_integer_ratio())
     # LaTeX only, which has a grammar: math_verify's other reader passes text to sympy's parse_expr, an eval.
     return parse(f"\\boxed{{{bare}}}", [LatexExtractionConfig()], parsing_timeout=_SYMPY_SECONDS)
