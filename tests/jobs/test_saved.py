@@ -53,14 +53,23 @@ def test_bare_responses_are_paired_with_the_eval_rows(rltui):
 
 
 def test_text_output_is_safe_and_shows_a_rewards_prints_and_traceback(rltui):
-    Path("r.py").write_text("def f(response):\n    print('hello')\n    return 1 / len(response)\n")
+    Path("r.py").write_text("def f(response):\n    print('hello', response)\n    return 1 / len(response)\n")
     write_jsonl(Path("r.jsonl"), [{"response": "\x1b[2J"}, {"response": ""}])
     status, out = rltui("eval", "c.yaml", "--responses", "r.jsonl", "reward.functions=r.py:f")
     assert status == 0
     assert "␛[2J" in out and "50% of responses" in out
-    assert "hello" in rltui.err and "return 1 / len(response)" in rltui.err
+    assert "hello ␛[2J" in rltui.err and "\x1b" not in rltui.err
+    assert "return 1 / len(response)" in rltui.err
     write_jsonl(Path("r.jsonl"), [{"response": ""}])
     assert rltui("eval", "c.yaml", "--responses", "r.jsonl", "reward.functions=r.py:f")[0] == 1
+
+
+@pytest.mark.parametrize("rows", [2, 65])
+def test_one_value_for_a_whole_batch_is_a_failure(rltui, rows):
+    Path("r.py").write_text("def f(completions): return [1.0]\n")
+    write_jsonl(Path("r.jsonl"), [{"response": "a"}] * rows)
+    status, report = rltui("eval", "c.yaml", "--responses", "r.jsonl", "reward.functions=r.py:f", "--json")
+    assert status == 1 and "one for each completion" in str(report)
 
 
 @pytest.mark.parametrize(

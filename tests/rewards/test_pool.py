@@ -1,13 +1,16 @@
+import logging
 import signal
 import subprocess
 import sys
+import threading
 import time
 from textwrap import dedent
 
 import psutil
 import pytest
 
-from rltui_engine.rewards import process_pool
+from rltui_engine.machine.units import GIB, MIB
+from rltui_engine.rewards import health, prints, process_pool
 from rltui_engine.rewards.arguments import reward_names
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.rewards.pool import RewardPool
@@ -152,14 +155,82 @@ def test_a_broken_reward_stops_a_large_step_early(pool_of):
         pool.score(groups_of(*[["raise"] * 8] * 500))
 
 
+SLOW = "import os, time\ndef pid(response):\n    time.sleep(0.05)\n    return os.getpid()"
+
+
 @pytest.mark.slow
 def test_slow_scoring_gets_more_processes_and_all_end_with_the_pool(pool_of, monkeypatch):
     monkeypatch.setattr(process_pool, "_GROW_AFTER_SECONDS", 0.05)
-    code = "import os, time\ndef pid(response):\n    time.sleep(0.05)\n    return os.getpid()"
-    with pool_of(code, "pid", cluster__device="cpu") as pool:
+    monkeypatch.setattr("rltui_engine.rewards.pool.usable_cores", lambda: 8)
+    with pool_of(SLOW, "pid", cluster__device="cpu") as pool:
         pids = set()
         wait_for(lambda: pids.update(totals(pool, ["a"] * 10)) or len(pids) == 2)
     assert all(is_gone(int(pid)) for pid in pids)
+
+
+@pytest.mark.parametrize(("cores", "free"), [(1, 64 * GIB), (8, 64 * MIB)])
+def test_the_pool_keeps_to_a_containers_cores_and_ram(pool_of, monkeypatch, cores, free):
+    monkeypatch.setattr(process_pool, "_GROW_AFTER_SECONDS", 0)
+    monkeypatch.setattr(process_pool, "host_memory", lambda: (GIB, GIB + free))
+    monkeypatch.setattr("rltui_engine.rewards.pool.usable_cores", lambda: cores)
+    before = set(psutil.Process().children())
+    with pool_of(SLOW, "pid") as pool:
+        totals(pool, ["a"] * 3)
+        assert len(set(psutil.Process().children()) - before) == 1
+
+
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)", "time.sleep(99)"])
+def test_a_daemon_that_a_reward_starts_ends_with_it(pool_of, tmp_path, ending):
+    code = f"""
+        import os, subprocess, time
+        def starts(response):
+            subprocess.run("sleep 99 & echo $! > {tmp_path}/pid", shell=True, start_new_session=True)
+            {ending}
+    """
+    with pool_of(code, "starts", reward__timeout_seconds=1) as pool:
+        totals(pool, ["a"])
+        pid = int((tmp_path / "pid").read_text())
+        assert is_gone(pid) == (ending != "pass")
+    assert is_gone(pid)
+
+
+def test_a_stop_ends_scoring_between_calls(pool_of, tmp_path):
+    code = f"def counts(response):\n    return open('{tmp_path}/calls', 'a').write('x')"
+    stop = threading.Event()
+    with pool_of(code, "counts") as pool:
+        assert not pool.score(groups_of(["a"] * 50), lambda done: done == 2 and stop.set(), stop=stop)
+        assert (tmp_path / "calls").read_text() == "xx"
+        assert pool.score(groups_of(["a"]), stop=stop)  # nothing was left to wait for
+
+
+def test_max_steps_is_a_number_when_the_length_is_in_epochs(pool_of, tmp_path):
+    code = "def steps(completions, trainer_state): return [trainer_state.max_steps] * len(completions)"
+    rows = write_jsonl(tmp_path / "rows.jsonl", [{"prompt": f"Q{n}"} for n in range(10)])
+    with pool_of(code, "steps", data__train=[rows], train__epochs=2, train__prompts_per_step=4) as pool:
+        assert totals(pool, ["a"]) == [5]
+        pool.max_steps = 4
+        assert totals(pool, ["a"]) == [4]
+
+
+def test_a_reward_that_leaks_and_prints_is_told_of_once(pool_of, monkeypatch, caplog):
+    monkeypatch.setattr(health, "_LEAK", 20 * MIB)
+    monkeypatch.setattr(prints, "LIMIT", MIB)
+    caplog.set_level(logging.INFO)
+    code = """
+        kept = []
+        def leaks(response):
+            kept.append(b"x" * int(response) * 2**20)
+            print(("y" * 999 + "\\n") * 300)
+            return 1
+    """
+    alerts = []
+    with pool_of(code, "leaks") as pool:
+        for mib in (0, 50, 0, 0, 0, 12, 12, 12):  # one large rise is no leak
+            assert totals(pool, [str(mib)]) == [1]
+            alerts.append([each.code for each in pool.new_alerts()])
+    assert [code for step in alerts[:6] for code in step] == ["reward-prints"]
+    assert alerts[6:] == [["reward-memory"], []]
+    assert 0.9 * MIB < len(caplog.text) < 1.1 * MIB and "The rest is left out" in caplog.text
 
 
 @pytest.mark.slow
@@ -167,10 +238,11 @@ def test_a_stuck_reward_and_its_children_die_with_a_killed_parent(tmp_path):
     (tmp_path / "stuck.py").write_text(
         "import os, re, subprocess\n"
         "def stuck(response):\n"
-        "    print(os.getpid(), subprocess.Popen(['sleep', '100']).pid)\n"
+        "    print(os.getpid(), subprocess.Popen(['sleep', '100'], start_new_session=True).pid)\n"
         "    re.match('(a+)+b', 'a' * 64)  # never gives up the GIL\n"
     )
     program = (
+        "import logging; logging.basicConfig(level='INFO', format='%(message)s')\n"
         "from rltui_engine.config.schema import Config\n"
         "from rltui_engine.samples import Episode, Group, Prompt, Sample\n"
         "from rltui_engine.rewards.pool import RewardPool\n"

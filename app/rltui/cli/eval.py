@@ -71,9 +71,10 @@ def _evaluate_model(subject: Subject, args: Namespace) -> int:
 def _evaluate_saved(config: Config, args: Namespace) -> int:
     file = args.responses if "://" in args.responses else os.path.expanduser(args.responses)
     logger = logging.getLogger("rltui_engine.rewards")
+    logger.setLevel(logging.INFO)
     try:
         with Printer(sys.stderr) as status:
-            logger.addHandler(handler := _Warnings(status))
+            logger.addHandler(handler := _RewardLog(status))
             saved = score_saved(
                 config, file, lambda done, total: status.show_status(f"{done:,} of {total:,} rows")
             )
@@ -92,14 +93,17 @@ def _evaluate_saved(config: Config, args: Namespace) -> int:
     return Exit.DONE
 
 
-class _Warnings(logging.Handler):
-    """Shows each sample that a reward failed on, with the traceback."""
+class _RewardLog(logging.Handler):
+    """Shows what the rewards print, and each sample that one failed on, with the traceback."""
 
     def __init__(self, status: Printer) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._status = status
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            self._status.print(record.getMessage())
+            return
         first, *traceback = plain(record.getMessage()).splitlines()
         self._status.print(
             *self._status.paragraph(first, SEVERITY["warning"]), *(f"  {line}" for line in traceback)

@@ -45,7 +45,8 @@ def evaluate(
     scores: list[list[Score]] = []
     tokens = truncated = 0
     for groups in respond(context, episodes, dataset, rows, "eval"):
-        rewards.score(groups, step=step)
+        if not rewards.score(groups, step=step, stop=context.stop):
+            return False
         scores += [[each.score for each in group.episodes] for group in groups]
         tokens += sum(len(each.sample.response_ids) for each in episodes_of(groups))
         truncated += sum(each.sample.truncated for each in episodes_of(groups))

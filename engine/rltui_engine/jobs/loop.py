@@ -23,6 +23,7 @@ def train(context: JobContext) -> Outcome:
         dataset = load_dataset(config, "train", tokenizer)
         held_out = load_dataset(config, "eval", tokenizer) if config.data.eval else None
         order, steps = TrainingOrder(dataset, config), total_steps(config, len(dataset))
+        rewards.max_steps = steps
         recorder = Recorder(context, steps)
         trainer, rollouts = context.load_workers("train", recorder.start_checkpoint)
         episodes = EpisodeRunner(rollouts, tokenizer, config.seed)

@@ -47,4 +47,6 @@ class GroupSource:
                 reported = time.monotonic()
                 progress.advance(progress.phase_number, done)
 
-        self.rewards.score(groups, report, step)
+        if self.rewards.score(groups, report, step, self.context.stop):
+            for finding in self.rewards.new_alerts():
+                progress.alert(finding)

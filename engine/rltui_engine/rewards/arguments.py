@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import ABSENT, VERL_ANSWER, lookup
+from rltui_engine.data.order import total_steps
+from rltui_engine.data.source import Source, read_source
+from rltui_engine.data.tasks import Split
+from rltui_engine.findings import Refusal
 from rltui_engine.rewards.protocol import Call, Signature
 from rltui_engine.samples import Episode, Group, Prompt, with_prompts
 
@@ -66,11 +71,23 @@ def reward_names(specs: Sequence[str]) -> list[str]:
     return names
 
 
+def readable_sources(config: Config, split: Split) -> Iterator[Source]:
+    for name in config.get(f"data.{split}"):
+        with suppress(Refusal, OSError):
+            yield read_source(name, split, config.data)
+
+
+def planned_steps(config: Config) -> int:
+    """A run's length, before any row is dropped for its prompt's."""
+    return config.train.steps or total_steps(config, sum(map(len, readable_sources(config, "train"))))
+
+
 @dataclass(frozen=True)
 class Binder:
     function: int
     signature: Signature
     config: Config
+    max_steps: Callable[[], int]  # it may take the training data to tell
 
     def call(self, groups: Sequence[Group], step: int = 0) -> Call:
         """The call for these groups' episodes, which must be just one unless the function is batched."""
@@ -102,8 +119,8 @@ class Binder:
         signature = self.signature
         named: dict[str, Any] = {"max_response_tokens": self.config.rollout.max_response_tokens}
         to_all = dict(self.config.reward.args)
-        if signature.is_batched:
-            to_all["trainer_state"] = SimpleNamespace(global_step=step, max_steps=self.config.train.steps)
+        if signature.is_batched and (signature.takes_any or "trainer_state" in signature.names):
+            to_all["trainer_state"] = SimpleNamespace(global_step=step, max_steps=self.max_steps())
         return {name: value for name, value in named.items() if name in signature.names} | {
             name: value for name, value in to_all.items() if name in signature.names or signature.takes_any
         }

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from rltui_engine.rewards.builtin import BUILT_IN
-from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
+from rltui_engine.rewards.protocol import Call, CallFailure, FailureKind, Result, Signature
 
 _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -46,13 +46,11 @@ class RewardFunction:
                 result = _await(result)
             if not self.signature.is_batched:
                 return [_result(result)]
-            if (
-                isinstance(result, str | Mapping)
-                or not hasattr(result, "__len__")
-                or len(result) != call.samples
-            ):
+            is_list = hasattr(result, "__len__") and not isinstance(result, str | Mapping)
+            if not is_list or len(result) != call.samples:
                 wanted = f"a list of {call.samples}, one for each completion"
-                return CallFailure("value", f"returned {_shown(result)}, not {wanted}")
+                kind: FailureKind = "count" if is_list and len(result) == 1 else "value"
+                return CallFailure(kind, f"returned {_shown(result)}, not {wanted}")
             return [_result(value) for value in result]
         except BaseException as problem:  # sys.exit() in a reward is its bug too
             return describe(problem)

@@ -6,6 +6,8 @@ import logging
 from dataclasses import dataclass, field
 
 from rltui_engine.data.table import excerpt
+from rltui_engine.findings import Finding, warning
+from rltui_engine.machine.units import MIB, gib
 from rltui_engine.rewards.protocol import CallFailure
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Prompt
@@ -18,12 +20,35 @@ _LEAST_SAMPLES = 8
 _LEAST_PROMPTS = 3  # one bad row fails for its whole group, and is still isolated
 _WINDOW = 32  # samples; small steps are counted together
 _LOGGED_IN_FULL = 10  # in a window; then one in a hundred
+_LEAK = 256 * MIB
 
 UNSCORED = CallFailure("value", "returned None")
 
 
 def describe_sample(prompt: Prompt, episode: Episode) -> str:
     return f"the response {excerpt(episode.text, 200)} to {prompt.place or 'a prompt'}"
+
+
+@dataclass
+class Growth:
+    """Follows a reward process's memory from step to step."""
+
+    pid: int = 0
+    first: int = 0
+    latest: int = 0
+    largest_rise: int = 0  # doesn't count: a model that is loaded late is no leak
+
+    def record(self, pid: int, size: int) -> Finding | None:
+        if pid != self.pid:
+            self.pid, self.first, self.latest, self.largest_rise = pid, size, size, 0
+        self.latest, self.largest_rise = size, max(self.largest_rise, size - self.latest)
+        if size - self.first - self.largest_rise < _LEAK:
+            return None
+        message = (
+            f"A reward process has grown from {gib(self.first)} to {gib(size)}, and may use up the RAM. "
+            "Look for a list or a cache that the rewards keep adding to. A stop and a resume free it."
+        )
+        return warning("reward-memory", message, "reward.functions")
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -9,10 +10,12 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from rltui_engine.config.schema import Config
-from rltui_engine.findings import refuse
+from rltui_engine.findings import Finding, refuse, warning
 from rltui_engine.machine.limits import usable_cores
-from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, reward_names
-from rltui_engine.rewards.health import UNSCORED, Health
+from rltui_engine.machine.units import MIB
+from rltui_engine.rewards import prints
+from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps, reward_names
+from rltui_engine.rewards.health import UNSCORED, Growth, Health
 from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
 from rltui_engine.rewards.protocol import CallFailure, Result
 from rltui_engine.runs.failure import RunFailure
@@ -43,36 +46,51 @@ class RewardPool:
             )
             raise refuse("reward-weights", message, "reward.weights")
         self.names = reward_names(reward.functions)
+        self.max_steps: int | None = None  # for a training run to fill in
         self._config = config
         self._weights = reward.weights or [1.0] * len(self.names)
         self._health = [Health(name) for name in self.names]
         most = _MOST_BESIDE_CPU_TRAINING if config.cluster.device == "cpu" else _MOST_PROCESSES
+        self._prints = prints.Prints()
         self._processes = ProcessPool(
-            reward.functions, reward.timeout_seconds, min(most, max(2, usable_cores()))
+            reward.functions, reward.timeout_seconds, min(most, usable_cores()), self._prints.descriptor
         )
+        self._growth = Growth()
+        self._alerted: set[str] = set()
 
     def __enter__(self) -> RewardPool:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._processes.close()
+        self._prints.close()
 
     @property
     def wants_tokens(self) -> bool:
         return any(name in binder.signature.names for binder in self.binders() for name in TOKEN_PARAMETERS)
 
     def score(
-        self, groups: Sequence[Group], on_progress: Callable[[int], None] | None = None, step: int = 0
-    ) -> None:
-        """Sets each episode's `score`. `on_progress` gets how many are scored so far."""
+        self,
+        groups: Sequence[Group],
+        on_progress: Callable[[int], None] | None = None,
+        step: int = 0,
+        stop: threading.Event | None = None,
+    ) -> bool:
+        """Sets each episode's `score`, and returns True, unless `stop` is set while calls are left.
+
+        `on_progress` gets how many are scored so far.
+        """
         binders = self.binders()
         results: list[dict[Episode, Result]] = [{} for _ in binders]
+        total = len(binders) * len(episodes_of(groups))
         with closing(self._call_all(groups, binders, step)) as arriving:
             for count, (function, prompt, episode, result) in enumerate(arriving, 1):
                 results[function][episode] = result
                 self._health[function].record(result.failure, prompt, episode)
                 if on_progress and count % len(binders) == 0:
                     on_progress(count // len(binders))
+                if stop and stop.is_set() and count < total:
+                    return False
         for group in groups:
             self._combine(group, results, binders)
         for own, health in zip(results, self._health, strict=True):
@@ -80,6 +98,20 @@ class RewardPool:
                 if episode.score.total is None and own[episode].score is None and not own[episode].failure:
                     health.record_none(prompt, episode)
             health.end_batch()
+        return True
+
+    def new_alerts(self) -> list[Finding]:
+        """What the rewards use up, each told once. Call it after each step."""
+        found = [leak] if (leak := self._growth.record(*self._processes.memory())) else []
+        if self._prints.size > prints.LIMIT:
+            message = (
+                f"The rewards have printed {prints.LIMIT // MIB} MiB, and the log takes no more of it. "
+                "Have them print less, or write to a file of their own."
+            )
+            found.append(warning("reward-prints", message, "reward.functions"))
+        new = [each for each in found if each.code not in self._alerted]
+        self._alerted.update(each.code for each in new)
+        return new
 
     def binders(self) -> list[Binder]:
         """Waits until the functions have loaded."""
@@ -91,8 +123,12 @@ class RewardPool:
         for function, signature in enumerate(signatures):
             if isinstance(signature, CallFailure):
                 raise _unloadable(self.names[function], signature)
-            binders.append(Binder(function, signature, self._config))
+            binders.append(Binder(function, signature, self._config, self._max_steps))
         return binders
+
+    def _max_steps(self) -> int:
+        self.max_steps = self.max_steps or planned_steps(self._config)
+        return self.max_steps
 
     def _call_all(
         self, groups: Sequence[Group], binders: list[Binder], step: int
@@ -101,10 +137,11 @@ class RewardPool:
         try:
             for task, reply in self._processes.run(tasks, lambda t: binders[t.function].call(t.groups, step)):
                 pairs = with_prompts(task.groups)
-                if isinstance(reply, CallFailure) and len(pairs) > 1:  # find the samples that are to blame
-                    tasks.extendleft(task.split())
+                # One value for a whole batch would pass for right once the samples come singly.
+                if isinstance(reply, CallFailure) and len(pairs) > 1 and reply.kind != "count":
+                    tasks.extendleft(task.split())  # to find those that are to blame
                     continue
-                results = [Result(None, {}, reply)] if isinstance(reply, CallFailure) else reply
+                results = [Result(None, {}, reply)] * len(pairs) if isinstance(reply, CallFailure) else reply
                 for (prompt, episode), result in zip(pairs, results, strict=True):
                     yield task.function, prompt, episode, result
         except CannotStart as problem:

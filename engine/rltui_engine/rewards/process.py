@@ -13,7 +13,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from rltui_engine.rewards.protocol import Call, CallFailure
+from rltui_engine.rewards.reaper import SIGNALLED
 
 _LOAD_SECONDS = 120.0
 _LAST_WORDS_SECONDS = 0.5
@@ -23,20 +26,19 @@ _OWN_FOLDER = os.path.dirname(__file__)
 class RewardProcess:
     """Its first reply holds the functions' signatures; each later one answers a call."""
 
-    def __init__(self, specs: Sequence[str], timeout: float, quiet: bool) -> None:
+    def __init__(self, specs: Sequence[str], timeout: float, output: int) -> None:
         self._timeout = timeout
         self._stacks = tempfile.TemporaryFile()  # noqa: SIM115  # closed by close()
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         their_lifeline, self._lifeline = os.pipe()
         theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno())
-        output = subprocess.DEVNULL if quiet else 2  # never stdout, which may be JSON
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs), *specs],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             pass_fds=theirs,
-            start_new_session=True,  # so that what a reward starts can be ended with it
+            start_new_session=True,  # so that its reaper outlives a kill of the driver's group
         )
         for descriptor in theirs[:3]:
             os.close(descriptor)
@@ -53,6 +55,15 @@ class RewardProcess:
     @property
     def has_exited(self) -> bool:
         return self._process.poll() is not None
+
+    def memory(self) -> int:
+        """Bytes in RAM, with those of the processes that the rewards started."""
+        total = 0
+        with suppress(psutil.Error):
+            for process in psutil.Process(self.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    total += process.memory_info().rss
+        return total
 
     def send(self, call: Call) -> None:
         self._allow(self._timeout)
@@ -72,7 +83,9 @@ class RewardProcess:
     def crashed(self) -> CallFailure:
         stack = self._end()
         status = self._process.returncode
-        how = f"exit status {status}" if status >= 0 else f"signal {-status}: {signal.strsignal(-status)}"
+        number = status - SIGNALLED if status >= 0 else -status
+        is_signal = number in signal.valid_signals()
+        how = f"signal {number}: {signal.strsignal(number)}" if is_signal else f"exit status {status}"
         return CallFailure("crash", f"ended its process ({how})", stack)
 
     def timed_out(self) -> CallFailure:
@@ -87,8 +100,8 @@ class RewardProcess:
         if self.is_closed:
             return
         self.is_closed = True
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b".")
         self._process.wait()
         os.close(self._lifeline)
         for file in (self._requests, self._replies, self._stacks):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import selectors
+import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from rltui_engine.machine.limits import host_memory
 from rltui_engine.rewards.process import RewardProcess
 from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
 
@@ -27,8 +29,10 @@ class CannotStart(Exception):
 class ProcessPool:
     """Runs reward calls. Each process costs memory, so there is one until scoring shows itself to be slow."""
 
-    def __init__(self, specs: Sequence[str], timeout: float, most: int = 1, quiet: bool = False) -> None:
-        self._start = lambda: RewardProcess(specs, timeout, quiet)
+    def __init__(
+        self, specs: Sequence[str], timeout: float, most: int = 1, output: int = subprocess.DEVNULL
+    ) -> None:
+        self._start = lambda: RewardProcess(specs, timeout, output)
         self._most = most
         self._size = 1
         self._processes = [self._start()]
@@ -38,6 +42,10 @@ class ProcessPool:
     def close(self) -> None:
         for process in self._processes:
             process.close()
+
+    def memory(self) -> tuple[int, int]:
+        """The oldest process's id, and the bytes that it holds."""
+        return self._processes[0].pid, self._processes[0].memory()
 
     def signatures(self) -> list[Signature | CallFailure]:
         """For each function, its parameters or why it didn't load."""
@@ -100,13 +108,8 @@ class ProcessPool:
     def _grow(self) -> None:
         if self._size >= self._most or not all(p.is_ready and not p.is_closed for p in self._processes):
             return
-        import psutil
-
-        try:
-            each = psutil.Process(self._processes[0].pid).memory_info().rss
-        except psutil.Error:
-            return
-        self._most = max(self._size, min(self._most, psutil.virtual_memory().available // 8 // max(each, 1)))
+        (used, total), (_, each) = host_memory(), self.memory()
+        self._most = max(self._size, min(self._most, (total - used) // 8 // max(each, 1)))
         self._size = min(self._most, self._size * 2)
 
     def _replies(self, awaited: Sequence[RewardProcess]) -> Iterator[tuple[RewardProcess, Any]]:

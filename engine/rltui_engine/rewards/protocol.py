@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-FailureKind = Literal["exception", "timeout", "crash", "value"]
+FailureKind = Literal["exception", "timeout", "crash", "value", "count"]
 
 
 class Signature(NamedTuple):

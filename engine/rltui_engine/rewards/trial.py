@@ -16,7 +16,13 @@ from rltui_engine.data.table import excerpt
 from rltui_engine.findings import Finding, Refusal, error, warning
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.answers import marked_answer
-from rltui_engine.rewards.arguments import ANSWER_PARAMETERS, RESPONSE_PARAMETERS, Binder, reward_names
+from rltui_engine.rewards.arguments import (
+    ANSWER_PARAMETERS,
+    RESPONSE_PARAMETERS,
+    Binder,
+    planned_steps,
+    reward_names,
+)
 from rltui_engine.rewards.health import describe_sample
 from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
 from rltui_engine.rewards.protocol import CallFailure, Result, Signature
@@ -51,9 +57,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     if not config.reward.functions:
         return []
     names = reward_names(config.reward.functions)
-    with closing(
-        ProcessPool(config.reward.functions, config.reward.timeout_seconds, quiet=True)
-    ) as processes:
+    with closing(ProcessPool(config.reward.functions, config.reward.timeout_seconds)) as processes:
         read = list(_readable_sources(config, purpose))  # while the process starts
         try:
             signatures = processes.signatures()
@@ -65,7 +69,12 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
                     )
                     continue
                 tokenizer = _tokenizer(config) if tokenize and "completion_ids" in signature.names else None
-                trial = _Trial(name, Binder(function, signature, config), processes, tokenizer)
+                trial = _Trial(
+                    name,
+                    Binder(function, signature, config, lambda: planned_steps(config)),
+                    processes,
+                    tokenizer,
+                )
                 findings += trial.run(read)
         except CannotStart as problem:
             message = f"Loading the rewards ({', '.join(names)}) {problem.failure.summary}."

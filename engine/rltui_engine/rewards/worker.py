@@ -7,35 +7,15 @@ The first four are file descriptors.
 from __future__ import annotations
 
 import faulthandler
-import fcntl
 import os
 import pickle
-import select
 import signal
 import sys
-import threading
 from typing import Any
 
 from rltui_engine.rewards.functions import RewardFunction, describe
 from rltui_engine.rewards.protocol import CallFailure
-
-
-def die_with_parent(lifeline: int) -> None:
-    """The parent never writes to this pipe, so it becomes readable only when the parent is gone."""
-    if hasattr(fcntl, "F_SETSIG"):
-        # The kernel does the killing: a thread would wait for the GIL, which a stuck regex never gives up.
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        if select.select([lifeline], [], [], 0)[0]:
-            sys.exit()
-        return
-
-    def watch() -> None:
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
+from rltui_engine.rewards.reaper import fork_under_reaper
 
 
 def load(spec: str) -> RewardFunction | CallFailure:
@@ -66,7 +46,7 @@ def main() -> None:
     del sys.argv[1:]  # a reward file may parse arguments as it is imported
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    die_with_parent(lifeline)
+    fork_under_reaper(lifeline, (requests, replies))
     faulthandler.enable(stacks, all_threads=False)
     faulthandler.register(signal.SIGTERM, stacks, all_threads=False, chain=True)
     serve(requests, replies, specs)
