@@ -63,6 +63,16 @@ def test_without_output_stdout_is_only_the_config_and_keys_cannot_drive_the_term
     assert "\x1b" not in out + err
 
 
+def test_an_unknown_number_of_gpus_is_taken_to_suit_the_layout(project, capsys):
+    Path("run.sh").write_text(
+        "python3 -m verl.trainer.main_ppo actor_rollout_ref.model.path=model trainer.nnodes=$(cat nodes) "
+        "actor_rollout_ref.rollout.tensor_model_parallel_size=4"
+    )
+    assert main(["import", "verl", "run.sh", "--json"]) == 0
+    findings = json.loads(capsys.readouterr().out)["check"]["findings"]
+    assert [each["keys"] for each in findings if each["severity"] == "error"] == [["data.train"]]
+
+
 def test_a_file_that_exists_is_left_alone(project, capsys):
     assert main(["import", "verl", "run.sh", "--output", "run.sh"]) == 2
     assert "exists" in capsys.readouterr().err

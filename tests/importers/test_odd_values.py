@@ -4,6 +4,8 @@ import json
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rltui_engine.config.loading import load_text
 from rltui_engine.importers import chatlearn
@@ -72,3 +74,19 @@ def test_odd_values(dialect, tmp_path, rounds=100):
 )
 def test_hydras_values(text, value):
     assert parse_value(text) == value
+
+
+@given(st.text("[]{}:,'\"\\$ .-e019an\n") | st.text())
+def test_any_text_is_some_value(text):
+    json.dumps(parse_value(text))
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers(-(10**9), 10**9) | st.text("a1 ,:[]{}'\"\\$"),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text("ab_", min_size=1), inner),
+        max_leaves=8,
+    )
+)
+def test_json_reads_back_as_it_was(value):
+    assert parse_value(json.dumps(value)) == value

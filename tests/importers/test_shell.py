@@ -51,6 +51,18 @@ CERTAIN = [
     "show a 2>/dev/null b \\\n",
     "show a \\ \nshow b",
     "show a \\\n  # a comment \\\nshow b",
+    'if [ "$1" = first ]; then show a; else show b; fi; if test $# -gt 3; then :; elif true; then show d; fi',
+    'case "$SET" in no) show a;; x | from*) show b;& y) show c;;& "f*") show d;; (*) show e; esac',
+    '[ -z "$NONE" ] && show a; [ -n "${EMPTY}" ] || show b; [ -n $EMPTY ] && show c; ! [ a ] || show d',
+    '[ 1 -lt 2 -a ! a = b ] && show a; [ a != a -o \\( -z x \\) ] || show b; [ ab = "a*" ] || show c',
+    'P="f*"; [[ $1 == $P && ! ( $1 == "$P" || -z $SET ) ]] && show a; [[ $NONE != t?ue ]] && show b',
+    "N=4; ((N > 2)) && show a; if (( N % 2 )); then show b; fi; show $N $((N == 4))",
+    "if [ -d /a ] && false; then show a; fi; if [[ -f /a || 1 ]]; then show b; fi",
+    "ON=false; if $ON; then :; else show b; fi; f() { [ $1 = a ] && return 0; return 1; }; f b || show c",
+    "while [ $# -gt 0 ]; do case $1 in a=*) X=${1#a=};; third) break;; esac; shift; done; show $X $@",
+    "for a in 1 2 3; do for b; do [ $a = 2 ] && continue 2; show $a $b; done; done",
+    "i=0; until [ $i -eq 3 ]; do i=$((i + 1)); done; show $i; X=1; X=2 & wait; show $X",
+    'show $([ "$1" = first ] && echo yes || echo no) $(basename $HOME); cd /usr; show "$(pwd)/x"',
 ]
 UNKNOWN = [
     ("X=$(nproc)", "the output of `nproc` (line 1)"),
@@ -60,17 +72,27 @@ UNKNOWN = [
     ("X=$NONE", "$NONE, which is not set here"),
     ("X=$((NONE + 1))", "$NONE, which is not set here"),
     ("X=$7", "$7, which is not set here"),
-    ("if true; then X=1; else X=2; fi", "a branch (line 1)"),
+    ("if [ -e a ]; then X=1; else X=2; fi", "a branch (line 1)"),
+    ('X=1; [[ a == "$(b)" ]] && X=2', "a branch"),
+    ("X=1; [[ a =~ ^(a|b)$ ]] && X=2", "a branch"),
+    ("X=1; [ $NONE -gt 1 ] && X=2", "a branch"),
+    ("X=1; false; a; [ $? = 0 ] && X=2", "a branch"),
+    ("if a; then Y=; fi; X=${Y-1}", "a branch"),
+    ("X=$(a && echo 1)", "the output of `a`"),
+    ("X=$([ -e a ] && echo 1)", "a command's output"),
+    ("X=$(echo 1 >&2)", "the output of `echo`"),
+    ("X=0; i=0; while a; do [ $i = 9 ] && X=1; i=$((i + 1)); done", "a loop"),
+    ("X=0; while true; do X=$((X + 1)); done", "a loop"),
     ("X=1\nif a; then :; elif b; then X=2; fi", "a branch (line 2)"),
     ("X=1; if a; then :; elif X=2; then :; fi", "a branch"),
     ("if a; then Y=1; fi; X=${Y:-2}", "a branch"),
     ("if a; then Y=1; fi; X=${Y:+2}", "a branch"),
     ("X=1; test -d a || X=2", "a branch"),
-    ("case $1 in\n a|b) X=1;;\n *) X=2\nesac", "a branch"),
+    ("case $(a) in\n a|b) X=1;;\n *) X=2\nesac", "a branch"),
     ("X=1; f() { if a; then return; fi; X=2; }; f", "a branch"),
-    ("for X in 1 2; do :; done", "a loop"),
+    ("for X in *.txt; do :; done", "a loop"),
     ("X=1; while a; do X=2; b && break; X=1; done", "a loop"),
-    ("X=1; ((X++))", "`let`"),
+    ("X=1; ((X++))", "arithmetic"),
     ("X=1; read X", "`read`"),
     ("X=1; source missing.sh", "`source`"),
     ("source missing.sh; X=${Y:-1}", "`source`"),
@@ -93,7 +115,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def shown(script, folder):
-    calls, unknowns = read_script(script, ARGUMENTS, ENVIRONMENT, folder)
+    calls, unknowns, _ = read_script(script, ARGUMENTS, ENVIRONMENT, folder)
     return [list(call.words[1:]) for call in calls if call.words[0] == "show"], unknowns
 
 
@@ -133,6 +155,33 @@ def test_a_sourced_file_is_read_and_setting_up_python_is_passed_over(tmp_path):
     assert shown(script, tmp_path)[0] == [["1", "2", "3"]]
 
 
+def test_it_says_which_branches_were_taken(imported, monkeypatch):
+    script = """\
+CHIP=${CHIP:-$(python3 -c 'import torch_npu' 2>/dev/null && echo npu || echo gpu)}
+case $CHIP in gpu) batch=512 ;; npu) batch=64 ;; esac
+if [ "$BIG" = 1 ]; then batch=$((2 * batch)); fi
+python3 -m verl.trainer.main_ppo data.train_batch_size=$batch
+"""
+    conversion = imported("verl run.sh", run_sh=script)
+    assert (conversion.values["train.prompts_per_step"], conversion.unsupported) == (512, {})
+    assert "NPU" in conversion.notes[0]
+    assert 'line 2, `$CHIP` matches `gpu`; line 3, `[ "$BIG" = 1 ]` does not hold.' in conversion.notes[1]
+    monkeypatch.setenv("CHIP", "npu")
+    monkeypatch.setenv("BIG", "1")
+    assert imported("verl run.sh").values["train.prompts_per_step"] == 128
+
+
+def test_a_check_that_fails_only_here_does_not_hide_the_trainer(imported):
+    script = """\
+if true; then batch=8; else batch=4; fi
+[ $# -lt 1 ] && { echo usage; exit 1; }
+if [ "$RANK" = 0 ]; then python3 -m verl.trainer.main_ppo data.train_batch_size=$batch; fi
+"""
+    conversion = imported("verl run.sh", run_sh=script)
+    assert conversion.values["train.prompts_per_step"] == 8
+    assert "line 2 and line 3 stayed undecided" in conversion.notes[1]
+
+
 def test_a_command_inside_bash_c_is_found(tmp_path):
     script = "N=4; srun --overlap bash -lc \"cd work && show n=$N 'a b'\""
     assert shown(script, tmp_path)[0] == [["n=4", "a b"]]
@@ -168,7 +217,7 @@ def test_a_broken_or_endless_script_is_refused(script, problem, line, tmp_path):
 
 
 def random_program(rng, depth=0):
-    """Valid and harmless, with branches on $P and $Q, which the reader is not told."""
+    """Valid and harmless, with branches on its own variables and on $P and $Q."""
 
     def value():
         name = rng.choice("XYZ")
@@ -189,13 +238,20 @@ def random_program(rng, depth=0):
     def inner():
         return random_program(rng, depth + 1)
 
-    test = f'[ "${rng.choice("PQ")}" = 1 ]'
+    def condition():
+        name = rng.choice("PQPQXYZ")
+        forms = [f'[ "${name}" = 1 ]', f"[[ ${name} == *1* ]]", f'[ -z "${name}" ]', f'! [ "${name}" != 2 ]']
+        return rng.choice(forms)
+
+    test = rng.choice([condition(), condition(), f"{condition()} {rng.choice(['&&', '||'])} {condition()}"])
     statements = [lambda: f"{rng.choice('XYZ')}{rng.choice(['=', '=', '+='])}{value()}"] * 4 + [
         lambda: f"unset {rng.choice('XYZ')}",
         lambda: f"if {test}; then {inner()}; else {inner()}; fi",
         lambda: f"{test} {rng.choice(['&&', '||'])} {{ {inner()}; }}",
-        lambda: f"case $P in 1) {inner()};; 2) {inner()};; esac",
+        lambda: f"if {test}; then {inner()}; elif {condition()}; then {inner()}; fi",
+        lambda: f"case ${rng.choice('PX')} in 1) {inner()};; 2) {inner()};; esac",
         lambda: f"for i in $P $Q 3; do {inner()}; {test} && break; {inner()}; done",
+        lambda: f"for i in 1 2; do {inner()}; {test} && continue; {inner()}; done",
         lambda: f"f{depth}() {{ {inner()}; {test} && return; {inner()}; }}; f{depth}",
         lambda: f"( {inner()} )",
     ]
@@ -207,7 +263,7 @@ def test_whatever_is_known_holds_on_every_path_through_bash(tmp_path):
     certain = 0
     for seed in range(150):
         script = f'X=x; Y=y; {random_program(random.Random(seed))}; show "$X" "$Y" "${{Z:-z}}" "${{X-u}}"'
-        [ours], _ = shown(script, tmp_path)
+        [ours], _ = shown(f"P=$(p); Q=$(q); {script}", tmp_path)
         paths = "\n".join(f"(P={p} Q={q}; {script})" for p in (0, 1, 2) for q in (0, 1))
         for theirs in shown_by_bash(paths):
             known = [
@@ -322,7 +378,13 @@ def test_noise_never_crashes_hangs_or_runs_a_command(tmp_path, side_effects, rou
     for seed in range(rounds):
         rng = random.Random(seed)
         trainer = rng.choice(list(STARTS))
-        text = "\n".join([*rng.sample(CERTAIN[:15], 1), rng.choice(UNKNOWN)[0], STARTS[trainer] + '$X "$@"'])
+        text = "\n".join(
+            [
+                *rng.sample(CERTAIN[:15] + CERTAIN[-12:], 1),
+                rng.choice(UNKNOWN)[0],
+                STARTS[trainer] + '$X "$@"',
+            ]
+        )
         for _ in range(rng.randint(1, 5)):
             at = rng.randint(rng.choice([0, len(text) - 60]), len(text))
             text = text[:at] + rng.choice(NOISE) + text[at + rng.choice([0, 0, 1, 5]) :]

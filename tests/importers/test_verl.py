@@ -47,7 +47,7 @@ def test_a_script_of_early_2025(imported, tmp_path):
     dead = {"data.val_batch_size", f"{ACTOR}.fsdp_config.grad_offload", "algorithm.kl_ctrl.kl_coef"}
     assert conversion.ignored.keys() == dead
     assert conversion.unsupported == {}
-    assert any("entropy bonus of 0.001" in note for note in conversion.notes)
+    assert "entropy_coeff was 0.001" in conversion.notes[-1]
 
 
 def test_verls_own_defaults_apply(imported):
@@ -90,6 +90,17 @@ def test_verls_own_defaults_apply(imported):
             "train.warmup_steps",
             10,
         ),
+        (f"{ACTOR}.optim.lr_warmup_steps_ratio=.05", "train.warmup_ratio", 0.05),
+        (f"{ACTOR}.optim.betas=[0.9,0.95]", "train.betas", [0.9, 0.95]),
+        (f"+{ACTOR}.optim.override_optimizer_config.eps=1e-15", "train.eps", 1e-15),
+        (f"{ACTOR}.optim.min_lr_ratio=0.1", "train.min_lr_ratio", None),
+        (f"{ACTOR}.optim.min_lr_ratio=0.1 {ACTOR}.optim.warmup_style=cosine", "train.min_lr_ratio", 0.1),
+        (f"{ACTOR}.tis_imp_ratio_cap=2", "algorithm.rollout_correction", "token"),
+        ("data.shuffle=False", "data.shuffle", False),
+        ("trainer.save_freq=20", "checkpoint.keep", "all"),
+        ("trainer.save_freq=20 trainer.max_actor_ckpt_to_keep=3", "checkpoint.keep", 3),
+        ("trainer.save_freq=20 trainer.remove_previous_ckpt_in_save=True", "checkpoint.keep", 1),
+        (f"{ROLLOUT}.max_model_len=1024", "rollout.max_response_tokens", 512),
         ("trainer.total_training_steps=200 trainer.total_epochs=3", "train.epochs", None),
         (
             f"{ACTOR}.optim.warmup_style=cosine {ACTOR}.optim.lr_scheduler_type=constant",
@@ -154,6 +165,34 @@ def test_dapos_overlong_buffer_becomes_the_same_penalty(imported):
     assert conversion.unsupported == {}
 
 
+def test_an_overlong_buffer_longer_than_a_response_is_reported(imported):
+    conversion = imported("verl +reward_model.overlong_buffer={enable:True,len:600}")
+    assert list(conversion.unsupported) == ["reward_model.overlong_buffer.len"]
+    assert conversion.values["reward.args"] == {"free_tokens": 0}
+
+
+@pytest.mark.parametrize(
+    ("command", "note"),
+    [
+        (f"verl {ACTOR}.fsdp_config.model_dtype=bf16", "kept in float32"),
+        (f"verl {ACTOR}.optim.betas=[0.9,0.95]", "The critic shares"),
+        ("verl trainer.total_epochs=1 trainer.total_training_steps=500", "would also stop"),
+        ("trl --torch_dtype bfloat16", "kept in float32"),
+        ("trl --use_peft", "no dropout"),
+        ("trl --seed 1", "beta was 0.04"),
+    ],
+)
+def test_what_trains_a_little_otherwise_gets_a_note(imported, command, note):
+    assert note in " ".join(imported(command).notes)
+    assert note not in " ".join(imported("trl --beta 0" if "trl" in command else "verl data.seed=1").notes)
+
+
+def test_a_switch_of_unknown_value_is_not_said_to_be_on(imported):
+    script = f"A=(); if [ -e a ]; then A+=({ACTOR}.strategy=fsdp2); fi; {START} data.seed=1 ${{A[@]}}"
+    why = imported("verl run.sh", run_sh=script).unsupported[f"{ACTOR}.strategy"]
+    assert why.startswith("It depends on a branch (line 1)")
+
+
 @pytest.mark.parametrize(
     ("argument", "why"),
     [
@@ -167,8 +206,10 @@ def test_dapos_overlong_buffer_becomes_the_same_penalty(imported):
         ("critic.model.path=another", "another model"),
         ("algorithm.adv_estimator=remax", "remax"),
         (f"{ROLLOUT}.name=sglang", "sglang"),
-        (f"{ACTOR}.optim.betas=[0.9,0.95]", "betas"),
-        (f"{ACTOR}.optim.lr_warmup_steps_ratio=0.1", "total_training_steps"),
+        (f"{ACTOR}.optim.betas=[0.9]", "takes 2 values"),
+        ("critic.optim.betas=[0.9,0.95]", "critic otherwise"),
+        (f"{ROLLOUT}.max_model_len=1023", "cuts off a response"),
+        (f"{ACTOR}.tis_imp_ratio_cap=8", "capped at 2"),
         ("algorithm.use_kl_in_reward=True", "not both"),
         ("data.truncation=left", "never cuts"),
         ("trainer.logger=[wandb,mlflow]", "mlflow"),

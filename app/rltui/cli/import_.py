@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
@@ -16,6 +17,7 @@ from rltui.drawing.lines import Line
 from rltui.text import command_line, one_line, plural
 from rltui_engine.config.loading import Draft, load_text
 from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Refusal, note, refuse, warning
 from rltui_engine.importers.conversion import Conversion
 from rltui_engine.importers.output import to_text
@@ -81,7 +83,8 @@ def _print_check(draft: Draft, purpose: Purpose, file: str, out: Printer) -> boo
     hardware, spec = _implied_hardware(draft.config)
     command = ["check", file, *(["--hardware", spec] if spec else [])]
     command += ["--for", purpose] if purpose != "train" else []
-    assumed = " (the card is assumed)" if spec else ""
+    guess = "cards and their number are" if draft.config.cluster.workers == AUTO else "card is"
+    assumed = f" (the {guess} assumed)" if spec else ""
     out.print("", [(command_line(*command), "bold"), (assumed, "")])
     report = check(draft, hardware, purpose)
     print_report(report, command, out)
@@ -100,7 +103,11 @@ def _write(path: Path, text: str) -> None:
 def _implied_hardware(config: Config) -> tuple[Hardware, str | None]:
     """This machine if it has the GPUs; else a plan for as many, with its --hardware spec."""
     here = detect_hardware()
-    workers = config.cluster.workers if isinstance(config.cluster.workers, int) else 1
+    workers = config.cluster.workers
+    if isinstance(workers, str):  # the source didn't tell, so take a number that its layout divides
+        sizes = (config.rollout.tensor_parallel, config.train.shard_size)
+        group = math.lcm(*(size for size in sizes if isinstance(size, int)))
+        workers = math.lcm(group, here.gpu_count or GPUS_PER_NODE)
     if config.cluster.device == "cpu" or here.gpu_count >= workers:
         return here, None
     nodes = -(-workers // GPUS_PER_NODE)

@@ -18,6 +18,8 @@ DEFAULTS = {
     f"{RUNTIME}.enable_eval_before_training": False,
     f"{TRAINER}.optimizer.lr": 2e-6,
     f"{TRAINER}.optimizer.weight_decay": 0.01,
+    f"{TRAINER}.optimizer.adam_beta1": 0.9,
+    f"{TRAINER}.optimizer.adam_beta2": 0.95,
     f"{TRAINER}.optimizer.clip_grad": 1.0,
     f"{TRAINER}.pos_clip_ratio": 0.2,
     f"{TRAINER}.neg_clip_ratio": 0.2,
@@ -67,15 +69,11 @@ def _reward(paths: Value) -> list[str]:
     return ["math"]
 
 
-def _response_tokens(own: Value, whole: Value) -> int:
-    if not own.given:
-        whole.note("ChatLearn's seq_length covers prompt and response. Here the response may use all of it.")
-    return (own if own.given else whole).count()
-
-
-def _lr(lr: Value) -> Any:
-    lr.note("AdamW's second beta is 0.999 here, and 0.95 by default in ChatLearn.")
-    return lr.get()
+def _response_tokens(own: Value, whole: Value, prompt: Value) -> Any:
+    if own.given:
+        return shared.response_tokens(own, whole, prompt)
+    whole.note("ChatLearn's seq_length covers prompt and response. Here the response may use all of it.")
+    return whole.count()
 
 
 def _trackers(tensorboard: Value, wandb: Value) -> list[str]:
@@ -94,6 +92,7 @@ RULES = (
     Rule("data.train", f"{RUNTIME}.data_path", _listed, "A list, or separated by commas."),
     Rule("data.eval", f"{RUNTIME}.eval_data_path", _listed),
     Rule("data.weights", f"{RUNTIME}.data_ratio", _weights, context=f"{RUNTIME}.data_path"),
+    Rule("data.shuffle", f"{RUNTIME}.data_shuffle"),
     Rule("data.max_prompt_tokens", f"{SAMPLER}.max_prompt_tokens_length"),
     Rule("reward.functions", "", _reward, context=f"{RUNTIME}.data_path"),
     Rule(
@@ -114,6 +113,7 @@ RULES = (
         "rollout.max_response_tokens",
         f"{SAMPLER}.max_response_tokens_length|{SAMPLER}.max_new_tokens {SAMPLER}.seq_length",
         _response_tokens,
+        context=f"{SAMPLER}.max_prompt_tokens_length",
     ),
     Rule("rollout.temperature", f"{SAMPLER}.temperature"),
     Rule("rollout.top_p", f"{SAMPLER}.top_p"),
@@ -136,7 +136,8 @@ RULES = (
         f"{RUNTIME}.sample_per_episode",
     ),
     Rule("train.passes", f"{RUNTIME}.num_training_epoch"),
-    Rule("train.lr", f"{TRAINER}.optimizer.lr", _lr),
+    Rule("train.lr", f"{TRAINER}.optimizer.lr"),
+    Rule("train.betas", under(f"{TRAINER}.optimizer", "adam_beta1 adam_beta2"), shared.betas),
     Rule("train.weight_decay", f"{TRAINER}.optimizer.weight_decay"),
     Rule("train.max_grad_norm", f"{TRAINER}.optimizer.clip_grad"),
     Rule(
@@ -206,10 +207,12 @@ FEATURES = (
     Feature(
         "penalties in sampling", {"*presence_penalty *frequency_penalty": (0,), "*repetition_penalty": (1,)}
     ),
-    Feature("AdamW with other betas than 0.9 and 0.999", {"*.adam_beta1": (0.9,), "*.adam_beta2": (0.999,)}),
-    Feature("a learning-rate floor", {"*.optimizer.min_lr": (0, SameAs(f"{TRAINER}.optimizer.lr"))}),
+    Feature(
+        "ChatLearn's schedules",
+        {"*.optimizer.min_lr": (0, SameAs(f"{TRAINER}.optimizer.lr"))},
+        instead="Set train.schedule and train.min_lr_ratio.",
+    ),
     Feature("sampling from older weights", {"*.sync_frequency": (1,), "*.enable_stage_resume": _OFF}),
-    Feature("training in file order", {f"{RUNTIME}.data_shuffle": (True,)}),
 )
 
 IGNORED = {

@@ -60,7 +60,7 @@ class _Converter:
         self.given = source.values | {WORKERS: workers}
         present = {key: value for key, value in self.given.items() if value is not None}
         self.references = References(self.given | dict(dialect.defaults) | present)
-        self.result = Conversion(dialect.title, dialect.purpose)
+        self.result = Conversion(dialect.title, dialect.purpose, notes=list(source.notes))
         self.used: dict[str, list[str]] = {}
         self.objections: dict[str, str] = {}  # against a key's own value
         self.blocked: dict[str, str] = {}  # by another key's value
@@ -77,6 +77,11 @@ class _Converter:
                 (result.ignored if is_harmless else result.unsupported)[key] = why
         result.unsupported |= {key: why for key, why in self.source.strays.items() if key not in self.given}
         result.unknown |= self.source.strays.keys()
+        if former := [f"{key} {was}" for key, was in self.dialect.former.items() if key not in self.given]:
+            result.notes.append(
+                f"What the config leaves out has the default of the newest {self.dialect.title}. "
+                f"If it was written for an older one, set these: {'; '.join(former)}."
+            )
         return result
 
     def _value(self, spec: str) -> Value:
@@ -172,7 +177,7 @@ class _Converter:
         if feature.switches and not is_on:
             return True, "It is switched off, or set to what rltui does anyway."
         value = self.references.resolve(key) if is_switch else None
-        return False, f"{feature.why} {value.why}" if isinstance(value, Undecided) else feature.why
+        return False, value.why if isinstance(value, Undecided) else feature.why
 
     def _differs(self, key: str, options: tuple[Any, ...], for_certain: bool) -> bool:
         value = self.references.resolve(key)

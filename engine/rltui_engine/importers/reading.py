@@ -79,7 +79,7 @@ class Trainer:
         self.add_arguments(source, words[0 if start is None else start + 1 :])
 
     def _read_script(self, script: str, arguments: Sequence[str]) -> Source:
-        calls, unknowns = read_script(script, arguments, os.environ, Path.cwd())
+        calls, unknowns, notes = read_script(script, arguments, os.environ, Path.cwd(), self._starts_trainer)
         starts = [call for call in dict.fromkeys(calls) if self._starts_trainer(call)]
         if not starts:
             raise Unreadable(f"no command in it starts {self.name}, as far as can be told without running it")
@@ -93,7 +93,7 @@ class Trainer:
             raise Unreadable(f"it starts several programs of {self.name} (lines {lines})")
         source = _agreed(sources, Undecided(f"It differs between the starts on lines {lines}. {self.advice}"))
         source.strays |= _cut_off(calls, starts[0].line, source)
-        return source
+        return replace(source, notes=notes)
 
     def _starts_trainer(self, call: Call) -> bool:
         start = self._start(call.words)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rltui_engine.config.schema import DTYPE_SPELLINGS
-from rltui_engine.importers.value import Value
+from rltui_engine.importers.value import Unconvertible, Value
 
 DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | DTYPE_SPELLINGS
 
@@ -47,6 +47,39 @@ def if_positive(value: Value, switch: Value) -> Any:
 
 def unless_positive(value: Value, switch: Value) -> Any:
     return None if switch.positive() else value.get()
+
+
+def response_tokens(response: Value, whole: Value, prompt: Value) -> Any:
+    """The longest response, where the sampler also has a limit for prompt and response together."""
+    try:
+        if not (whole.given and whole.positive()) or whole.count() >= prompt.number() + response.count():
+            return response.get()
+    except Unconvertible as problem:  # which is no reason to lose the response's own limit
+        whole.object(f"It may cut off responses. {problem.why}")
+        return response.get()
+    limit = min(response.count(), whole.count())
+    whole.object(
+        f"It cuts off a response where it and its prompt come to {whole.count():,} tokens. "
+        f"Here a response may have {limit:,} after any prompt (rollout.max_response_tokens)."
+    )
+    return limit
+
+
+def kept(limit: Value, saves: bool) -> float | str | None:
+    return limit.positive() or ("all" if saves else None)
+
+
+def note_weights(dtype: Value) -> None:
+    """Says so if the trainer keeps its weights in half precision."""
+    if DTYPES.get(str(dtype.text()).lower()) in ("bfloat16", "float16"):
+        dtype.note(
+            f"{dtype.keys[0]} loads the weights in {dtype.text()}, where small updates may be rounded away. "
+            "Here they are kept in float32, so the same learning rate may move the model further."
+        )
+
+
+def betas(first: Value, second: Value) -> list[float]:
+    return [first.number(), second.number()]
 
 
 def trackers(names: Value) -> list[str] | None:

@@ -21,6 +21,7 @@ class Source:
     folder: Path | Undecided  # where the trainer would have started relative paths
     values: dict[str, Any] = field(default_factory=dict)  # by dotted key
     strays: dict[str, str] = field(default_factory=dict)  # arguments that could not be used, and why
+    notes: list[str] = field(default_factory=list)  # what was assumed in reading
     program: str = ""  # the trainer's entry point, where it is known
     why_unknown: Callable[[str], Undecided | None] = lambda text: None  # a script's words may be unknown
 

@@ -81,6 +81,7 @@ class Dialect:
     ignored: Mapping[str, str]  # the reason, and the keys that it is for
     dormant: tuple[Dormant, ...] = ()
     purpose: Purpose = "train"
+    former: Mapping[str, str] = field(default_factory=dict)  # the defaults of older versions, in words
 
     def why_ignored(self, key: str) -> str | None:
         return next((why for why, patterns in self.ignored.items() if matches(key, patterns)), None)

@@ -1,4 +1,4 @@
-"""Reads a script's statements and words. Redirections, here-documents and tests are passed over.
+"""Reads a script's statements and words. Redirections and here-documents are passed over.
 
 tree-sitter-bash (0.25) can't do this job. With no error, it ends the word `$A/$B/c` at the second `$`,
 and joins the lines after `A=1 B=2` or `a | b | c` into one command. It rejects `${X:-['a','b']}`.
@@ -15,12 +15,14 @@ from rltui_engine.importers.shell.syntax import (
     Block,
     Branch,
     Command,
+    For,
     Function,
-    Loop,
     Opaque,
     Parameter,
     Subshell,
+    Test,
     Text,
+    While,
     Word,
 )
 
@@ -32,8 +34,11 @@ OTHER_EXPANSION = "a kind of ${…} that only bash can work out"
 _PLAIN = r"""[^\s;&|()<>\\'"`$}\]]+|."""
 _OPERATOR = r":?[-=+?]|##?|%%?|//?|,,|\^\^|:|"
 _OUTPUT = "a command's output"
+_NO_REDIRECTION = re.compile(r"\|\||2>&1|[2&]?> ?/dev/null")  # of any output that is wanted
 _END = r"(?=[\s;&|()<>]|\Z)"
 _BLOCK_END = rf"\Z|\)|;;|;&|(then|elif|else|fi|do|done|esac|\}}){_END}"
+_SUCCEED: Block = [Command(((Text("true"),),), 0)]
+_FAIL: Block = [Command(((Text("false"),),), 0)]
 
 
 def parse(text: str, line: int = 1) -> Block:
@@ -74,8 +79,9 @@ class _Parser:
     def block(self) -> Block:
         statements: Block = []
         while self._blank_lines() and not self.peek(_BLOCK_END):
-            statements += self._chain()
-            self.take(r";(?![;&])|&")
+            chain = self._chain()
+            statements += [Subshell(chain), *_SUCCEED] if self.take("&") else chain
+            self.take(r";(?![;&])")
         return statements
 
     def _block_until(self, closer: str, opener: str) -> Block:
@@ -100,28 +106,35 @@ class _Parser:
 
     def _chain(self) -> Block:
         """Reads pipelines joined by && and ||, where each after the first may or may not run."""
-        line, statements = self.line, self._pipeline()
-        optional: Block = []
-        previous = None
-        while match := self.take(r"&&|\|\|"):
+        line, start = self.line, self.position
+        statements = after_success = self._pipeline()
+        while match := self.peek(r"&&|\|\|"):
+            labels = self._labels(start)
+            self.take("..")
             self._blank_lines()
-            if match[0] != previous or previous == "||":
-                optional = []
-                statements.append(Branch([optional, []], line))
-            optional += self._pipeline()
-            previous = match[0]
+            optional = self._pipeline()
+            if match[0] == "&&":
+                after_success.append(Branch(optional, [], line, labels))
+            else:
+                statements.append(Branch([], optional, line, labels))
+            after_success = optional if match[0] == "&&" else statements
         return statements
 
     def _pipeline(self) -> Block:
-        self.take(r"(?:(?:!|time)[ \t]+)*+")
+        line = self.line
+        is_negated = self.expect(r"(?:(?:!|time)[ \t]+)*+", "", line)[0].count("!") % 2
         stages = [self._statement()]
         while self.take(r"\|(?!\|)&?"):
             self._blank_lines()
             stages.append(self._statement())
-        return stages[0] if len(stages) == 1 else [Subshell(stage) for stage in stages]
+        pipeline: Block = stages[0] if len(stages) == 1 else [Subshell(stage) for stage in stages]
+        return [*pipeline, *([Branch(_FAIL, _SUCCEED, line)] if is_negated else [])]
 
     def _statement(self) -> Block:
         compound = self._compound()
+        if compound is None and (opener := self.peek(rf"(\[|test){_END}")):
+            words = tuple(word for word in self._command().items if not isinstance(word, Assignment))
+            return [Test(words[1 : -1 if opener[0] == "[" else None], is_double=False)]
         if compound is None:
             return [self._command()]
         while self._redirection():
@@ -139,70 +152,105 @@ class _Parser:
             return [Function(match[1] or match[2], self._statement())]
         match (keyword := self.take(rf"(if|case|for|select|while|until|\{{|\[\[){_END}")) and keyword[0]:
             case "if":
-                return self._if()
+                return self._if(line)
             case "case":
                 return self._case()
-            case "for" | "select":
+            case "for":
                 return self._for()
-            case "while" | "until":
+            case "select":
+                asking = Command(((Text("read"),), *self._command().items[:1]), line)
+                return [While([asking], self._loop_body(line), line)]
+            case "while" | "until" as kind:
                 condition = self._block_until("do", "while")
-                return [*condition, Loop(self._block_until("done", "do") + condition, line)]
+                condition += [Branch(_FAIL, _SUCCEED, line)] if kind == "until" else []
+                return [While(condition, self._block_until("done", "do"), line)]
             case "{":
                 return self._block_until(r"\}", "{")
             case "[[":
-                self.expect(rf".*?\s\]\]{_END}", "`[[` is never closed", line)
-                return []
+                return [self._test()]
         return None
 
-    def _let(self) -> Command:
+    def _let(self) -> Test:
         line = self.line
         self.take(r"\(\(")
-        return Command(((Text("let"),), self.arithmetic()), line)
+        return Test(((Arithmetic(self.arithmetic(), line),), (Text("-ne"),), (Text("0"),)))
 
-    def _if(self) -> Block:
+    def _test(self) -> Test:
         line = self.line
-        conditions: list[Block] = []
-        bodies: list[Block] = []
-        while not conditions or self.take("elif"):
-            conditions.append(self._block_until("then", "if"))
-            bodies.append(self.block())
-        bodies.append(self.block() if self.take("else") else [])
-        self.expect("fi", "`if` is never closed", line)
-        elifs = [Branch([condition, []], line) for condition in conditions[1:]]  # they may not be reached
-        return [*conditions[0], *elifs, Branch(bodies, line)]
+        inside = _Parser(self.expect(rf"(.*?)\s\]\]{_END}", "`[[` is never closed", line)[1] + " ", line)
+        words: list[Word] = []
+        while "=~" not in inside.text and inside._blank_lines():  # a regular expression is left to bash
+            operator = inside.take(r"&&|\|\||[;&|()<>]")
+            words.append((Text(operator[0]),) if operator else inside.word())
+        return Test(tuple(words))
+
+    def _if(self, line: int) -> Block:
+        start = self.position
+        condition = self.block()
+        labels = self._labels(start)
+        self.expect("then", "`if` is never closed", line)
+        then = self.block()
+        if self.take("elif"):
+            otherwise = self._if(line)
+        else:
+            otherwise = self.block() if self.take("else") else _SUCCEED
+            self.expect("fi", "`if` is never closed", line)
+        return [*condition, Branch(then, otherwise, line, labels)]
 
     def _case(self) -> Block:
         line, unclosed = self.line, "`case` is never closed"
         self._blanks()
-        self.word()
+        start, subject = self.position, self.word()
+        name = self._excerpt(start)
         self._blank_lines()
         self.expect("in", unclosed, line)
-        alternatives: list[Block] = []
-        has_default = False
+        arms = []
         while self._blank_lines() and not self.peek(f"esac{_END}"):
-            has_default |= bool(self.peek(r"\(?[ \t]*\*[ \t]*\)"))
-            self.word(")\n")
+            self.take(r"\(")
+            start = self.position
+            words: list[Word] = []
+            while not words or self.take(r"\|"):
+                self._blanks()
+                words += [(Text("||"),), subject, (Text("=="),), self.word()]
+                self._blanks()
+            label = f"{name} matches {self._excerpt(start)}"
+            is_readable = not self.word(")\n")
             self.expect(r"\)", unclosed, line)
-            alternatives.append(self.block())
-            self.take(r";;&?|;&")
+            test = Test(tuple(words[1:]) if is_readable else ())
+            arms.append((test, label, self.block(), self.expect(r";;&?|;&|", unclosed, line)[0]))
         self.expect("esac", unclosed, line)
-        return [Branch(alternatives if has_default else [*alternatives, []], line)]
+        rest = then = _SUCCEED
+        for test, label, body, end in reversed(arms):
+            then = body + {";&": then, ";;&": rest}.get(end, [])
+            rest = [test, Branch(then, rest, line, (label, f"{name} matches no pattern"))]
+        return rest
 
     def _for(self) -> Block:
         line = self.line
         self._blanks()
         if self.peek(r"\(\("):
-            advance = self._let()
-        else:
-            name = self.expect(NAME, "`for` needs a variable's name", line)[0]
-            advance = Command((Assignment(name, ((Opaque("a loop", line),),)),), line)
-            self._blanks()
-            if self.peek(f"in{_END}"):
-                self._command()
+            return [While([self._let()], self._loop_body(line), line)]
+        name = self.expect(NAME, "`for` needs a variable's name", line)[0]
+        self._blanks()
+        listed = self._command().items[1:] if self.peek(f"in{_END}") else ((Parameter("@", True, line),),)
+        words = tuple(word for word in listed if not isinstance(word, Assignment))
+        return [For(name, words, self._loop_body(line), line)]
+
+    def _loop_body(self, line: int) -> Block:
         self.take(r"[ \t]*;")
         self._blank_lines()
         self.expect("do", "`for` has no `do`", line)
-        return [Loop([advance, *self._block_until("done", "do")], line)]
+        return self._block_until("done", "do")
+
+    def _labels(self, start: int) -> tuple[str, str]:
+        condition = self._excerpt(start)
+        return f"{condition} holds", f"{condition} does not hold"
+
+    def _excerpt(self, start: int) -> str:
+        """What has been read since `start`, for a message."""
+        words = self.text[start : min(self.position, start + 500)].replace("\\\n", " ").split()
+        text = " ".join(words).strip("; ")
+        return f"`{text[:59]}…`" if len(text) > 60 else f"`{text}`"
 
     def _command(self) -> Command:
         line, start = self.line, self.position
@@ -299,8 +347,10 @@ class _Parser:
             return (Arithmetic(self.arithmetic(), line),)
         if self.take(r"\$\("):
             program = self.peek(r"[ \t]*([\w./~-]{1,60})(?![\w=])")
-            self._block_until(r"\)", "$(")
-            return (Opaque(f"the output of `{program[1]}`" if program else _OUTPUT, line),)
+            start, body = self.position, self._block_until(r"\)", "$(")
+            is_plain = not re.search("[|>]", _NO_REDIRECTION.sub("", self.text[start : self.position]))
+            what = f"the output of `{program[1]}`" if program else _OUTPUT
+            return (Opaque(what, line, body if is_plain else None),)
         if self.take(r"\$\{"):
             return (self._braced(quoted),)
         if match := self.take(rf"\$({NAME}|[0-9@*#?$!-])"):

@@ -1,14 +1,14 @@
 """Follows a script from top to bottom and lists its commands, with their arguments expanded.
 
-Every side of a branch is followed and no test is decided: a variable that the sides disagree on is
-unknown, like the output of a command.
+Where a branch's condition is known, one side is followed. Otherwise both are, and a variable that they
+disagree on is unknown, like the output of a command.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -16,14 +16,30 @@ from pathlib import Path
 
 from rltui_engine.config import yaml_nodes
 from rltui_engine.encoding import Unreadable
+from rltui_engine.importers.shell.conditions import holds
 from rltui_engine.importers.shell.parser import DECLARATIONS, NAME, parse
-from rltui_engine.importers.shell.syntax import Assignment, Block, Branch, Command, Function, Loop, Subshell
+from rltui_engine.importers.shell.syntax import (
+    Assignment,
+    Block,
+    Branch,
+    Command,
+    For,
+    Function,
+    Subshell,
+    Test,
+    While,
+)
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues, either_text, either_words
 from rltui_engine.importers.shell.variables import Values, Variables
 
 # Files and hooks that set up Python or drivers, and are taken to leave a script's own variables alone.
 _SET_UP = re.compile(r"activate|conda|mamba|pyenv|bashrc|profile|set_env\.sh|modules?\.sh")
 _READS_INTO_NAMES = ("read", "mapfile", "readarray", "getopts", "let")
+_LOOKS_FOR_NPU = re.compile(r"import torch_npu\Z|npu-smi\Z")
+_SUCCEEDS = {"true": True, ":": True, "echo": True, "false": False}
+_STATUS = "$?"  # among the variables, so that paths merge it too: "0", "1", or anything else for unknown
+MAX_ROUNDS = 100  # of a loop, followed one by one
+UNSURE_ROUNDS = 4  # of a loop that may end at any time; each sees what those before it changed
 
 
 @dataclass(frozen=True)
@@ -34,16 +50,37 @@ class Call:
 
 
 def read_script(
-    text: str, arguments: Sequence[str], environment: Mapping[str, str], folder: Path
-) -> tuple[list[Call], UnknownValues]:
-    """Lists the programs that a script calls, with the unknown values in them. Raises Unreadable."""
-    reader = _Reader(Variables({**environment, "PWD": str(folder)}, arguments))
+    text: str,
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    folder: Path,
+    is_wanted: Callable[[Call], bool] = lambda call: True,
+) -> tuple[list[Call], UnknownValues, list[str]]:
+    """Lists the programs that a script calls, its unknown values, and what was assumed. Raises Unreadable."""
+    reader = _Reader()
+    start = {name: [value] for name, value in environment.items()}
+    start |= {"PWD": [str(folder)], "@": list(arguments), _STATUS: ["0"]}
     try:
-        with suppress(_Ended):
-            reader.follow(parse(text))
+        script = parse(text)
+        reader.read(script, start)
+        # A check of the arguments, or of a node's rank, may bar the way here and not where the script runs.
+        while reader.taken and not any(map(is_wanted, reader.calls)):
+            reader.doubted.add(reader.taken.popitem()[0])
+            reader.read(script, start)
     except RecursionError:
         raise Unreadable("its functions, blocks or expansions nest too deeply") from None
-    return reader.calls, reader.variables.unknowns
+    return reader.calls, reader.variables.unknowns, reader.notes()
+
+
+def _printed_by(call: Call) -> str:
+    match call.words:
+        case ("echo", word):
+            return word
+        case ("basename", path) if not PLACEHOLDER.search(path):
+            return Path(path).name
+        case ("pwd",):
+            return call.folder
+    return ""
 
 
 class _Ended(Exception):
@@ -51,13 +88,42 @@ class _Ended(Exception):
 
 
 class _Reader:
-    def __init__(self, variables: Variables) -> None:
-        self.variables = variables
+    def __init__(self) -> None:
+        self.variables = Variables(self._output_of)
         self.calls: list[Call] = []
+        self.taken: dict[int, str] = {}  # which way each decided branch went, by its line
+        self.doubted: set[int] = set()  # the lines of branches that are not to be decided
+        self._assumes_no_npu = False
+        self._forks = 0  # how often several paths were followed
         self._functions: dict[str, list[Block]] = {}
         self._returns: list[list[Values]] = []  # for each open function, the states that left it early
         self._breaks: list[list[Values]] = []  # the same for each open loop
+        self._continues: list[list[Values]] = []  # and for its present round
         self._locals: list[dict[str, list[str] | None]] = []
+
+    def read(self, script: Block, start: Values) -> None:
+        self.calls, self.taken, self._functions, self.variables.values = [], {}, {}, dict(start)
+        with suppress(_Ended):
+            self.follow(script)
+
+    def notes(self) -> list[str]:
+        taken = [f"line {line}, {label}" for line, label in sorted(self.taken.items()) if label]
+        doubted = " and ".join(f"line {line}" for line in sorted(self.doubted))
+        notes = {
+            "The script looks for an Ascend NPU, and was read as if it found none.": self._assumes_no_npu,
+            f"Branches were decided by the script and your environment: {'; '.join(taken)}.": taken,
+            f"Run here, the script would not get to the trainer, so {doubted} stayed undecided.": doubted,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    @property
+    def _succeeded(self) -> bool | None:
+        """Of the last statement. None if it isn't known."""
+        return {"0": True, "1": False}.get("".join(self.variables.values[_STATUS]))
+
+    @_succeeded.setter
+    def _succeeded(self, value: bool | None) -> None:
+        self.variables.values[_STATUS] = ["?" if value is None else "0" if value else "1"]
 
     def follow(self, block: Block) -> None:
         for statement in block:
@@ -65,12 +131,14 @@ class _Reader:
             match statement:
                 case Command():
                     self._command(statement)
-                case Branch(alternatives, line):
-                    self._branch(alternatives, "a branch", line)
-                case Loop(body, line):
-                    for _ in range(2):  # the second pass sees what the first one changed
-                        with self._rejoining(self._breaks, "a loop", line):
-                            self._branch([body, []], "a loop", line)
+                case Test():
+                    self._succeeded = holds(statement, self.variables)
+                case Branch():
+                    self._branch(statement)
+                case For() | While():
+                    with self._rejoining(self._breaks, "a loop", statement.line):
+                        self._for(statement) if isinstance(statement, For) else self._while(statement)
+                    self._succeeded = None
                 case Subshell(body):
                     with self._subshell():
                         self.follow(body)
@@ -81,11 +149,50 @@ class _Reader:
         self.variables.charge(len(self.variables.values))
         return dict(self.variables.values)
 
-    def _branch(self, alternatives: list[Block], what: str, line: int) -> None:
+    def _branch(self, branch: Branch) -> None:
+        succeeded = self._succeeded
+        if succeeded is None or branch.line in self.doubted:
+            self._each_of([(True, branch.then), (False, branch.otherwise)], "a branch", branch.line)
+        else:
+            self.taken[branch.line] = branch.labels[not succeeded]
+            self.follow(branch.then if succeeded else branch.otherwise)
+
+    def _for(self, loop: For) -> None:
+        words = [word for each in loop.words for word in self.variables.words(each)]
+        if len(words) > MAX_ROUNDS or re.search(r"[*?[{]", "".join(words)):  # a placeholder has a ? too
+            self.variables.forget([loop.name], "a loop", loop.line)
+            self._while(While([Test(())], loop.body, loop.line))
+            return
+        for word in words:
+            self.variables.values[loop.name] = [word]
+            with self._rejoining(self._continues, "a loop", loop.line):
+                self.follow(loop.body)
+
+    def _while(self, loop: While) -> None:
+        unsure = 0
+        for rounds in range(MAX_ROUNDS + UNSURE_ROUNDS):
+            before = self._snapshot()
+            self.follow(loop.condition)
+            if self._succeeded is False:
+                return
+            if self._succeeded is None:
+                self._breaks[-1].append(self._snapshot())
+            with self._rejoining(self._continues, "a loop", loop.line):
+                self.follow(loop.body)
+            if self._breaks[-1] or rounds >= MAX_ROUNDS:
+                self._merge([before, self.variables.values], "a loop", loop.line)
+                unsure += 1
+            if unsure == UNSURE_ROUNDS or self.variables.values == before:
+                return
+
+    def _each_of(self, paths: list[tuple[bool | None, Block]], what: str, line: int) -> None:
+        """Follows each block from the same variables, and from the success or failure that leads to it."""
+        self._forks += 1
         before, outcomes = self._snapshot(), []
-        for block in alternatives:
+        for succeeded, block in paths:
             self.variables.charge(len(before))
             self.variables.values = dict(before)
+            self._succeeded = succeeded
             with suppress(_Ended):
                 self.follow(block)
                 outcomes.append(self.variables.values)
@@ -109,7 +216,8 @@ class _Reader:
             present = [outcome[name] for outcome in outcomes if name in outcome]
             merged[name] = reduce(either, present)
             if len(present) < len(outcomes):
-                merged[name] = either(merged[name], [""] if len(merged[name]) == 1 else []) or [placeholder]
+                maybe = either(merged[name], [""] if len(merged[name]) == 1 else [])
+                merged[name] = maybe if any(maybe) else [placeholder]  # empty is not the same as unset
         self.variables.values = merged
 
     @contextmanager
@@ -127,11 +235,23 @@ class _Reader:
         with suppress(_Ended):
             yield
         self.variables.values = before
+        self._succeeded = None
+
+    def _output_of(self, body: Block) -> str | None:
+        """What `$(…)` gives, if it is sure to run one simple command that prints one word."""
+        outer = self.calls, self._functions, self._forks
+        self.calls, self._functions = [], {}
+        with self._subshell():
+            self.follow(body)
+        output = _printed_by(self.calls[0]) if len(self.calls) == 1 and self._forks == outer[2] else ""
+        self.calls, self._functions, _ = outer
+        return output if re.fullmatch(r"[\w/][\w./-]*", output) else None
 
     def _command(self, command: Command) -> None:
         assignments = [item for item in command.items if isinstance(item, Assignment)]
         plain = [item for item in command.items if not isinstance(item, Assignment)]
         words = [word for item in plain for word in self.variables.words(item)]
+        self._succeeded = _SUCCEEDS.get(words[0]) if words else None
         if not words or words[0] in DECLARATIONS:
             self._declare(words, assignments, command.line)
         elif words[0] in self._functions:
@@ -173,7 +293,8 @@ class _Reader:
         self.variables.values["@"] = words[1:]
         try:
             with self._rejoining(self._returns, "a branch", line):
-                self._branch(self._functions[words[0]], "a function that is defined twice", line)
+                bodies = self._functions[words[0]]
+                self._each_of([(None, body) for body in bodies], "a function that is defined twice", line)
         finally:
             for name, value in self._locals.pop().items():
                 self.variables.values.pop(name, None)
@@ -188,7 +309,10 @@ class _Reader:
                     self.variables.values["@"] = words[index + 4 :]
                     self._follow_text(words[index + 2], line)
                 return
-        self.calls.append(Call(tuple(words), self.variables.folder, line))
+        if any(map(_LOOKS_FOR_NPU.match, words)):
+            self._succeeded, self._assumes_no_npu = False, True  # rltui trains on none
+        else:
+            self.calls.append(Call(tuple(words), self.variables.folder, line))
 
     def _follow_text(self, text: str, line: int) -> None:
         self.variables.charge(10 * len(text))
@@ -198,14 +322,19 @@ class _Reader:
         """Does what a builtin does to the variables. False if it is not one of those."""
         values = self.variables.values
         if name in ("exit", "return", "break", "continue"):
-            stack = [] if name == "exit" else self._returns if name == "return" else self._breaks
-            for leavers in stack[-1:]:
+            stack = {"return": self._returns, "break": self._breaks, "continue": self._continues}.get(
+                name, []
+            )
+            number = int(arguments[0]) if arguments and re.fullmatch("[0-9]{1,3}", arguments[0]) else None
+            self._succeeded = None if number is None else number == 0
+            for leavers in stack[-1 if name == "return" else -(number or 1) :][:1]:
                 leavers.append(self._snapshot())
             raise _Ended
         if name in _READS_INTO_NAMES or (name == "printf" and arguments[:1] == ["-v"]):
             self.variables.forget(re.findall(NAME, " ".join(arguments)), f"`{name}`", line)
         elif name == "unset":
-            self.variables.values = {key: values[key] for key in values if key == "@" or key not in arguments}
+            gone = set(arguments) - {"@", _STATUS}
+            self.variables.values = {key: values[key] for key in values if key not in gone}
         elif name == "shift":
             count = "".join(arguments) or "1"
             if re.fullmatch("[0-9]{1,9}", count) and not PLACEHOLDER.search("".join(values["@"])):
@@ -219,7 +348,7 @@ class _Reader:
         elif name in ("source", ".", "eval"):
             self._include(name, arguments, line)
         else:
-            return False
+            return name in ("true", ":", "false")
         return True
 
     def _change_folder(self, arguments: list[str], line: int) -> None:

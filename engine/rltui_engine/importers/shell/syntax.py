@@ -35,6 +35,7 @@ class Opaque:
 
     what: str
     line: int
+    body: Block | None = None  # of a `$(…)` whose output goes through no pipe or redirection
 
 
 Word = tuple[Text | Parameter | Arithmetic | Opaque, ...]
@@ -55,15 +56,34 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Branch:
-    """An `if`, `case`, `&&` or `||`: exactly one of the alternatives runs."""
+class Test:
+    """What is between `[ ]`, or between `[[ ]]`, where words are not split and may be patterns."""
 
-    alternatives: list[Block]
+    words: tuple[Word, ...]
+    is_double: bool = True
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An `if`, `case`, `&&` or `||`: one of two blocks runs, as the last statement succeeded or failed."""
+
+    then: Block
+    otherwise: Block
+    line: int
+    labels: tuple[str, str] = ("", "")  # how to tell the user that each was taken
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Block
+    body: Block
     line: int
 
 
 @dataclass(frozen=True)
-class Loop:
+class For:
+    name: str
+    words: tuple[Word, ...]
     body: Block
     line: int
 
@@ -79,4 +99,4 @@ class Function:
     body: Block
 
 
-Block = list[Command | Branch | Loop | Subshell | Function]
+Block = list[Command | Test | Branch | While | For | Subshell | Function]

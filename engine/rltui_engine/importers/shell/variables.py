@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from rltui_engine.encoding import Unreadable
 from rltui_engine.importers.shell.arithmetic import calculate
 from rltui_engine.importers.shell.parser import NAME, OTHER_EXPANSION
-from rltui_engine.importers.shell.syntax import Arithmetic, Opaque, Parameter, Text, Word
+from rltui_engine.importers.shell.syntax import Arithmetic, Block, Opaque, Parameter, Text, Word
 from rltui_engine.importers.shell.unknowns import PLACEHOLDER, UnknownValues
 
 MAX_WORK = 3_000_000  # characters expanded and variables copied: a real script needs under 1% of this
@@ -18,6 +19,10 @@ MAX_TRIMMED_LENGTH = 500
 
 # Every value is a list: one item for a plain variable. The script's arguments are under "@".
 Values = dict[str, list[str]]
+
+_SET_BY_BASH = re.compile(
+    r"[-0?$!]|RANDOM|SECONDS|LINENO|BASH\w*|PIPESTATUS|HOSTNAME|OSTYPE|E?UID|PPID|OPTARG|OPTIND"
+)
 
 
 class _Piece(NamedTuple):
@@ -29,9 +34,11 @@ class _Piece(NamedTuple):
 class Variables:
     """The variables on the path being followed, with a limit on the work that a script may cause."""
 
-    def __init__(self, environment: Mapping[str, str], arguments: Iterable[str]) -> None:
-        self.values: Values = {name: [text] for name, text in environment.items()} | {"@": list(arguments)}
+    def __init__(self, output_of: Callable[[Block], str | None]) -> None:
+        self.values: Values = {}
         self.unknowns = UnknownValues()
+        self.in_test = False  # there a variable that isn't set is empty; in an argument it was forgotten
+        self._output_of = output_of
         self._work = 0
 
     @property
@@ -52,6 +59,11 @@ class Variables:
     def text(self, word: Word) -> str:
         """Expands a word into one text, as on the right of an assignment."""
         return "".join(" " * piece.starts_word + piece.text for piece in self._pieces(word))
+
+    def pattern(self, word: Word) -> str:
+        """Expands a word for fnmatch. What was quoted stands for itself."""
+        texts = ((self.text((part,)), getattr(part, "quoted", False)) for part in word)
+        return "".join(glob.escape(text) if quoted else text for text, quoted in texts)
 
     def words(self, word: Word) -> list[str]:
         """Expands a command's argument, which may become any number of them."""
@@ -74,8 +86,9 @@ class Variables:
                     pieces = [_Piece("".join(self.values.get("HOME", "~")) + text[1:])]
                 case Text(text):
                     pieces = [_Piece(text)]
-                case Opaque(what, line):
-                    pieces = [_Piece(self.placeholder(what, line))]
+                case Opaque(what, line, body):
+                    output = self._output_of(body) if body else None
+                    pieces = [_Piece(self.placeholder(what, line) if output is None else output)]
                 case Arithmetic(expression, line):
                     pieces = [_Piece(self._calculate(self.text(expression), line))]
                 case Parameter():
@@ -92,20 +105,20 @@ class Variables:
             return f"({value})"
 
         filled = re.sub(NAME, number, expression)
+        if re.search(r"\+\+|--|([^=!<>]|<<|>>)=[^=]", expression):
+            self.forget(re.findall(NAME, expression), "arithmetic", line)
         if unknown := PLACEHOLDER.search(filled):
             return unknown[0]
         result = calculate(filled)
         if result is not None:
             return str(result)
-        if re.search(r"\+\+|--|[^=!<>]=[^=]", expression):
-            self.forget(re.findall(NAME, expression), "arithmetic", line)
         return self.placeholder("arithmetic that only bash can work out", line)
 
     def _lookup(self, name: str, line: int) -> list[str] | None:
         arguments = self.values["@"]
         if name in ("@", "*"):
             return arguments
-        if name in ("0", "?", "$", "!", "-", "RANDOM", "SECONDS", "BASH_SOURCE", "LINENO"):
+        if _SET_BY_BASH.fullmatch(name) and (name == "?" or name not in self.values):
             return [self.placeholder(f"${name}", line)]
         if name == "#" or name.isdigit():
             if unknown := PLACEHOLDER.search("".join(arguments)):
@@ -123,7 +136,8 @@ class Variables:
             if (chosen := self._default(part, items)) is not None:
                 return chosen
         elif items is None and index not in ("@", "*"):
-            items = [self.placeholder(f"${part.name}, which is not set here", part.line)]
+            is_empty = self.in_test and part.operator != "length"
+            items = ["" if is_empty else self.placeholder(f"${part.name}, which is not set here", part.line)]
         elif part.operator.lstrip(":") != "?" and part.operator:
             items = self._operate(part, items or [], is_list=index in ("@", "*"))
         if index == "*" and part.quoted:

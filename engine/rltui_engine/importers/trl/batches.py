@@ -67,11 +67,18 @@ def _span(value: Value, total: Value, *pace: Value, is_share: bool = False) -> i
 
 
 def warmup_steps(steps: Value, ratio: Value, schedule: Value, *rest: Value) -> int | None:
-    if schedule.text() == "constant":
+    if schedule.text() == "constant" or warmup_ratio(steps, ratio, schedule, rest[0]):
         return None
     if steps.positive():
         return _span(steps, *rest)
     return _span(ratio, *rest, is_share=True) if ratio.positive() else None
+
+
+def warmup_ratio(steps: Value, ratio: Value, schedule: Value, total: Value) -> float | None:
+    """A share of a run in epochs, whose steps can't be counted yet."""
+    if schedule.text() == "constant" or total.positive() or steps.number() >= 1:
+        return None
+    return steps.positive() or ratio.positive()
 
 
 def interval(strategy: Value, steps: Value, *rest: Value) -> int:

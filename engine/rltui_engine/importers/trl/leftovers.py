@@ -26,11 +26,7 @@ FEATURES = (
         {"datasets test_split_size dataset_configs": ()},
         instead="List their files in data.train and data.eval.",
     ),
-    Feature(
-        "training in file order",
-        {"shuffle_dataset": (True,), "train_sampling_strategy": ("random",)},
-        "length_column_name",
-    ),
+    Feature("other orders of the rows", {"train_sampling_strategy": ("random",)}, "length_column_name"),
     Feature("quantisation", {"load_in_8bit load_in_4bit": _OFF}, "bnb_* use_bnb_nested_quant"),
     Feature(
         "LoRA's further options",
@@ -47,16 +43,13 @@ FEATURES = (
         },
     ),
     Feature(
-        "an optimizer other than AdamW with betas 0.9 and 0.999",
+        "an optimizer other than AdamW",
         {
             "optim": ("adamw_torch", "adamw_torch_fused", "adamw_hf"),
-            "adam_beta1": (0.9,),
-            "adam_beta2": (0.999,),
-            "adam_epsilon": (1e-8,),
             "optim_args optim_target_modules": (),
         },
     ),
-    Feature("a learning-rate floor or other changes to the schedule's shape", {"lr_scheduler_kwargs.*": ()}),
+    Feature("other shapes of the learning rate's schedule", {"lr_scheduler_kwargs.*": ()}),
     Feature("a reference that follows the policy", {"sync_ref_model": _OFF}, "ref_model_*"),
     Feature("an adaptive entropy bonus", {"use_adaptive_entropy": _OFF}, "entropy_coef_* entropy_target"),
     Feature(
@@ -106,7 +99,7 @@ IGNORED = {
         "*attn_implementation *use_cache cache_implementation gradient_checkpointing_kwargs.* "
         "torch_compile* tf32 use_liger_* liger_kernel_config.* torch_empty_cache_steps dataloader_* "
         "*streaming cast_lm_head_to_fp32 use_transformers_* transformers_continuous_batching_config.* "
-        "vllm_model_impl vllm_max_model_len* vllm_dtype vllm_enable_prefix_caching *_full_eval"
+        "vllm_model_impl vllm_dtype vllm_enable_prefix_caching *_full_eval"
     ),
     (
         "rltui always does so: no dropout, every column kept, one token count over all workers."

@@ -16,6 +16,8 @@ DEFAULTS = {
     "learning_rate": 1e-6,
     "lr_scheduler_type": "linear",
     "weight_decay": 0.0,
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
     "max_grad_norm": 1.0,
     "num_train_epochs": 3,
     "per_device_train_batch_size": 8,
@@ -43,6 +45,13 @@ DEFAULTS = {
     "save_strategy": "steps",
     "save_steps": 500,
 }
+FORMER = {
+    "beta": "was 0.04 up to 0.18",
+    "temperature": "was 0.9 up to 0.17",
+    "top_k": "was 50 in 0.16 and 0.17",
+    "loss_type": "was grpo up to 0.15, and bnpo from 0.17 to 0.21",
+    "max_completion_length": "was 256 in 1.5 and before",
+}
 NO_DUAL_CLIP = 1e9  # above the largest ratio that the loss lets through
 
 _AGGREGATIONS = {
@@ -65,6 +74,10 @@ _SCHEDULES = {
     "cosine": "cosine",
     "constant": "constant",
     "constant_with_warmup": "constant",
+    "cosine_with_min_lr": "cosine",
+    "cosine_warmup_with_min_lr": "cosine",
+    "cosine_with_restarts": "cosine",  # with no restart, unless lr_scheduler_kwargs asks for one
+    "polynomial": "linear",  # likewise, of power 1
 }
 _WORKERS = f"{WORKERS}|num_processes"
 _BATCH = (
@@ -74,7 +87,7 @@ _BATCH = (
 _PACE = f"num_iterations {_BATCH}"
 
 
-def _evaluates(strategy: Value) -> bool:
+def _is_on(strategy: Value) -> bool:
     return strategy.text() not in ("no", "False")
 
 
@@ -151,7 +164,21 @@ def _kl_estimator(corrects_bias: Value, coefficient: Value) -> str | None:
     return "k2" if corrects_bias.flag() else "k3"
 
 
-def _dtype(half: Value, brain: Value, name: Value) -> Any:
+def _floor(ratio: Value, lowest: Value, lr: Value, schedule: Value) -> float | None:
+    if schedule.choose(_SCHEDULES) == "constant" or not (ratio.given or lowest.given):
+        return None
+    return ratio.number() if ratio.given else round(lowest.number() / (lr.positive() or 1), 12)
+
+
+def _lora_rank(rank: Value, uses_lora: Value, dropout: Value) -> Any:
+    if uses_lora.flag() and not dropout.given:
+        dropout.note("LoRA has no dropout here. TRL's has 0.05 by default.")
+    return shared.if_on(rank, uses_lora)
+
+
+def _dtype(half: Value, brain: Value, name: Value, uses_lora: Value) -> Any:
+    if not uses_lora.flag():
+        shared.note_weights(name)
     if half.flag() or brain.flag():
         return "float16" if half.flag() else "bfloat16"
     return name.choose(shared.DTYPES)
@@ -176,12 +203,13 @@ RULES = (
         "model.dtype",
         "fp16 bf16 dtype|torch_dtype|model_init_kwargs.dtype|model_init_kwargs.torch_dtype",
         _dtype,
+        context="use_peft",
         idle="Trained weights are always kept in float32 here.",
     ),
     Rule("model.chat_template", "chat_template", Value.text),
     Rule("model.chat_template_args", "chat_template_kwargs.*"),
     Rule("model.trust_remote_code", "trust_remote_code|model_init_kwargs.trust_remote_code"),
-    Rule("model.lora_rank", "lora_r use_peft", shared.if_on, idle="LoRA is off."),
+    Rule("model.lora_rank", "lora_r use_peft", _lora_rank, context="lora_dropout", idle="LoRA is off."),
     Rule("model.lora_alpha", "lora_alpha", shared.if_on, context="use_peft"),
     Rule("model.lora_targets", "lora_target_modules", _lora_targets, context="use_peft"),
     Rule(
@@ -193,9 +221,10 @@ RULES = (
     Rule(
         "data.eval",
         "dataset_test_split",
-        lambda split, strategy, *data: _split(split, *data) if _evaluates(strategy) else None,
+        lambda split, strategy, *data: _split(split, *data) if _is_on(strategy) else None,
         context="eval_strategy|evaluation_strategy dataset_name dataset_config",
     ),
+    Rule("data.shuffle", "shuffle_dataset"),
     Rule("data.prompt_column", "dataset_prompt_column"),
     Rule("data.system_prompt", "system_prompt", Value.text),
     Rule(
@@ -266,7 +295,14 @@ RULES = (
     Rule("algorithm.mask_truncated", "mask_truncated_completions"),
     Rule("rollout.backend", "use_vllm", lambda uses: "vllm" if uses.flag() else "auto"),
     Rule("rollout.group_size", "num_generations"),
-    Rule("rollout.max_response_tokens", "max_completion_length"),
+    Rule(
+        "rollout.max_response_tokens",
+        "max_completion_length vllm_max_model_length|vllm_max_model_len",
+        lambda own, whole, prompt, uses: (
+            shared.response_tokens(own, whole, prompt) if uses.flag() else own.get()
+        ),
+        context="max_prompt_length use_vllm",
+    ),
     Rule("rollout.temperature", "temperature"),
     Rule("rollout.top_p", "top_p"),
     Rule("rollout.top_k", "top_k"),
@@ -309,12 +345,28 @@ RULES = (
         "`linear` by default in TRL.",
     ),
     Rule(
+        "train.min_lr_ratio",
+        "lr_scheduler_kwargs.min_lr_rate lr_scheduler_kwargs.min_lr|lr_scheduler_kwargs.lr_end",
+        _floor,
+        "`min_lr` ÷ `learning_rate`.",
+        "learning_rate lr_scheduler_type",
+    ),
+    Rule(
         "train.warmup_steps",
         "warmup_steps warmup_ratio",
         batches.warmup_steps,
-        "A ratio needs `max_steps`.",
+        "Or a ratio of `max_steps`.",
         f"lr_scheduler_type max_steps {_PACE}",
     ),
+    Rule(
+        "train.warmup_ratio",
+        "warmup_steps warmup_ratio",
+        batches.warmup_ratio,
+        "For a run in epochs.",
+        "lr_scheduler_type max_steps",
+    ),
+    Rule("train.betas", "adam_beta1 adam_beta2", shared.betas),
+    Rule("train.eps", "adam_epsilon"),
     Rule("train.weight_decay", "weight_decay"),
     Rule("train.max_grad_norm", "max_grad_norm"),
     Rule("train.gradient_checkpointing", "gradient_checkpointing"),
@@ -329,18 +381,24 @@ RULES = (
     Rule(
         "eval.samples",
         "num_generations_eval",
-        lambda own, usual, strategy: (own if own.given else usual).get() if _evaluates(strategy) else None,
+        lambda own, usual, strategy: (own if own.given else usual).get() if _is_on(strategy) else None,
         "Unset, TRL evaluates as it samples in training.",
         "num_generations eval_strategy|evaluation_strategy",
     ),
     Rule(
         "eval.temperature",
         "",
-        lambda usual, strategy: usual.get() if _evaluates(strategy) else None,
+        lambda usual, strategy: usual.get() if _is_on(strategy) else None,
         context="temperature eval_strategy|evaluation_strategy",
     ),
     Rule("checkpoint.every", "save_strategy save_steps", batches.interval, context=f"max_steps {_PACE}"),
-    Rule("checkpoint.keep", "save_total_limit", Value.positive),
+    Rule(
+        "checkpoint.keep",
+        "save_total_limit",
+        lambda limit, strategy: shared.kept(limit, _is_on(strategy)),
+        "Unset, it is `all`.",
+        "save_strategy",
+    ),
     Rule("cluster.device", "use_cpu|no_cuda", lambda on_cpu: "cpu" if on_cpu.flag() else None),
     Rule(
         "cluster.workers",
@@ -353,4 +411,4 @@ RULES = (
     Rule("log.project", "wandb_project", Value.text),
 )
 
-GRPO = Dialect("TRL", RULES, DEFAULTS, FEATURES, IGNORED, DORMANT)
+GRPO = Dialect("TRL", RULES, DEFAULTS, FEATURES, IGNORED, DORMANT, former=FORMER)

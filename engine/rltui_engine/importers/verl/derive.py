@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rltui_engine.importers.value import Unconvertible, Value
+from rltui_engine.importers import shared
+from rltui_engine.importers.value import Value
 
 _ADVANTAGES = {
     "gae": "gae",
@@ -65,9 +66,36 @@ def updates(mini_batch: Value, batch: Value) -> int:
 def warmup(steps: Value, ratio: Value, total: Value) -> float | None:
     if steps.positive() or not ratio.positive():
         return steps.positive()
-    if not total.positive():
-        raise Unconvertible(ratio.keys, "A share of the run needs trainer.total_training_steps.")
-    return int(ratio.number() * total.number())
+    return int(ratio.number() * total.number()) if total.positive() else None
+
+
+def warmup_ratio(ratio: Value, steps: Value, total: Value) -> float | None:
+    return None if steps.positive() or total.positive() else ratio.positive()
+
+
+def epochs(count: Value, steps: Value) -> Any:
+    if steps.positive() and count.given:
+        steps.note("verl would also stop after trainer.total_epochs. Here only train.steps ends the run.")
+    return shared.unless_positive(count, steps)
+
+
+def dtype(computed: Value, stored: Value) -> Any:
+    shared.note_weights(stored)
+    return computed.choose(shared.DTYPES) or ("auto" if stored.given else None)
+
+
+def critic_lr(lr: Value, estimator: Value, policy_only: Value) -> Any:
+    if estimator.text() == "gae" and policy_only.given:
+        lr.note("The critic shares the policy's schedule and AdamW settings here, apart from its rate.")
+    return shared.if_among("gae")(lr, estimator)
+
+
+def correction(level: Value, cap: Value) -> str:
+    if not cap.positive():
+        return level.text() or "none"
+    if cap.number() != 2:
+        cap.object("Here the weights that correct for the sampler are capped at 2.")
+    return "token"
 
 
 def micro_batch_tokens(tokens: Value, is_dynamic: Value, prompt: Value, response: Value) -> int | None:
@@ -111,16 +139,10 @@ def reward_args(own: Value, buffer: Value, longest: Value, penalises_length: Val
         return own.get()
     if longest.given and longest.count() != limit.count():
         longest.object("Here the penalty is full at rollout.max_response_tokens.")
-    return (own.get() or {}) | {"free_tokens": (longest if longest.given else limit).count() - buffer.count()}
-
-
-def entropy(coefficient: Value, old_key: Value) -> float:
-    if old_key.given and not coefficient.given:
-        coefficient.note(
-            "The keys suggest a verl before 0.4, where an entropy bonus of 0.001 was the default. "
-            "Later versions have none, and nor has this config: see algorithm.entropy_coef."
-        )
-    return coefficient.number()
+    free = (longest if longest.given else limit).count() - buffer.count()
+    if free < 0:
+        buffer.object("It is longer than a response, which verl refuses. Here the penalty starts at once.")
+    return (own.get() or {}) | {"free_tokens": max(free, 0)}
 
 
 def clip(side: Value, both: Value) -> float:

@@ -29,6 +29,7 @@ def _sampler(name: str) -> str:
     return f"rollout.{name}|{ROLLOUT}.{name}"
 
 
+_PROMPT_LENGTH = _sampler("prompt_length") + "|data.max_prompt_length"
 RULES = (
     Rule("model.name", f"model.path|{MODEL}.path", Value.text),
     Rule("model.dtype", _sampler("dtype"), shared.one_of(shared.DTYPES)),
@@ -38,9 +39,14 @@ RULES = (
     Rule("model.chat_template_args", "data.apply_chat_template_kwargs.*"),
     Rule("data.eval", "data.path|data.train_files", shared.files),
     Rule("data.prompt_column", "data.prompt_key"),
-    Rule("data.max_prompt_tokens", _sampler("prompt_length") + "|data.max_prompt_length"),
+    Rule("data.max_prompt_tokens", _PROMPT_LENGTH),
     Rule("rollout.backend", _sampler("name"), shared.one_of(derive.BACKENDS)),
-    Rule("rollout.max_response_tokens", _sampler("response_length") + "|data.max_response_length"),
+    Rule(
+        "rollout.max_response_tokens",
+        f"{_sampler('response_length')}|data.max_response_length {_sampler('max_model_len')}",
+        shared.response_tokens,
+        context=_PROMPT_LENGTH,
+    ),
     Rule("rollout.top_p", _sampler("top_p")),
     Rule("rollout.top_k", _sampler("top_k")),
     Rule("rollout.tensor_parallel", _sampler("tensor_model_parallel_size")),
@@ -51,7 +57,7 @@ RULES = (
 )
 _IGNORED = {
     "Give it to `rltui generate` as --output.": "data.output_path",
-    "Generation trains nothing.": "actor.* actor_rollout_ref.actor.* rollout.n",
+    "Generation trains nothing.": "actor.* actor_rollout_ref.actor.* rollout.n data.shuffle",
 } | IGNORED
 
 GENERATION = Dialect("verl", RULES, _DEFAULTS, FEATURES, _IGNORED, purpose="generate")

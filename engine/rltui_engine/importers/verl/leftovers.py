@@ -140,18 +140,16 @@ FEATURES = (
         {"*.loss_scale_factor": (SameAs("data.max_response_length"),)},
     ),
     Feature(
-        "an optimizer other than AdamW with betas 0.9 and 0.999",
+        "an optimizer other than AdamW",
         {
-            "*.optim.betas": ([0.9, 0.999],),
             "*.optim.optimizer": ("adamw",),
             "*.optim.optimizer_impl": ("torch.optim",),
-            "*.optim.eps": (1e-8,),
             "*.optim.override_optimizer_config.*": (),
         },
     ),
     Feature(
-        "a learning-rate floor or other changes to the schedule's shape",
-        {"*.optim.min_lr_ratio": (0,), "*.optim.num_cycles": (0.5,), "*.optim.zero_indexed_step": (True,)},
+        "other shapes of the learning rate's schedule",
+        {"*.optim.num_cycles": (0.5,), "*.optim.zero_indexed_step": (True,)},
     ),
     Feature(
         "a critic, reference or tokenizer from another model",
@@ -171,6 +169,9 @@ FEATURES = (
             "critic.loss_agg_mode": (SameAs(f"{ACTOR}.loss_agg_mode"),),
             "critic.grad_clip critic.optim.clip_grad": (SameAs(f"{ACTOR}.grad_clip"),),
             "critic.optim.weight_decay": (SameAs(f"{ACTOR}.optim.weight_decay"),),
+            "critic.optim.betas": ([0.9, 0.999], SameAs(f"{ACTOR}.optim.betas")),
+            "critic.optim.eps": (1e-8, SameAs(f"{ACTOR}.optim.eps")),
+            "critic.optim.min_lr_ratio": (0, SameAs(f"{ACTOR}.optim.min_lr_ratio")),
             "critic.optim.lr_scheduler_type critic.optim.warmup_style": (
                 SameAs(f"{ACTOR}.optim.lr_scheduler_type"),
             ),
@@ -196,6 +197,7 @@ FEATURES = (
         "*.model.lora.*",
         "Set model.lora_alpha and model.lora_targets.",
     ),
+    Feature("dropout", {"*model.override_config.*dropout *model.override_config.*pdrop": (0,)}),
     Feature(
         "changes to a model's code or config",
         {"*model.override_config.* *model.external_lib": ()},
@@ -253,10 +255,7 @@ FEATURES = (
         {"data.custom_cls.path data.sampler.class_path data.datagen.path": ()},
         "data.custom_cls.* data.sampler.* data.datagen.*",
     ),
-    Feature(
-        "training on part of the rows, or in file order",
-        {"data.shuffle": (True,), "data.train_max_samples": (-1,)},
-    ),
+    Feature("training on part of the rows", {"data.train_max_samples": (-1,)}),
     Feature(
         "another column for data_source",
         {"data.reward_fn_key": ("data_source",)},
@@ -297,7 +296,7 @@ IGNORED = {
         under(
             "*rollout",
             "enforce_eager free_cache_engine load_format max_num_batched_tokens max_num_seqs "
-            "max_model_len enable_chunked_prefill enable_prefix_caching cudagraph_capture_sizes "
+            "enable_chunked_prefill enable_prefix_caching cudagraph_capture_sizes "
             "layered_summon multi_stage_wake_up scheduling_policy skip_tokenizer_init mode "
             "update_weights_bucket_megabytes checkpoint_engine.* router_config_path "
             "enable_sleep_mode",
@@ -323,8 +322,7 @@ IGNORED = {
         "*.checkpoint.*",
         under(
             "trainer",
-            "resume_mode del_local_ckpt_after_load remove_previous_ckpt_in_save max_critic_ckpt_to_keep "
-            "esi_redundant_time",
+            "resume_mode del_local_ckpt_after_load max_critic_ckpt_to_keep esi_redundant_time",
         ),
     ),
     "rltui starts and watches Ray by itself.": (

@@ -52,6 +52,11 @@ DEFAULTS = {
     "trainer.experiment_name": "gsm8k",
 }
 
+FORMER = {
+    f"{ACTOR}.entropy_coeff": "was 0.001 before 0.4",
+    "algorithm.use_kl_in_reward": "was on before 0.4, unless there was a KL loss",
+}
+
 _KL_SWITCHES = f"{ACTOR}.use_kl_loss algorithm.use_kl_in_reward algorithm.kl_ctrl.kl_coef"
 _KL_IS_OFF = "It belongs to a KL term that is switched off."
 _WORKERS = f"{WORKERS} trainer.nnodes trainer.n_gpus_per_node"
@@ -60,12 +65,18 @@ _RESPONSE_LENGTH = f"data.max_response_length|{ROLLOUT}.response_length"
 _ESTIMATOR = "algorithm.adv_estimator"
 _WITH_CRITIC = shared.if_among("gae")
 _WITH_DISCOUNT = shared.if_among("gae", "reinforce_plus_plus")
+_SCHEDULE = f"{ACTOR}.optim.lr_scheduler_type|{ACTOR}.optim.warmup_style"
+_WARMUP_STEPS, _WARMUP_RATIO = f"{ACTOR}.optim.lr_warmup_steps", f"{ACTOR}.optim.lr_warmup_steps_ratio"
+_BETAS = f"{ACTOR}.optim.betas|{ACTOR}.optim.override_optimizer_config.betas"
+_EPS = f"{ACTOR}.optim.override_optimizer_config.eps|{ACTOR}.optim.eps"
+_DECAY = f"{ACTOR}.optim.weight_decay"
 _LORA_RANK = f"{MODEL}.lora_rank|{MODEL}.lora.rank"
 
 
 def _overlong_buffer(name: str) -> str:
     homes = ("reward.reward_kwargs.overlong_buffer_cfg", "reward_model.reward_kwargs.overlong_buffer_cfg")
-    return "|".join(f"{home}.{name}" for home in (*homes, "reward_model.overlong_buffer"))
+    older = ("reward_model.overlong_buffer", "custom_reward_function.overlong_buffer")
+    return "|".join(f"{home}.{name}" for home in (*homes, *older))
 
 
 def _reward_file(name: str) -> str:
@@ -75,7 +86,13 @@ def _reward_file(name: str) -> str:
 RULES = (
     Rule("seed", "data.seed"),
     Rule("model.name", f"{MODEL}.path", Value.text),
-    Rule("model.dtype", f"{ROLLOUT}.dtype|{ACTOR}.fsdp_config.dtype", shared.one_of(shared.DTYPES)),
+    Rule(
+        "model.dtype",
+        f"{ROLLOUT}.dtype|{ACTOR}.fsdp_config.dtype|{ACTOR}.fsdp_config.mixed_precision.param_dtype "
+        f"{ACTOR}.fsdp_config.model_dtype",
+        derive.dtype,
+        "Trained weights are always kept in float32.",
+    ),
     Rule("model.chat_template", f"{MODEL}.custom_chat_template", Value.text),
     Rule("model.chat_template_args", "data.apply_chat_template_kwargs.*"),
     Rule("model.trust_remote_code", f"{MODEL}.trust_remote_code|data.trust_remote_code"),
@@ -92,6 +109,7 @@ RULES = (
     ),
     Rule("data.train", "data.train_files", shared.files, "verl's Parquet files work as they are."),
     Rule("data.eval", "data.val_files", shared.files),
+    Rule("data.shuffle", "data.shuffle"),
     Rule("data.prompt_column", "data.prompt_key"),
     Rule("data.max_prompt_tokens", _PROMPT_LENGTH),
     Rule(
@@ -170,22 +188,21 @@ RULES = (
         "algorithm.kl_ctrl.kl_coef",
         _KL_IS_OFF,
     ),
-    Rule(
-        "algorithm.entropy_coef",
-        f"{ACTOR}.entropy_coeff",
-        derive.entropy,
-        "0.001 by default before verl 0.4.",
-        f"{ACTOR}.fsdp_config.grad_offload|data.val_batch_size|trainer.val_generations_to_log_to_wandb",
-    ),
+    Rule("algorithm.entropy_coef", f"{ACTOR}.entropy_coeff", Value.number),
     Rule(
         "algorithm.rollout_correction",
-        "algorithm.rollout_correction.rollout_is",
-        lambda level: level.text() or "none",
+        f"algorithm.rollout_correction.rollout_is {ACTOR}.tis_imp_ratio_cap",
+        derive.correction,
         "Off by default in verl, on here.",
     ),
     Rule("algorithm.gamma", "algorithm.gamma", _WITH_DISCOUNT, context=_ESTIMATOR),
     Rule("algorithm.gae_lambda", "algorithm.lam", _WITH_CRITIC, context=_ESTIMATOR),
-    Rule("critic.lr", "critic.optim.lr", _WITH_CRITIC, context=_ESTIMATOR),
+    Rule(
+        "critic.lr",
+        "critic.optim.lr",
+        derive.critic_lr,
+        context=f"{_ESTIMATOR} {_SCHEDULE}|{_WARMUP_STEPS}|{_WARMUP_RATIO}|{_BETAS}|{_EPS}|{_DECAY}",
+    ),
     Rule(
         "critic.warmup_steps",
         "trainer.critic_warmup",
@@ -196,7 +213,12 @@ RULES = (
     Rule("critic.value_clip", "critic.cliprange_value", _WITH_CRITIC, context=_ESTIMATOR),
     Rule("rollout.backend", f"{ROLLOUT}.name", shared.one_of(derive.BACKENDS), "`hf` is `transformers`."),
     Rule("rollout.group_size", f"{ROLLOUT}.n"),
-    Rule("rollout.max_response_tokens", _RESPONSE_LENGTH),
+    Rule(
+        "rollout.max_response_tokens",
+        f"{_RESPONSE_LENGTH} {ROLLOUT}.max_model_len",
+        shared.response_tokens,
+        context=_PROMPT_LENGTH,
+    ),
     Rule("rollout.temperature", f"{ROLLOUT}.temperature {ROLLOUT}.do_sample", derive.temperature),
     Rule("rollout.top_p", f"{ROLLOUT}.top_p"),
     Rule("rollout.top_k", f"{ROLLOUT}.top_k"),
@@ -206,7 +228,7 @@ RULES = (
     Rule(
         "train.epochs",
         "trainer.total_epochs",
-        shared.unless_positive,
+        derive.epochs,
         context="trainer.total_training_steps",
         idle="The number of steps sets the length of the run.",
     ),
@@ -220,15 +242,25 @@ RULES = (
     ),
     Rule("train.passes", f"{ACTOR}.ppo_epochs"),
     Rule("train.lr", f"{ACTOR}.optim.lr"),
-    Rule("train.schedule", f"{ACTOR}.optim.lr_scheduler_type|{ACTOR}.optim.warmup_style"),
+    Rule("train.schedule", _SCHEDULE),
+    Rule("train.min_lr_ratio", f"{ACTOR}.optim.min_lr_ratio", shared.if_among("cosine"), context=_SCHEDULE),
     Rule(
         "train.warmup_steps",
-        f"{ACTOR}.optim.lr_warmup_steps {ACTOR}.optim.lr_warmup_steps_ratio",
+        f"{_WARMUP_STEPS} {_WARMUP_RATIO}",
         derive.warmup,
-        "A ratio needs `total_training_steps`.",
+        "A ratio of `total_training_steps`.",
         "trainer.total_training_steps",
     ),
-    Rule("train.weight_decay", f"{ACTOR}.optim.weight_decay", note="0.01 by default in verl, 0 here."),
+    Rule(
+        "train.warmup_ratio",
+        _WARMUP_RATIO,
+        derive.warmup_ratio,
+        "For a run in epochs. verl rounds down to whole steps, and rltui up.",
+        f"{_WARMUP_STEPS} trainer.total_training_steps",
+    ),
+    Rule("train.betas", _BETAS),
+    Rule("train.eps", _EPS),
+    Rule("train.weight_decay", _DECAY, note="0.01 by default in verl, 0 here."),
     Rule("train.max_grad_norm", f"{ACTOR}.grad_clip|{ACTOR}.optim.clip_grad"),
     Rule(
         "train.micro_batch_tokens",
@@ -281,7 +313,13 @@ RULES = (
         context=f"{ROLLOUT}.val_kwargs.do_sample",
     ),
     Rule("checkpoint.every", "trainer.save_freq", shared.interval, "-1 is 0, which still saves at the end."),
-    Rule("checkpoint.keep", "trainer.max_actor_ckpt_to_keep", Value.positive, "verl keeps all by default."),
+    Rule(
+        "checkpoint.keep",
+        "trainer.max_actor_ckpt_to_keep trainer.remove_previous_ckpt_in_save",
+        lambda limit, only_last, every: 1 if only_last.flag() else shared.kept(limit, every.number() > 0),
+        "Unset, it is `all`.",
+        "trainer.save_freq",
+    ),
     Rule("checkpoint.dir", "trainer.default_local_dir", Value.text),
     Rule("cluster.device", "trainer.device", shared.one_of(derive.DEVICES)),
     Rule("cluster.workers", _WORKERS, derive.workers, "Their product.", idle="--workers takes its place."),
@@ -295,4 +333,4 @@ RULES = (
     ),
 )
 
-PPO = Dialect("verl", RULES, DEFAULTS, FEATURES, IGNORED, DORMANT)
+PPO = Dialect("verl", RULES, DEFAULTS, FEATURES, IGNORED, DORMANT, former=FORMER)
