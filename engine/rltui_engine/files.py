@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,14 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def replace_file(path: Path, text: str, *, durable: bool = True) -> None:
     with replacing(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def link_file(source: Path | str, target: Path | str) -> None:
+    """A second name for a file that never changes."""
+    try:
+        os.link(source, target)
+    except OSError:  # some network file systems have no hard links
+        shutil.copyfile(source, target)
 
 
 def sync_folder(path: Path) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -222,3 +223,39 @@ def test_a_job_is_not_a_run():
     wait_until(lambda: not folder.is_live())
     assert folder.info().job == InferenceJob(3) and folder.config() == config
     assert list_runs() == []
+
+
+def store_of(name):
+    return CheckpointStore(find_run(name), find_run(name).config())
+
+
+@pytest.mark.parametrize("how", ["checkpoint.dir", "link", "first release"])
+def test_a_copy_and_its_original_neither_prune_nor_list_each_others_checkpoints(how, tmp_path):
+    shared = [] if how == "link" else [f"checkpoint.dir={tmp_path}/disk"]
+    folder = make_run("r", started(), finished("stopped", 3), overrides=shared)
+    if how == "link":
+        (tmp_path / "disk").mkdir()
+        (folder.path / "checkpoints").symlink_to(tmp_path / "disk")
+    if how == "first release":
+        (folder.path / "run.json").write_text(encode(folder.info()).replace('"inode"', '"unknown"'))
+    save_checkpoint(store_of("r"), 3)
+    shutil.copytree(folder.path, folder.path.with_name("copy"), symlinks=True)
+    save_checkpoint(store_of("r"), 4)
+
+    assert [finding.code for finding in resume("copy").findings] == ["run-copied"]
+    assert store_of("copy").steps() == [3] and find_run("copy").info().id != folder.info().id
+    save_checkpoint(store_of("r"), 5)
+    assert store_of("copy").at(3).state.position == 12
+    for step in (6, 7):
+        save_checkpoint(store_of("copy"), step)
+    assert (store_of("r").steps(), store_of("copy").steps()) == ([4, 5], [6, 7])
+
+
+def test_a_renamed_run_keeps_its_checkpoints_and_a_copy_under_its_old_name_does_not_take_them(tmp_path):
+    folder = checkpointed(3, overrides=[f"checkpoint.dir={tmp_path}/disk", "checkpoint.keep=1"])
+    root = store_of("r").root
+    shutil.copytree(folder.path.rename(folder.path.with_name("moved")), folder.path)
+    resume("r")
+    save_checkpoint(store_of("r"), 4)
+    assert resume("moved").findings == []
+    assert (store_of("moved").root, store_of("moved").steps()) == (root, [3])

@@ -37,13 +37,13 @@ def test_a_run_fails_and_the_pasted_command_goes_on_to_an_export(tiny_config, tm
     refusal = json.loads(rltui("resume", "r", "model.lora_rank=4", "--json", status=2))
     assert refusal["findings"][0]["code"] == "contradicts-checkpoint"
     events = list(map(json.loads, rltui(*pasted, "--json").splitlines()))
-    assert [event["step"] for event in events if event["type"] in ("started", "step")] == [2, 3, 4]
+    assert [event["step"] for event in events if event["type"] in ("started", "step")] == [3, 4]
     assert "responses-truncated" not in [event.get("code") for event in events]  # the first launch said so
 
     [run] = json.loads(rltui("runs", "--json"))
     assert (run["status"], run["step"], run["pid"]) == ("completed", 4, None)
     rows = list(csv.DictReader(io.StringIO(rltui("metrics", "r", "--csv"))))
-    assert [float(row["policy/skipped"]) for row in rows] == [1, 1, 0, 0]
+    assert [float(row["policy/skipped"]) for row in rows] == [1, 1, 1, 0]
     info = json.loads((home / "runs/r/run.json").read_text())
     assert info["hardware"]["label"] and info["memory"]["phases"] and len(info["launches"]) == 2
     assert len(list((home / "runs/r/tensorboard").iterdir())) == 2

@@ -1,10 +1,13 @@
 import json
 import shutil
+import sys
 
 import pytest
 
 from rltui_engine.findings import Refusal
+from rltui_engine.launch import exporting
 from rltui_engine.launch.lifecycle import export, remove
+from rltui_engine.launch.subject import find_subject
 from rltui_engine.runs.checkpoints import CheckpointStore
 from tests.support.runs import make_run, save_checkpoint
 
@@ -119,3 +122,33 @@ def test_export_refuses_before_loading_anything(tmp_path):
         export("r", str(tmp_path / "out"), adapter=True)
     with pytest.raises(Refusal, match="not an empty folder"):
         export("r", str(tmp_path))
+
+
+def test_the_checkpoint_of_an_eval_or_a_generation_is_pruned_only_afterwards():
+    store = new_store("checkpoint.keep=1")
+    save_checkpoint(store, 1)
+    with find_subject("r", []).job(None) as job:
+        for step in (2, 3):
+            save_checkpoint(store, step)
+        assert (job.step, store.steps()) == (1, [1, 3])
+    save_checkpoint(store, 4)
+    assert store.steps() == [4]
+
+
+def test_a_checkpoint_outlasts_a_save_during_its_export(tmp_path, monkeypatch):
+    store = new_store("checkpoint.keep=1")
+    save_checkpoint(store, 1)
+    convert = exporting._convert
+    monkeypatch.setattr(
+        exporting, "EXPORT_COMMAND", [sys.executable, "-c", "import os, sys; os.stat(sys.argv[2])"]
+    )
+    monkeypatch.setattr(exporting, "_convert", lambda *args: (save_checkpoint(store, 2), convert(*args)))
+    export("r", str(tmp_path / "out"))
+    assert store.steps() == [1, 2]
+
+
+def test_a_users_folder_among_the_checkpoints_is_not_pruned():
+    store = new_store("checkpoint.keep=1")
+    (store.root / "step-1").mkdir(parents=True)
+    save_checkpoint(store, 2)
+    assert (store.root / "step-1").is_dir()

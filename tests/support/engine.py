@@ -102,16 +102,20 @@ def _wake_only(worker):
     worker._is_sampling = True
 
 
-def run_loop(config, path, stop_after=None):
+def run_loop(config, path, stop_after=None, listen=lambda event: None):
     """Trains, or goes on training, in the run folder `path`. Returns the outcome and all its events."""
     from rltui_engine.jobs.loop import train
 
     folder, stop = RunFolder(path), threading.Event()
     folder.logs.mkdir(parents=True, exist_ok=True)
     (path / "config.yaml").write_text(to_yaml(config.flat()))
-    progress = progress_of(
-        folder, lambda event: isinstance(event, StepEvent) and event.step == stop_after and stop.set()
-    )
+
+    def hear(event):
+        listen(event)
+        if isinstance(event, StepEvent) and event.step == stop_after:
+            stop.set()
+
+    progress = progress_of(folder, hear)
     outcome = train(JobContext(config, folder, progress, stop, shared_group(config.cluster.workers)))
     return outcome, written(folder)
 

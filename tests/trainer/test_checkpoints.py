@@ -96,6 +96,10 @@ def test_an_export_is_the_trained_model(tiny_model, tmp_path, family, lora_rank)
         relative_error(weights_of(AutoModelForCausalLM.from_pretrained(tmp_path / "model")), trained) < 1e-6
     )
     assert AutoTokenizer.from_pretrained(tmp_path / "model").chat_template
+    (tmp_path / "plain").touch()
+    assert {file.stat().st_mode for file in (tmp_path / "model").iterdir()} == {
+        (tmp_path / "plain").stat().st_mode
+    }
     with pytest.raises(Refusal, match="already exists"):
         export(config.model, checkpoint, tmp_path / "model")
 

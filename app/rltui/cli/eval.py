@@ -57,9 +57,9 @@ def run(args: Namespace) -> int:
 
 def _evaluate_model(subject: Subject, args: Namespace) -> int:
     config = checked_config(subject.draft, args.gpus)
-    job = subject.job(args.step)
-    dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
-    status, progress = follow_job(config, job, args)
+    with subject.job(args.step) as job:
+        dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
+        status, progress = follow_job(config, job, args)
     if status == Exit.INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
     elif status == Exit.DONE:

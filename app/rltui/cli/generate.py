@@ -31,14 +31,14 @@ def run(args: Namespace) -> int:
     subject = find_subject(args.config, args.overrides)
     draft = subject.draft.with_values({"reward.functions": [], "reward.weights": [], "reward.args": {}})
     config = checked_config(draft, args.gpus)
-    job = subject.job(args.step)
-    job.output = str(output)
-    dataset = load_dataset(config, "eval", load_tokenizer(config.model))
-    _prepare(output, dataset, args.overwrite)
-    with Journal(output, basis_of(config, dataset, job.checkpoint)) as journal:
-        if journal.rows:
-            print(f"Going on from row {journal.rows + 1:,}.", file=sys.stderr)
-    status, progress = follow_job(config, job, args)
+    with subject.job(args.step) as job:
+        job.output = str(output)
+        dataset = load_dataset(config, "eval", load_tokenizer(config.model))
+        _prepare(output, dataset, args.overwrite)
+        with Journal(output, basis_of(config, dataset, job.checkpoint)) as journal:
+            if journal.rows:
+                print(f"Going on from row {journal.rows + 1:,}.", file=sys.stderr)
+        status, progress = follow_job(config, job, args)
     if status == Exit.INTERRUPTED:
         kept = f"{max(progress.rows, journal.rows):,} of {len(dataset):,} rows"
         print_error("interrupted", f"Stopped with {kept} kept. The same command goes on from there.", args)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from rltui.hosts.manifest import BUNDLE_NAME, STORE_FOLDER, file_hash
+from rltui_engine.files import link_file
 from rltui_engine.findings import refuse
 from rltui_engine.home import rltui_home
 from rltui_engine.runs.folder import CONFIG_FILE, REQUESTED_FILE, all_runs
@@ -63,10 +64,9 @@ class FileStore:
         if not folder.is_dir():
             with tempfile.TemporaryDirectory(dir=self.root, prefix=".") as staging:
                 for path, content_hash in files.items():
-                    _link(
-                        self._blob(content_hash),
-                        Path(staging, name, os.path.normpath(f"/{path}").lstrip("/")),
-                    )
+                    target = Path(staging, name, os.path.normpath(f"/{path}").lstrip("/"))
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    link_file(self._blob(content_hash), target)
                 try:
                     Path(staging, name).rename(folder)
                 except OSError:
@@ -106,14 +106,6 @@ class FileStore:
 
     def _part(self, content_hash: str) -> Path:
         return self._blob(content_hash).with_suffix(".part")
-
-
-def _link(blob: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        target.hardlink_to(blob)
-    except OSError:  # some network file systems have no hard links
-        shutil.copyfile(blob, target)
 
 
 def _bundles_of_runs() -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
+from rltui_engine.runs.checkpoints import held
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.info import InferenceJob
@@ -22,10 +24,12 @@ from rltui_engine.runs.info import InferenceJob
 
 def run_job(context: JobContext, asked: InferenceJob) -> Outcome:
     context.progress.step = asked.step
-    tokenizer = load_tokenizer(context.config.model)
-    dataset = load_dataset(context.config, "eval", tokenizer)
-    job = _Job(context, dataset, tokenizer, asked.checkpoint)
-    is_complete = job.generate(Path(asked.output)) if asked.output else job.evaluate()
+    # The command holds the checkpoint too, but a driver outlives it.
+    with held(Path(asked.checkpoint)) if asked.checkpoint else nullcontext():
+        tokenizer = load_tokenizer(context.config.model)
+        dataset = load_dataset(context.config, "eval", tokenizer)
+        job = _Job(context, dataset, tokenizer, asked.checkpoint)
+        is_complete = job.generate(Path(asked.output)) if asked.output else job.evaluate()
     return Outcome("completed" if is_complete else "stopped", context.progress.step)
 
 

@@ -27,7 +27,7 @@ def train(context: JobContext) -> Outcome:
         recorder = Recorder(context, steps)
         trainer, rollouts = context.load_workers("train", recorder.start_checkpoint)
         episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
-        source = GroupSource(context, order, episodes, rewards, recorder.start_position)
+        source = GroupSource(context, order, episodes, rewards, recorder.position)
         check_agreement(trainer, episodes, order.take(source.position, PROBE_PROMPTS), progress)
 
         def publish_weights(step: int) -> None:
@@ -43,23 +43,29 @@ def train(context: JobContext) -> Outcome:
             publish_weights(progress.step)
             return evaluate(context, episodes, held_out, rewards, go_on=lambda _: not stop.is_set())
 
-        if progress.step == 0 and config.eval.before_training:
-            run_eval()
-        while progress.step < steps and not stop.is_set():
-            step = progress.step + 1
-            progress.reset_clock()
-            publish_weights(step)
-            groups = source.next_batch(step)
-            if groups is None:
-                break
-            recorder.record_step(step, groups, learn(trainer, groups, step, steps, progress))
-            if _is_due(step, config.checkpoint.every):
-                recorder.checkpoint(trainer, source.position)
-            if step < steps and _is_due(step, config.eval.every):
-                run_eval()
+        def is_eval_due() -> bool:
+            step = progress.step
+            return step < steps and _is_due(step, config.eval.every) if step else config.eval.before_training
 
-        recorder.checkpoint(trainer, source.position)
-        return Outcome("completed" if progress.step >= steps and run_eval() else "stopped", progress.step)
+        with recorder.saving_on_failure(trainer):
+            if is_eval_due() and not recorder.start_is_evaluated:
+                run_eval()
+            while progress.step < steps and not stop.is_set():
+                step = progress.step + 1
+                progress.reset_clock()
+                publish_weights(step)
+                groups = source.next_batch(step)
+                if groups is None:
+                    break
+                result = learn(trainer, groups, step, steps, progress)
+                recorder.record_step(trainer, step, groups, result, source.position)
+                if _is_due(step, config.checkpoint.every):
+                    recorder.checkpoint(trainer)
+                if is_eval_due():
+                    run_eval()
+
+            recorder.checkpoint(trainer)
+            return Outcome("completed" if progress.step >= steps and run_eval() else "stopped", progress.step)
 
 
 def _is_due(step: int, every: int) -> bool:

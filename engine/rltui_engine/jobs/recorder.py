@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 
 import numpy as np
 
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.monitor import AlertMonitor
+from rltui_engine.jobs.alerts.policy import HUGE_REWARD
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
 from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, StartedEvent, StepEvent
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
+from rltui_engine.runs.source import FolderSource
+from rltui_engine.runs.state import RunState
 from rltui_engine.samples import Group, episodes_of
 from rltui_engine.workers.handles import TrainerHandle
+
+log = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -27,7 +36,10 @@ class Recorder:
         self._store = CheckpointStore(context.folder, context.config)
         start = self._store.newest_whole()
         self.start_checkpoint = start.path if start else None
-        self.start_position = start.state.position if start else 0
+        self.position = start.state.position if start else 0  # in the data, after the newest whole step
+        self._updates: list[int] | None = (
+            None  # the trainer's count after that step, if its weights are sound
+        )
         step = self._progress.step = self._saved_step = start.step if start else 0
         workers, backend = context.workers.size, context.config.rollout.backend
         self._events.emit(StartedEvent(context.folder.name, step, total_steps, workers, backend, os.getpid()))
@@ -35,16 +47,54 @@ class Recorder:
             message = f"The checkpoint {path.name} is damaged: {damage}. Going on from step {step}."
             self._progress.alert(warning("checkpoint-damaged", message))
         self._alerts = AlertMonitor(context.config, self._progress)
+        past = read_state(FolderSource(context.folder), context.folder.name) if step else RunState()
+        self.start_is_evaluated = step in past.evals.steps
 
-    def record_step(self, step: int, groups: Sequence[Group], result: TrainResult) -> None:
+    def record_step(
+        self, trainer: TrainerHandle, step: int, groups: Sequence[Group], result: TrainResult, position: int
+    ) -> None:
         metrics = step_metrics(groups, result, self._progress.phase_seconds())
-        self._progress.step = step
+        self._updates, self._progress.step, self.position = trainer.updates_begun(), step, position
+        has_moved = self._events.follow_folder()
         path = write_samples(self._context.folder, step, list(map(_stored, groups)))
         self._events.emit(SamplesEvent(step, path))
         self._events.emit(StepEvent(step, metrics))
-        self._alerts.after_step(metrics, groups, self._store.steps())
+        if has_moved:
+            raise self._moved()
+        try:
+            self._alerts.after_step(metrics, groups, self._store.steps())
+        except RunFailure:
+            # The gradients stay non-finite. Unless a reward explains that, the weights have diverged.
+            if all(abs(reward) <= HUGE_REWARD for group in groups for reward in group.rewards):
+                self._updates = None
+            raise
 
-    def checkpoint(self, trainer: TrainerHandle, position: int) -> None:
+    @contextmanager
+    def saving_on_failure(self, trainer: TrainerHandle) -> Iterator[None]:
+        """Saves the newest whole step before a failure ends the run, if the weights are still that step's."""
+        try:
+            yield
+        except Exception as failure:
+            phase, has_moved = self._progress.phase, self._events.follow_folder()
+            try:
+                is_worth_trying = self._updates and (phase.name != "checkpoint" or has_moved)
+                if is_worth_trying and trainer.updates_begun() == self._updates:
+                    self.checkpoint(trainer)
+            except Exception as problem:
+                log.warning("Step %d could not be saved after the failure: %s", self._progress.step, problem)
+            self._progress.phase = phase  # the failure's message names it
+            if has_moved:
+                raise self._moved() from failure
+            raise
+
+    def _moved(self) -> RunFailure:
+        message = (
+            "The run's folder was moved or deleted while it ran, so the run ended. "
+            f"What it has written since is in {self._context.folder.path}."
+        )
+        return RunFailure("run-moved", message)
+
+    def checkpoint(self, trainer: TrainerHandle) -> None:
         """Saves the newest step, unless it is already saved."""
         step = self._progress.step
         if step == self._saved_step:
@@ -56,7 +106,7 @@ class Recorder:
         except Exception:
             self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
             raise
-        saved = self._store.publish(staging, step, LoopState(position))
+        saved = self._store.publish(staging, step, LoopState(self.position))
         self._saved_step = step
         self._events.emit(CheckpointEvent(step, str(saved.path)))
 

@@ -24,8 +24,8 @@ def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         message = f"{target} exists and is not an empty folder. Choose another --output, or remove it first."
         raise refuse("output-exists", message)
-    checkpoint = choose_checkpoint(CheckpointStore(folder, config), step)
-    _convert(folder, checkpoint, target, adapter)
+    with CheckpointStore(folder, config) as store:
+        _convert(folder, choose_checkpoint(store, step), target, adapter)
     return target
 
 

@@ -75,6 +75,8 @@ def resume(
                     "run-changed", f"{folder.name} was resumed elsewhere just now. Look at it first."
                 )
             info = info if info.id else new_info(folder.name, plan.draft)
+            if folder.is_copy():
+                _branch_off(folder, info, plan)
             by_key = {each.partition("=")[0]: each for each in (*info.overrides, *overrides)}
             info.overrides = list(by_key.values())
             write_record(folder, info, plan)
@@ -161,6 +163,18 @@ def _check_resume(
         resuming.require_steps_left(folder.name, start.step, total_steps(plan.config, rows), completed)
     requested = folder.requested().with_overrides(overrides)
     return dataclasses.replace(plan, draft=requested, findings=[*plan.findings, *findings])
+
+
+def _branch_off(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
+    """A copy becomes a run of its own, so that it shares no checkpoint folder and no tracker's run."""
+    message = f"{folder.name} is a copy of {info.name}, and goes on as a run of its own."
+    plan.findings.append(note("run-copied", f"{message} The original's checkpoints are left alone."))
+    info.name, info.id = folder.name, secrets.token_hex(4)
+    try:
+        CheckpointStore(folder, folder.config()).branch_off(info)
+    except OSError as problem:
+        message = f"{folder.name} is a copy, and its checkpoints can't get a folder of their own: {problem}."
+        raise refuse("folder-unwritable", message, "checkpoint.dir") from None
 
 
 def _earlier_gpus(folder: RunFolder) -> str | None:

@@ -57,6 +57,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         host=socket.gethostname(),
         gpus=plan.gpus,
         checkpoint_dir=config.checkpoint.dir,
+        inode=folder.path.stat().st_ino,
         versions=versions,
         findings=plan.findings,
     )

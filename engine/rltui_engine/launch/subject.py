@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from rltui_engine.config.loading import Draft, find_config, load_config
@@ -19,8 +20,13 @@ class Subject:
     draft: Draft
     run: RunFolder | None = None
 
-    def job(self, step: int | None) -> InferenceJob:
-        """An eval of the newest whole checkpoint, unless a step is asked for."""
+    @contextmanager
+    def job(self, step: int | None) -> Iterator[InferenceJob]:
+        """An eval of the newest whole checkpoint, unless a step is asked for. It isn't pruned meanwhile."""
+        with ExitStack() as stack:
+            yield self._job(step, stack)
+
+    def _job(self, step: int | None, stack: ExitStack) -> InferenceJob:
         if self.run is None:
             if step is not None:
                 raise refuse(
@@ -37,7 +43,7 @@ class Subject:
                 f"The checkpoints of {self.run.name} fit only the {changed[0]} that it was trained with."
             )
             raise refuse("checkpoint-mismatch", message, *changed)
-        store = CheckpointStore(self.run, self.run.config())
+        store = stack.enter_context(CheckpointStore(self.run, self.run.config()))
         checkpoint = store.newest_whole() if step is None else store.at(step)
         if checkpoint is None:
             message = (

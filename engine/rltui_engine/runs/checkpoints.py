@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import fcntl
 import logging
 import os
 import re
 import shutil
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from rltui_engine.config.schema import Config
-from rltui_engine.files import replace_file, sync_folder
+from rltui_engine.files import link_file, replace_file, sync_folder
 from rltui_engine.findings import refuse
 from rltui_engine.records import decode, encode
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import RunInfo, require_format
+from rltui_engine.runs.summary import recorded_state
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +60,37 @@ class _Damage(Exception):
 
 
 class CheckpointStore:
+    """A run's checkpoints. In a `with` block, those that it opens are safe from the driver's pruning."""
+
     def __init__(self, folder: RunFolder, config: Config) -> None:
-        info = folder.info()
+        self._folder, self._info, self._shared = folder, folder.info(), config.checkpoint.dir
         self.run = folder.name
         self.keep = config.checkpoint.most_kept
-        own, shared = folder.path / "checkpoints", config.checkpoint.dir
-        self.root = _shared_root(shared, folder.name, info) if shared else own
-        # A resume may have changed checkpoint.dir; what was saved before still counts.
-        self.roots = list(dict.fromkeys([self.root, *shared_roots(folder.name, info), own]))
         self.damage: dict[Path, str] = {}  # what is wrong with each that `newest_whole` passed over
+        # What the original of a copied run has saved since is no part of the copy.
+        self._last_step = recorded_state(folder).step if folder.is_copy() else None
+        self._holds: ExitStack | None = None
+
+    def __enter__(self) -> CheckpointStore:
+        self._holds = ExitStack()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._holds:
+            self._holds.close()
+
+    @property
+    def root(self) -> Path:
+        return _shared_root(self._shared, self.run, self._info) if self._shared else self._inside
+
+    @property
+    def roots(self) -> list[Path]:
+        """A resume may have changed checkpoint.dir; what was saved before still counts."""
+        return list(dict.fromkeys([self.root, *shared_roots(self.run, self._info), self._inside]))
+
+    @property
+    def _inside(self) -> Path:
+        return self._folder.path / "checkpoints"
 
     def begin(self, step: int) -> Path:
         """An empty folder to save into. Nothing reads it until it is published."""
@@ -106,7 +132,7 @@ class CheckpointStore:
         """Without `checksums` it only compares sizes, which takes no time."""
         for step, path in self._published():
             try:
-                return _open(path, step, checksums)
+                return self._open(path, step, checksums)
             except _Damage as damage:
                 log.info("Passing over the damaged checkpoint %s: %s", path, damage)
                 self.damage[path] = str(damage)
@@ -120,15 +146,36 @@ class CheckpointStore:
         if path is None:
             raise refuse("no-checkpoint", f"{self.run} has no checkpoint at step {step}. {choice}")
         try:
-            return _open(path, step, checksums=True)
+            return self._open(path, step, checksums=True)
         except _Damage as damage:
             message = f"The checkpoint of {self.run} at step {step} is damaged: {damage}. {choice}"
             raise refuse("checkpoint-damaged", message) from None
 
+    def branch_off(self, info: RunInfo) -> None:
+        """Gives a copied run, under its new name and id, links to the checkpoints outside its folder."""
+        is_linked = self._inside.is_symlink()
+        for _, path in self._published():
+            if path.parent != self._inside or is_linked:
+                root = path.parent.resolve() if path.parent == self._inside else path.parent
+                target = _shared_root(str(root.parent), self.run, info) / path.name
+                with held(path):
+                    shutil.copytree(path, target, copy_function=link_file)
+        if is_linked:
+            own = _shared_root(str(self._inside.resolve().parent), self.run, info)
+            own.mkdir(exist_ok=True)
+            self._inside.unlink()
+            self._inside.symlink_to(own)
+
+    def _open(self, path: Path, step: int, checksums: bool) -> Checkpoint:
+        if self._holds:
+            self._holds.enter_context(held(path))
+        return _open(path, step, checksums)
+
     def _published(self) -> list[tuple[int, Path]]:
         """Newest first."""
         paths = (path for root in self.roots for path in root.glob("step-*"))
-        found = [(int(path.name[5:]), path) for path in paths if re.fullmatch(r"step-[0-9]+", path.name)]
+        found = [(int(path.name[5:]), path) for path in paths if re.fullmatch(r"step-[0-9]{6,}", path.name)]
+        found = [pair for pair in found if self._last_step is None or pair[0] <= self._last_step]
         return sorted(found, key=lambda pair: -pair[0])
 
     def _prune(self, newest: Path, step: int) -> None:
@@ -137,9 +184,28 @@ class CheckpointStore:
         for path in older:
             if path not in kept:
                 try:
-                    shutil.rmtree(_set_aside(path))
+                    with held(path, alone=True):
+                        doomed = _set_aside(path)
+                    shutil.rmtree(doomed)
+                except BlockingIOError:
+                    log.info("%s is being read, so it stays until a later save", path)
                 except OSError as problem:
                     log.warning("Could not prune %s: %s", path, problem)
+
+
+@contextmanager
+def held(checkpoint: Path, alone: bool = False) -> Iterator[None]:
+    """Keeps a checkpoint from being pruned. To hold it `alone` raises BlockingIOError if it has a reader."""
+    with ExitStack() as stack:
+        try:
+            # NFS gives an exclusive lock only on a file that is open for writing.
+            manifest = stack.enter_context((checkpoint / MANIFEST).open("r+b" if alone else "rb"))
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass  # it is damaged, or its file system has no locks
+        yield
 
 
 def shared_roots(run: str, info: RunInfo) -> list[Path]:

@@ -40,6 +40,9 @@ class DriverInfo(msgspec.Struct):
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
+        self.point_at(path)
+
+    def point_at(self, path: Path | str) -> None:
         self.path = Path(path).absolute()
         self.name = self.path.name
         self.events = self.path / EVENTS_FILE
@@ -87,6 +90,13 @@ class RunFolder:
             return self.info().launches[-1].time
         except (OSError, Refusal, IndexError):
             return self.path.stat().st_mtime if self.path.exists() else 0.0
+
+    def is_copy(self) -> bool:
+        """Whether the last launch ran in another folder, which may still use the same checkpoint.dir."""
+        info = self.info()
+        if info.last_launch.inode is None:  # the first release recorded only the name
+            return info.name not in ("", self.name)
+        return info.last_launch.inode != self.path.stat().st_ino
 
     def is_live(self) -> bool:
         try:

@@ -72,7 +72,8 @@ def driver_died(step: int, phase: PhaseEvent | Phase | None, when: float) -> Fin
     where = place(phase.name, phase.step) if phase else ""
     message = (
         f"The driver died{where} without saying why. Something killed it: "
-        "a signal, the kernel when host RAM ran out, a logout or a restart of the machine."
+        "a signal, the kernel when host RAM ran out, a logout or a restart of the machine. "
+        "Or else this folder was copied, or moved to another disk, while the run was live."
     )
     return FinishedEvent("failed", step, "driver-died", message, None, time=when)
 

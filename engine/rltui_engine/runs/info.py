@@ -19,6 +19,7 @@ class LaunchInfo(msgspec.Struct):
     host: str = ""
     gpus: str | None = None
     checkpoint_dir: str | None = None
+    inode: int | None = None  # of the run's folder: a rename keeps it, and a copy has another
     versions: dict[str, str] = {}
     findings: list[Finding] = []
 

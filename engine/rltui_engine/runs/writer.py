@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import weakref
 
 from rltui_engine.records import encode
 from rltui_engine.runs.events import DeviceEvent, Event, FinishedEvent, PhaseEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.thinning import Thinner
 
+RESERVE_FILE = ".reserve"
 RESERVE_BYTES = 1 << 16
 
 
@@ -23,20 +25,31 @@ class EventWriter:
         self._thinner = Thinner()
         self._finished = False
         self._torn = folder.read(folder.events.name, -1) not in (b"", b"\n")
-        # Given back just before `finished`, so that a full disk can still be reported.
-        self._reserve = folder.path / ".reserve"
         folder.path.mkdir(parents=True, exist_ok=True)
+        self._first_path, self._anchor = folder.path, os.open(folder.path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._anchor)
+        # Given back just before `finished`, so that a full disk can still be reported.
         with contextlib.suppress(OSError):
-            self._reserve.write_bytes(os.urandom(RESERVE_BYTES))
+            (folder.path / RESERVE_FILE).write_bytes(os.urandom(RESERVE_BYTES))
+
+    def follow_folder(self) -> bool:
+        """Returns whether the folder has left its place. If it was renamed, `folder` goes with it."""
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(self._anchor), os.stat(self.folder.path)):
+                return self.folder.path != self._first_path
+        with contextlib.suppress(OSError):
+            self.folder.point_at(os.path.realpath(f"/proc/self/fd/{self._anchor}", strict=True))
+        return True
 
     def emit(self, event: Event) -> None:
         """Raises OSError if the event can't be written, unless it is only telemetry."""
         with self._mutex:
             if self._finished or not self._thinner.keeps(event):
                 return
+            self.follow_folder()
             if isinstance(event, FinishedEvent):
                 self._finished = True
-                self._reserve.unlink(missing_ok=True)
+                (self.folder.path / RESERVE_FILE).unlink(missing_ok=True)
                 for held in self._thinner.release():
                     self._write(held)
             self._write(event)

@@ -37,6 +37,8 @@ def export(settings: ModelConfig, checkpoint: Path, output: Path, adapter: bool 
         folder = Path(staging) / "model"
         model.save_pretrained(folder)
         _tokenizer(settings, source).save_pretrained(folder)
+        for file in folder.glob("*.safetensors"):  # safetensors makes them private, whatever the umask
+            file.chmod(folder.stat().st_mode & 0o666)
         folder.replace(output)
 
 

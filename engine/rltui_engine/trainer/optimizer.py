@@ -30,14 +30,16 @@ class Optimizer:
         self._shard_group = mesh.get_group(mesh.ndim - 1)
         self._scales_loss = config.model.dtype == "float16"
         self.loss_scale = FIRST_LOSS_SCALE if self._scales_loss else 1.0
-        self.updates = 0
+        self.updates = 0  # counted as they begin, so that one that was cut short shows
+        # A pass that fails leaves the network holding gathered weights in place of these shards.
+        self._trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
         self.moments = {
             name: {"mean": torch.zeros_like(parameter), "square": torch.zeros_like(parameter)}
             for name, parameter in self.trained().items()
         }
 
     def trained(self) -> dict[str, Tensor]:
-        return {name: each for name, each in self._network.named_parameters() if each.requires_grad}
+        return self._trained
 
     def update(self, backward: Callable[[float], None], learning_rate: float) -> float:
         """Steps on the gradient that `backward(loss scale)` leaves, if it is finite. Returns its norm."""
@@ -84,6 +86,7 @@ class Optimizer:
         return math.sqrt(squares.item())
 
     def _step(self, learning_rate: float, grad_scale: float) -> None:
+        self.updates += 1
         tensors = [
             [local(each) for each in (weight, weight.grad, *self.moments[name].values())]
             for name, weight in self.trained().items()
@@ -98,7 +101,7 @@ class Optimizer:
                 means,
                 squares,
                 [],
-                [torch.full((), float(self.updates), device=device) for _ in weights],
+                [torch.full((), float(self.updates - 1), device=device) for _ in weights],
                 fused=True,
                 grad_scale=torch.full((), grad_scale, dtype=torch.float32, device=device),
                 amsgrad=False,
@@ -109,4 +112,3 @@ class Optimizer:
                 eps=self._train.eps,
                 maximize=False,
             )
-        self.updates += 1

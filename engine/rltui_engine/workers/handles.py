@@ -82,6 +82,10 @@ class TrainerHandle:
             sums.update(result)
         return dict(sums) | {shared: results[0][shared] for shared in ("grad_norm", "loss_scale")}
 
+    def updates_begun(self) -> list[int]:
+        """Each rank's count of optimizer steps. While it stays the same, so do the weights."""
+        return self._group.call("updates_begun")
+
     def save(self, folder: Path) -> None:
         self._group.call("save", folder)
 

@@ -106,6 +106,9 @@ class Worker:
     def update(self, batches: Sequence[MicroBatch], role: str, learning_rate: float) -> dict[str, float]:
         return self.trainer().update(role, batches, learning_rate)
 
+    def updates_begun(self) -> int:
+        return sum(optimizer.updates for optimizer in self.trainer().optimizers.values())
+
     def save(self, folder: Path) -> None:
         self.trainer().save(folder)
 
