@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import secrets
 import shutil
@@ -35,6 +36,11 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def replace_file(path: Path, text: str, *, durable: bool = True) -> None:
     with replacing(path, durable=durable) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def file_hash(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def link_file(source: Path | str, target: Path | str) -> None:

@@ -20,6 +20,12 @@ def chart(values, width=60, height=12, **options):
     return [text_of(line) for line in draw_chart(curves, (0, len(values)), width, height, **options)]
 
 
+def test_a_break_is_drawn_through_the_chart_at_its_step():
+    *plot, _ = chart(list(range(20)), breaks=[10, 99])
+    [column] = {index for line in plot for index, cell in enumerate(line) if cell == "┊"}
+    assert step_at(column, (0, 20), 60) == 10
+
+
 @given(st.text(), st.integers(0, 30))
 def test_any_text_fits_its_cells_and_holds_no_control_character(text, width):
     line = fit([(text, ""), ("\x1b[2J漢\x9b\n", "dim")], width)

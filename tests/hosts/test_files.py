@@ -213,3 +213,16 @@ def test_a_remote_check_reads_the_copies_and_speaks_of_the_originals(connect, pr
     errors = [each for each in checked("model.name=./none")["findings"] if "model.name" in each["keys"]]
     assert [each["code"] for each in errors] == ["not-on-host"]
     assert not list(tmp_path.rglob("mark"))
+
+
+def test_a_resume_sends_the_originals_that_are_still_here_and_leaves_the_other_copies(project):
+    folder, bundle = project({"a.csv": "", "reward.py": ""}), f"/far/sent/{'0' * 32}"
+    stored = {
+        "data.train": [f"{bundle}{folder}/a.csv", f"{bundle}{folder}/gone.csv", "builtin:arithmetic"],
+        "data.eval": [f"{bundle}{folder}/gone.csv", f"{folder}/a.csv"],
+        "reward.functions": [f"{bundle}{folder}/reward.py:score"],
+    }
+    assert packing.sent_before(stored, "box") == {
+        "data.train": [f"{folder}/a.csv", *stored["data.train"][1:]],
+        "reward.functions": [f"{folder}/reward.py:score"],
+    }

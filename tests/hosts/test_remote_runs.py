@@ -95,6 +95,7 @@ def test_launch_lose_the_link_reattach_stop_and_resume(sshd, tiny_config, tmp_pa
 
     stopped_at = recorded[-1]["step"]
     (project / "new.py").write_text(REWARD.format(name="second"))
+    (project / "the rows.csv").write_text("prompt,answer\n" + "".join(f"{n}+2,{n + 2}\n" for n in range(9)))
     changes = [f"train.steps={stopped_at + 2}", "reward.functions=new.py:second"]
     resumed = events_in(rltui("resume", "box:far", *changes, "--json"))
     assert recorded + resumed == events_in(run.events.read_text())
@@ -102,6 +103,8 @@ def test_launch_lose_the_link_reattach_stop_and_resume(sshd, tiny_config, tmp_pa
     assert [event["step"] for event in steps] == [stopped_at + 1, stopped_at + 2]
     assert steps[0]["metrics"]["reward/by/second"] > 0
     assert resumed[-1]["status"] == "completed"
+    [mark] = [event for event in resumed if event.get("code") == "inputs-changed"]
+    assert mark["step"] == stopped_at and "new.py" in mark["message"] and "(the rows.csv)" in mark["message"]
 
     with monkeypatch.context() as on_the_host:
         on_the_host.setenv("RLTUI_HOME", str(sshd.rltui_home))

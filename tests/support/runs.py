@@ -90,11 +90,11 @@ def make_run(name, *events, overrides=()):
     return folder
 
 
-def save_checkpoint(store, step):
+def save_checkpoint(store, step, launch=0):
     staging = store.begin(step)
     (staging / "policy").mkdir()
     (staging / "policy" / "shard").write_bytes(bytes([step]) * 100)
-    return store.publish(staging, step, LoopState(4 * step))
+    return store.publish(staging, step, LoopState(4 * step, launch))
 
 
 def wait_until(holds, seconds=60):

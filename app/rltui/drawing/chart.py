@@ -35,6 +35,7 @@ def draw_chart(
     smoothing: float = 0.0,
     cursor: int | None = None,
     empty: str = "No values yet.",
+    breaks: Sequence[int] = (),  # steps after which the curve means something else
 ) -> list[Line]:
     columns, rows = width - AXIS_WIDTH, height - 1
     if columns < 2 or rows < 1:
@@ -59,6 +60,9 @@ def draw_chart(
         )
     if cursor is not None and window[0] <= cursor <= window[1]:
         plot.cursor = column_of(cursor, *window, columns * 2) // 2
+    plot.breaks = {
+        column_of(step, *window, columns * 2) // 2 for step in breaks if window[0] <= step <= window[1]
+    }
     return [*plot.lines(), _step_axis(window, columns)]
 
 
@@ -78,6 +82,7 @@ class _Plot:
         self.bottom = math.floor(low / self.unit + 1e-9)  # in units
         self.columns, self.rows = columns, rows
         self.cursor: int | None = None
+        self.breaks: set[int] = set()
         self.dots: dict[tuple[int, int], tuple[int, str]] = {}
         self.marks: dict[tuple[int, int], Span] = {}
 
@@ -136,6 +141,8 @@ class _Plot:
         bits, ink = self.dots.get((x, y), (0, ""))
         if x == self.cursor and ink in ("", "shadow"):
             return "│", "dim"
+        if x in self.breaks and ink in ("", "shadow"):
+            return "┊", "warn"
         return (chr(0x2800 + bits), ink) if bits else (" ", "")
 
 

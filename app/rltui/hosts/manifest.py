@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, field
@@ -36,8 +34,3 @@ class UploadManifest(Struct, frozen=True):
     host: str  # as the user calls it
     home: str  # the user's home on the sending machine
     items: list[ManifestEntry]
-
-
-def file_hash(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

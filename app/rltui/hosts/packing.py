@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import os
 from collections.abc import Iterator, Mapping
@@ -11,14 +10,34 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest, file_hash
+from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest
 from rltui_engine.config.schema import SETTINGS
+from rltui_engine.files import file_hash
 from rltui_engine.findings import Refusal, refuse
+from rltui_engine.usercode import with_imports
 
 
 def pack(values: Mapping[str, Any], host: str) -> UploadManifest:
     """Lists the paths in `values`. It reads the files to hash them, and sends nothing."""
     return UploadManifest(host, os.path.expanduser("~"), [_with_files(entry) for entry in _paths(values)])
+
+
+def sent_before(values: Mapping[str, Any], host: str) -> dict[str, Any]:
+    """A run's settings that name copies on its host, with the originals that can be sent again instead."""
+
+    def original(key: str, text: str) -> str:
+        if not (bundle := BUNDLE_NAME.search(text)):
+            return text
+        path = text[bundle.end() :]
+        entries = pack({key: [path] if SETTINGS[key].is_list else path}, host).items
+        return path if all(entry.action == "travels" for entry in entries) else text
+
+    originals = {
+        key: [original(key, text) for text in value] if SETTINGS[key].is_list else original(key, value)
+        for key, value in values.items()
+        if value and SETTINGS[key].path
+    }
+    return {key: value for key, value in originals.items() if value != values[key]}
 
 
 def _paths(values: Mapping[str, Any]) -> Iterator[ManifestEntry]:
@@ -66,7 +85,7 @@ def _files_of(entry: ManifestEntry) -> list[str]:
         return _data_files(entry)
     if not os.path.isfile(entry.path):
         raise refuse("file-missing", f"There is no file {entry.path}.")
-    return _with_imports(Path(entry.path)) if kind == "reward" else [entry.path]
+    return with_imports(Path(entry.path)) if kind == "reward" else [entry.path]
 
 
 def _data_files(entry: ManifestEntry) -> list[str]:
@@ -79,37 +98,6 @@ def _data_files(entry: ManifestEntry) -> list[str]:
         if extension(path) not in (*EXTENSIONS, ".tab", ".txt"):
             raise refuse("not-data", f"{path} is not sent: data files end in {', '.join(EXTENSIONS)}.")
     return files
-
-
-def _with_imports(reward: Path) -> list[str]:
-    """A reward file, and the modules in its own folder that it imports, directly or not."""
-    found = [reward]
-    for file in found:
-        for name in _imported_names(file, reward.parent):
-            base = reward.parent.joinpath(*name)
-            for module in (base.with_name(base.name + ".py"), base / "__init__.py"):
-                if module not in found and os.path.isfile(module):
-                    found.append(module)
-    return [str(file) for file in found]
-
-
-def _imported_names(file: Path, root: Path) -> Iterator[tuple[str, ...]]:
-    """Each import's dotted name from `root`, and the packages above it."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError, RecursionError):
-        return  # the check reports it, from the host
-    package = file.parent.relative_to(root).parts
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names = [tuple(alias.name.split(".")) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package):
-            start = package[: len(package) - node.level + 1] if node.level else ()
-            start += tuple(node.module.split(".")) if node.module else ()
-            names = [(*start, alias.name) for alias in node.names]
-        else:
-            continue
-        yield from (name[:length] for name in names for length in range(1, len(name) + 1))
 
 
 @functools.lru_cache(maxsize=4096)

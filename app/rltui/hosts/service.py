@@ -19,6 +19,7 @@ from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 from rltui_engine.launch import lifecycle
 from rltui_engine.launch.lifecycle import Launch
 from rltui_engine.preflight.facts import Facts
+from rltui_engine.runs.folder import find_run
 
 
 class PathCalls:
@@ -61,7 +62,9 @@ class PathCalls:
         placed, findings = unpack(manifest, values, FileStore())
         if has_errors(findings):
             raise Refusal(*findings)
-        overrides = [*overrides, *(format_override(key, value) for key, value in (values | placed).items())]
+        stored = find_run(run).requested().values
+        changed = {key: value for key, value in (values | placed).items() if value != stored.get(key)}
+        overrides = [*overrides, *(format_override(key, value) for key, value in changed.items())]
         launch = lifecycle.resume(run, overrides, gpus, launch_id)
         return replace(launch, findings=[*launch.findings, *findings])
 

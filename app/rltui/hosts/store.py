@@ -15,8 +15,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rltui.hosts.manifest import BUNDLE_NAME, STORE_FOLDER, file_hash
-from rltui_engine.files import link_file
+from rltui.hosts.manifest import BUNDLE_NAME, STORE_FOLDER
+from rltui_engine.files import file_hash, link_file
 from rltui_engine.findings import refuse
 from rltui_engine.home import rltui_home
 from rltui_engine.runs.folder import CONFIG_FILE, REQUESTED_FILE, all_runs

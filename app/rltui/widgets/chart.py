@@ -12,6 +12,7 @@ from rltui.drawing.lines import Line, joined
 from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
 from rltui.state.viewport import SMOOTHING, Viewport
 from rltui.widgets.panel import Panel, Picture
+from rltui_engine.runs.info import INPUTS_CHANGED
 from rltui_engine.runs.state import RunState
 
 
@@ -64,5 +65,9 @@ def metric_picture(
         title.append([(f"◆ eval {format_metric(name, value_at(state, EVAL + name, view.cursor))}", "orange")])
         if (since := earlier_step(evals, state.step if view.cursor is None else view.cursor)) is not None:
             title[-1].append((f" of step {since:,}", "dim"))
-    lines = draw_chart(curves, view.window, width, height, SMOOTHING[view.smoothing], view.cursor, empty)
+    if breaks := [alert.step for alert in state.alerts if alert.code == INPUTS_CHANGED]:
+        title.append([("┊ inputs changed", "warn")])
+    lines = draw_chart(
+        curves, view.window, width, height, SMOOTHING[view.smoothing], view.cursor, empty, breaks
+    )
     return Picture(lines, joined([*title, cursor_note(view)]), view_note(view) if series else [])

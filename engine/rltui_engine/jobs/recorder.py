@@ -20,6 +20,7 @@ from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
 from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.follow import read_state
+from rltui_engine.runs.info import INPUTS_CHANGED
 from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
@@ -49,6 +50,11 @@ class Recorder:
         self._alerts = AlertMonitor(context.config, self._progress)
         past = read_state(FolderSource(context.folder), context.folder.name) if step else RunState()
         self.start_is_evaluated = step in past.evals.steps
+        info = context.folder.info()
+        self._launch = len(info.launches)
+        for finding in info.last_launch.findings:
+            if finding.code == INPUTS_CHANGED and finding not in [each.finding for each in past.alerts]:
+                self._progress.alert(finding)
 
     def record_step(
         self, trainer: TrainerHandle, step: int, groups: Sequence[Group], result: TrainResult, position: int
@@ -106,7 +112,7 @@ class Recorder:
         except Exception:
             self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
             raise
-        saved = self._store.publish(staging, step, LoopState(self.position))
+        saved = self._store.publish(staging, step, LoopState(self.position, self._launch))
         self._saved_step = step
         self._events.emit(CheckpointEvent(step, str(saved.path)))
 

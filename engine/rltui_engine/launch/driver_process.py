@@ -16,6 +16,7 @@ from typing import IO
 from rltui_engine.findings import refuse
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, DriverInfo, RunFolder
+from rltui_engine.usercode import COPIES_VARIABLE
 
 DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
 START_PATIENCE_SECONDS = 5
@@ -24,6 +25,7 @@ START_PATIENCE_SECONDS = 5
 def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
     """The driver inherits the lock, so the run is live without a gap."""
     environment = os.environ | {LOCK_VARIABLE: str(lock.fileno()), "PYTHONUNBUFFERED": "1"}
+    environment[COPIES_VARIABLE] = str(folder.code(len(folder.info().launches)))
     if gpus is not None:
         # The check numbers cards as nvidia-smi does; CUDA's own order is fastest first.
         environment |= {"CUDA_VISIBLE_DEVICES": gpus.replace(" ", ""), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from rltui_engine.findings import refuse
+from rltui_engine.launch.inputs import require_same_base
 from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 from rltui_engine.runs.failure import last_error
 from rltui_engine.runs.folder import RunFolder
@@ -25,7 +26,9 @@ def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter:
         message = f"{target} exists and is not an empty folder. Choose another --output, or remove it first."
         raise refuse("output-exists", message)
     with CheckpointStore(folder, config) as store:
-        _convert(folder, choose_checkpoint(store, step), target, adapter)
+        checkpoint = choose_checkpoint(store, step)
+        require_same_base(folder, config, checkpoint)
+        _convert(folder, checkpoint, target, adapter)
     return target
 
 

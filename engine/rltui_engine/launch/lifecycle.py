@@ -19,7 +19,7 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding, Refusal, note, refuse, suggest
 from rltui_engine.home import rltui_home
-from rltui_engine.launch import resuming
+from rltui_engine.launch import inputs, resuming
 from rltui_engine.launch.driver_process import signal_driver, start_driver
 from rltui_engine.launch.exporting import export_checkpoint
 from rltui_engine.launch.pinning import launched_config, launched_draft, pinned
@@ -140,7 +140,9 @@ def _check(draft: Draft, gpus: str | None, launch_id: str | None, reclaimable_by
     report = check(draft, hardware, reclaimable_bytes=reclaimable_bytes)
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
-    return Plan(draft, pinned(report.config), list(report.findings), gpus, launch_id, hardware, report)
+    config = pinned(report.config)
+    read = inputs.fingerprints(config)
+    return Plan(draft, config, list(report.findings), gpus, launch_id, hardware, report, read)
 
 
 def _check_resume(
@@ -155,9 +157,13 @@ def _check_resume(
     if start and (conflicts := resuming.contradictions(saved, draft.config, start.step)):
         raise Refusal(*draft_findings(draft), *conflicts)
     findings = resuming.remarks(saved, draft.config, store, start)
+    draft, kept = inputs.with_kept_code(folder, draft)
+    findings += kept
     if gpus is None and (gpus := _earlier_gpus(folder)):
         findings.append(note("same-gpus", f"Using --gpus {gpus}, as before."))
     plan = _check(draft, gpus, launch_id, store.bytes_in_root())
+    if start:
+        findings += inputs.changes(folder, saved, start, plan.inputs)
     if start and plan.report:
         rows = (plan.report.data and plan.report.data.rows) or 0
         resuming.require_steps_left(folder.name, start.step, total_steps(plan.config, rows), completed)

@@ -7,7 +7,7 @@ import platform
 import secrets
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,8 @@ from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
-from rltui_engine.runs.info import FORMAT, InferenceJob, LaunchInfo, RunInfo
+from rltui_engine.runs.info import FORMAT, Fingerprints, InferenceJob, LaunchInfo, RunInfo
+from rltui_engine.usercode import keep_copies
 
 if TYPE_CHECKING:
     from rltui_engine.machine.hardware import Hardware
@@ -41,6 +42,7 @@ class Plan:
     launch_id: str | None = None
     hardware: Hardware | None = None
     report: Report | None = None
+    inputs: Fingerprints = field(default_factory=dict)
 
 
 def new_info(name: str, draft: Draft, job: InferenceJob | None = None) -> RunInfo:
@@ -60,6 +62,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         inode=folder.path.stat().st_ino,
         versions=versions,
         findings=plan.findings,
+        inputs=plan.inputs,
     )
     info = replace(
         info,
@@ -74,6 +77,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         pinned=True,
         launches=[*info.launches, launch],
     )
+    keep_copies(config.reward.functions, folder.code(len(info.launches)))
     folder.logs.mkdir(exist_ok=True)
     replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
     replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal, refuse
+from rltui_engine.launch.inputs import require_same_base
 from rltui_engine.launch.pinning import launched_draft
 from rltui_engine.launch.resuming import FIXED_BY_A_CHECKPOINT
 from rltui_engine.runs.checkpoints import CheckpointStore
@@ -50,6 +51,7 @@ class Subject:
                 f"{self.run.name} has no whole checkpoint. --step 0 uses the model that it started from."
             )
             raise refuse("no-checkpoint", message)
+        require_same_base(self.run, trained, checkpoint)
         return InferenceJob(checkpoint.step, str(checkpoint.path))
 
 

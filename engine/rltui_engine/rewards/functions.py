@@ -15,6 +15,7 @@ from typing import Any
 
 from rltui_engine.rewards.builtin import BUILT_IN
 from rltui_engine.rewards.protocol import Call, CallFailure, FailureKind, Result, Signature
+from rltui_engine.usercode import module_spec, source_of
 
 _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -93,10 +94,10 @@ def _load(spec: str) -> Callable[..., Any]:
 
 @cache
 def _import_file(path: str) -> ModuleType:
-    if not os.path.isfile(path):
+    if not os.path.isfile(source_of(path)):
         raise Unusable(f"can't be loaded: there is no file {path}")
     # Not under the file's own name, and its folder comes last: a math.py must not replace Python's.
-    spec = importlib.util.spec_from_file_location(f"rltui_reward_{len(_files)}", path)
+    spec = module_spec(f"rltui_reward_{len(_files)}", path)
     if spec is None or spec.loader is None:
         raise Unusable(f"can't be loaded: {path} is not a Python file")
     _files.add(path)

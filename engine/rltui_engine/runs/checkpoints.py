@@ -34,6 +34,7 @@ class LoopState(msgspec.Struct):
     """What the driver needs to go on, beside the trainer's own files."""
 
     position: int  # in the data
+    launch: int = 0  # the one that saved it, from 1; the first release didn't say
 
 
 class _File(msgspec.Struct):

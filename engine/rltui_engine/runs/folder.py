@@ -91,6 +91,10 @@ class RunFolder:
         except (OSError, Refusal, IndexError):
             return self.path.stat().st_mtime if self.path.exists() else 0.0
 
+    def code(self, launch: int) -> Path:
+        """The copies of users' code that a launch runs. Launches count from 1."""
+        return self.path / "code" / str(launch)
+
     def is_copy(self) -> bool:
         """Whether the last launch ran in another folder, which may still use the same checkpoint.dir."""
         info = self.info()

@@ -10,6 +10,9 @@ from rltui_engine.findings import Finding, refuse
 from rltui_engine.records import decode
 
 FORMAT = 1
+INPUTS_CHANGED = "inputs-changed"  # the code of a resume's finding, and of the alert that marks the curve
+
+Fingerprints = dict[str, list[tuple[str, str]]]  # for each kind of input, its files' names and hashes
 
 
 class LaunchInfo(msgspec.Struct):
@@ -22,6 +25,7 @@ class LaunchInfo(msgspec.Struct):
     inode: int | None = None  # of the run's folder: a rename keeps it, and a copy has another
     versions: dict[str, str] = {}
     findings: list[Finding] = []
+    inputs: Fingerprints = {}
 
 
 class InferenceJob(msgspec.Struct):

@@ -1,0 +1,141 @@
+"""Fingerprints of the code, data and model that a launch reads, so that a resume knows what has changed."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rltui_engine.algorithms.registry import has_reference
+from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import Config
+from rltui_engine.data.locate import locate
+from rltui_engine.files import file_hash
+from rltui_engine.findings import Finding, Refusal, note, refuse, warning
+from rltui_engine.models.files import TOKENIZER_FILES, weight_files
+from rltui_engine.runs.checkpoints import Checkpoint
+from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.info import INPUTS_CHANGED, Fingerprints
+from rltui_engine.usercode import code_files
+
+# Of larger weights, this many evenly spread blocks are read: all of a large model would take minutes.
+_BLOCKS, _BLOCK_BYTES = 1024, 1 << 16
+_NAMES_SHOWN = 3
+_KINDS = {
+    "code": ("the reward", "reward.functions"),
+    "train": ("the training data", "data.train"),
+    "eval": ("the eval data", "data.eval"),
+    "model": ("the model's config or tokenizer", "model.name"),
+    "weights": ("the base weights", "model.name"),
+}
+
+
+def fingerprints(config: Config) -> Fingerprints:
+    """They hold no folder's name, so a file that was moved, or sent to a host, is still the same."""
+    functions = [spec.rpartition(":")[2] for spec in config.reward.functions]
+    template = [path] if os.path.isfile(path := config.model.chat_template or "") else []
+    return {
+        "code": [*_hashed(code_files(config.reward.functions)), *((name, name) for name in functions)],
+        "train": list(_data(config.data.train, "data.train")),
+        "eval": list(_data(config.data.eval, "data.eval")),
+        "model": _hashed([*_model_files(config, "config.json", *TOKENIZER_FILES), *template]),
+        "weights": _weights(config),
+    }
+
+
+def changes(folder: RunFolder, saved: Config, start: Checkpoint, now: Fingerprints) -> list[Finding]:
+    """What differs from the checkpoint's launch. Refuses other base weights, where they count."""
+    # With none recorded, the old settings still tell what was sent to a host, and what an override replaces.
+    before = _recorded(folder, start) or fingerprints(saved)
+    changed = {kind: names for kind in _KINDS if (names := _differing(before.get(kind, []), now[kind]))}
+    if "weights" in changed and (saved.model.lora_rank or has_reference(saved)):
+        raise _other_weights(saved, start, changed["weights"])
+    if not changed:
+        return []
+    what = "; ".join(f"{_KINDS[kind][0]} ({names})" for kind, names in changed.items())
+    message = f"Changed after step {start.step:,}: {what}. Later figures may not compare with earlier ones."
+    if "code" in changed and start.state.launch and folder.code(start.state.launch).exists():
+        message += f" The earlier code is in the run's code/{start.state.launch}."
+    return [warning(INPUTS_CHANGED, message, *dict.fromkeys(_KINDS[kind][1] for kind in changed))]
+
+
+def require_same_base(folder: RunFolder, config: Config, checkpoint: Checkpoint) -> None:
+    """To export or sample an adapter needs the weights that it was trained on."""
+    before = _recorded(folder, checkpoint).get("weights") if config.model.lora_rank else None
+    if before and (now := _weights(config)) and (names := _differing(before, now)):
+        raise _other_weights(config, checkpoint, names)
+
+
+def with_kept_code(folder: RunFolder, draft: Draft) -> tuple[Draft, list[Finding]]:
+    """Puts the newest copy in the place of a reward file that is gone."""
+    specs, findings = [], []
+    for spec in draft.config.reward.functions:
+        file = spec.rpartition(":")[0]
+        launches = map(folder.code, range(len(folder.info().launches), 0, -1))
+        copies = next((each for each in launches if os.path.isfile(f"{each}{file}")), None)
+        if copies and not os.path.exists(file):
+            message = f"There is no {file} any more, so the run goes on with its own copy."
+            findings.append(note("code-kept", message, "reward.functions"))
+            spec = f"{copies}{spec}"
+        specs.append(spec)
+    return draft.with_values({"reward.functions": specs} if findings else {}), list(dict.fromkeys(findings))
+
+
+def _recorded(folder: RunFolder, checkpoint: Checkpoint) -> Fingerprints:
+    info, number = folder.info(), checkpoint.state.launch
+    return (info.launches[number - 1] if 0 < number <= len(info.launches) else info.last_launch).inputs
+
+
+def _differing(before: list[tuple[str, str]], now: list[tuple[str, str]]) -> str:
+    """The names of the files that differ, or nothing if the contents are the same."""
+    if [content for _, content in before] == [content for _, content in now]:
+        return ""
+    names = sorted({name for name, _ in set(before) ^ set(now)}) or ["their order"]
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def _other_weights(config: Config, checkpoint: Checkpoint, names: str) -> Refusal:
+    use = "its adapter fits only those" if config.model.lora_rank else "its KL is measured against those"
+    message = (
+        f"The base weights in {config.model.name} have changed ({names}). Step {checkpoint.step:,} was "
+        f"trained with the earlier ones, and {use}. Put them back, or start a new run."
+    )
+    return refuse("base-weights-changed", message, "model.name")
+
+
+def _data(sources: Iterable[str], key: str) -> Iterator[tuple[str, str]]:
+    for source in sources:
+        if source.lower().startswith("builtin:"):
+            yield source, source
+        else:
+            with suppress(Refusal):  # the check says what is missing
+                yield from _hashed(locate(source, key))
+
+
+def _weights(config: Config) -> list[tuple[str, str]]:
+    names = weight_files(Path(model)) if os.path.isabs(model := config.model.name or "") else []
+    return [(file.name, _sampled_hash(file)) for file in _model_files(config, *map(glob.escape, names))]
+
+
+def _model_files(config: Config, *patterns: str) -> list[Path]:
+    """None for a model on the hub, which its commit fixes."""
+    folder = Path(config.model.name or "")
+    found = (file for pattern in patterns for file in folder.glob(pattern)) if folder.is_absolute() else ()
+    return sorted({file for file in found if file.is_file() and os.access(file, os.R_OK)})
+
+
+def _hashed(paths: Iterable[str | Path]) -> list[tuple[str, str]]:
+    return [(os.path.basename(path), file_hash(path)) for path in paths]
+
+
+def _sampled_hash(path: Path) -> str:
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for offset in range(0, size, max(_BLOCK_BYTES, size // _BLOCKS)):
+            digest.update(os.pread(file.fileno(), _BLOCK_BYTES, offset))
+    return digest.hexdigest()
