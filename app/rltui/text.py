@@ -6,6 +6,8 @@ import math
 import re
 import shlex
 
+from rltui_engine.config.secrets import masked_override
+
 NOTHING = "–"
 # Controls other than newline and tab; line separators; marks that reverse text; lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,7 +40,7 @@ def tail(text: str, length: int) -> str:
 
 def command_line(*words: str) -> str:
     """An rltui command that can be pasted into a shell."""
-    return one_line(shlex.join(["rltui", *words]))
+    return one_line(shlex.join(["rltui", *map(masked_override, words)]))
 
 
 def format_duration(seconds: float | None) -> str:

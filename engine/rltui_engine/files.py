@@ -33,8 +33,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def replace_file(path: Path, text: str, *, durable: bool = True) -> None:
+def replace_file(path: Path, text: str, *, durable: bool = True, private: bool = False) -> None:
     with replacing(path, durable=durable) as draft:
+        draft.touch(0o600 if private else 0o666)
         draft.write_text(text, encoding="utf-8")
 
 

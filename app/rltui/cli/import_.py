@@ -17,6 +17,7 @@ from rltui.drawing.lines import Line
 from rltui.text import command_line, one_line, plural
 from rltui_engine.config.loading import Draft, load_text
 from rltui_engine.config.schema import Config, Purpose
+from rltui_engine.config.secrets import has_secrets
 from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Refusal, note, refuse, warning
 from rltui_engine.importers.conversion import Conversion
@@ -59,7 +60,7 @@ def run(args: Namespace) -> None:
     folder = path.parent if path else None
     text = to_text(conversion, folder)
     if path:
-        _write(path, text)
+        _write(path, text, has_secrets(conversion.values))
     draft = load_text(text, args.output or "the imported config", folder)
     if args.json:
         report = check(draft, _implied_hardware(draft.config)[0], conversion.purpose)
@@ -91,12 +92,13 @@ def _print_check(draft: Draft, purpose: Purpose, file: str, out: Printer) -> boo
     return report.ok
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: str, private: bool) -> None:
     if path.is_file() and path.read_bytes() not in (b"", text.encode()):
         raise refuse(
             "output-exists", f"{path} exists and would be changed. Delete it, or name another --output."
         )
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(0o600 if private else 0o666)
     path.write_text(text, encoding="utf-8")
 
 

@@ -14,6 +14,7 @@ from rltui.drawing.table import GAP, cells, column_widths, table
 from rltui.text import one_line, plain
 from rltui_engine.config.catalogue import Preset, list_presets, read_preset
 from rltui_engine.config.presets import preset_files
+from rltui_engine.config.secrets import scrubbed
 from rltui_engine.encoding import UNICODE, read_text
 from rltui_engine.findings import refuse
 
@@ -39,8 +40,10 @@ def _print_one(name: str, as_json: bool) -> None:
         advice = f"Did you mean {nearest[0]}?" if nearest else "`rltui presets` lists them."
         raise refuse("config-not-found", f"No preset is called {name}. {advice}")
     text = read_text(files[name], (*UNICODE, "latin_1"))  # any bytes pass for the last, so any file is shown
+    preset = read_preset(name, files[name])
+    text = scrubbed(text, preset.draft.values)
     if as_json:
-        print(json.dumps(read_preset(name, files[name]).to_json() | {"yaml": text}))
+        print(json.dumps(preset.to_json() | {"yaml": text}))
     else:
         print(plain(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")
 

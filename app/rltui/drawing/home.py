@@ -14,6 +14,7 @@ from rltui.state.listing import Listed
 from rltui.text import format_age, format_number, plural, whole_duration
 from rltui_engine.config.catalogue import Preset
 from rltui_engine.config.schema import Config
+from rltui_engine.config.secrets import masked
 from rltui_engine.config.writing import differences, format_value
 
 _FIT = {**SEVERITY, "ok": ("✓", "good"), "error": ("✗", "dim")}
@@ -103,7 +104,7 @@ def reward_preview(row: Listed, width: int, height: int) -> list[Line]:
 
 def preset_settings(preset: Preset, width: int, height: int) -> list[Line]:
     """What the preset sets."""
-    values = differences(preset.draft.config, Config())
+    values = masked(differences(preset.draft.config, Config()))
     values.pop("description", None)
     label_width = max(map(len, values), default=0) + 2
     rows: list[Line] = [

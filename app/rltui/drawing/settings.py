@@ -7,6 +7,7 @@ from rltui.drawing.lines import Line, fit, joined, spread, width_of, wrap
 from rltui.state.editing import Editing, choices_of, text_for
 from rltui.state.form import Form
 from rltui_engine.config.schema import SETTINGS
+from rltui_engine.config.secrets import masked, masked_override
 from rltui_engine.config.values import describe_type
 from rltui_engine.config.writing import format_value
 from rltui_engine.preflight.check import Report
@@ -21,7 +22,7 @@ def heading_row(section: str, form: Form, width: int) -> Line:
 
 
 def setting_row(key: str, editing: Editing, report: Report, width: int, typing: bool) -> Line:
-    setting, text = SETTINGS[key], editing.text(key)
+    setting, text = SETTINGS[key], masked_override(f"{key}={editing.text(key)}").partition("=")[2]
     changed = editing.draft.config.get(key) != editing.original.get(key)
     findings = [each for each in report.findings if key in each.keys]
     glyph, ink = SEVERITY[findings[0].severity] if findings else ("•", "accent") if changed else (" ", "")
@@ -32,7 +33,11 @@ def setting_row(key: str, editing: Editing, report: Report, width: int, typing: 
     if key in report.automatic and report.config:
         value.append((f" → {format_value(report.config.get(key))}", "teal"))
     room = width - VALUE_COLUMN
-    was: Line = [(f"was {text_for(key, editing.original.get(key)) or 'unset'}", "dim")] if changed else []
+    was: Line = (
+        [(f"was {text_for(key, masked(editing.original.get(key), key)) or 'unset'}", "dim")]
+        if changed
+        else []
+    )
     if width_of(value) + width_of(was) >= room:
         was = []
     if setting.path and width_of(value) > room:  # a path's end says the most

@@ -12,6 +12,7 @@ from typing import Any
 from rltui.state.saving import parent_for
 from rltui_engine.config.loading import Draft, find_config, load_config, load_text
 from rltui_engine.config.schema import SETTINGS, Config, Purpose
+from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO, Setting
 from rltui_engine.config.writing import differences, format_override, format_value, to_yaml
 
@@ -148,7 +149,7 @@ class Editing:
         source = self.source if self._source else "quickstart"
         start = self._source or load_config(source)
         changes = differences(self.draft.config, start.config)
-        overrides = [format_override(key, value) for key, value in changes.items()]
+        overrides = [format_override(key, value) for key, value in masked(changes).items()]
         words = ["rltui", "run", source, *(["--host", host] if host else []), *overrides]
         if purpose == "generate":
             words = ["rltui", "generate", source, "--output", "responses.jsonl", *overrides]

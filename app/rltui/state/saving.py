@@ -11,6 +11,7 @@ import yaml
 from rltui_engine.config.loading import MAX_EXTENDS, Draft, find_config, load_config
 from rltui_engine.config.presets import SHIPPED_PRESETS, preset_files, user_presets_folder
 from rltui_engine.config.schema import Config
+from rltui_engine.config.secrets import has_secrets
 from rltui_engine.config.writing import differences, to_yaml
 from rltui_engine.files import replace_file
 from rltui_engine.findings import refuse
@@ -30,8 +31,9 @@ def save_preset(name: str, draft: Draft, source: str) -> Path:
     if draft.findings:
         raise refuse("not-saved", f"Not saved, since this would be lost: {draft.findings[0].message}")
     parent, inherited = parent_for(source, replacing=path)
+    values = differences(draft.config, inherited)
     try:
-        replace_file(path, to_yaml(differences(draft.config, inherited), parent))
+        replace_file(path, to_yaml(values, parent), private=has_secrets(values))
     except OSError as problem:
         raise refuse("not-saved", f"Can't write {path}: {problem.strerror}.") from None
     return path

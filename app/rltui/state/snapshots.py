@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from rltui.text import NOTHING
 from rltui_engine.config.schema import SETTINGS, Config
+from rltui_engine.config.secrets import masked
 from rltui_engine.config.writing import format_value
 from rltui_engine.runs.state import RunState
 
@@ -31,7 +32,8 @@ def differing_settings(runs: Sequence[Snapshot]) -> dict[str, list[str]]:
     configs = [run.config for run in runs]
     differing = {}
     for key in SETTINGS:
-        values = [format_value(config.get(key)) if config else NOTHING for config in configs]
-        if key != "description" and len({v for v, config in zip(values, configs, strict=True) if config}) > 1:
-            differing[key] = values
+        if key != "description" and len({format_value(config.get(key)) for config in configs if config}) > 1:
+            differing[key] = [
+                format_value(masked(each.get(key), key)) if each else NOTHING for each in configs
+            ]
     return differing

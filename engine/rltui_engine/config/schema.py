@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, Never, cast
 
 from typing_extensions import TypeVar
 
+from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
 
 Purpose = Literal["train", "generate"]
@@ -301,7 +302,8 @@ class Config(Generic[OrAuto]):
         return {key: self.get(key) for key in SETTINGS}
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """For showing and for trackers, so its secrets are masked."""
+        return masked(dataclasses.asdict(self))
 
     @property
     def training_sequence(self) -> int:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from rltui_engine.config.loading import Draft, load_config
 from rltui_engine.config.presets import preset_files
 from rltui_engine.config.schema import Config
+from rltui_engine.config.secrets import has_secrets, masked_override
 from rltui_engine.config.writing import differences, format_override, to_yaml
 from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
@@ -67,6 +68,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
     info = replace(
         info,
         format=FORMAT,
+        overrides=list(map(masked_override, info.overrides)),
         description=config.description,
         model=config.model.name,
         algorithm=config.algorithm.advantage,
@@ -79,9 +81,11 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
     )
     keep_copies(config.reward.functions, folder.code(len(info.launches)))
     folder.logs.mkdir(exist_ok=True)
+    if private := has_secrets(config.flat()):
+        folder.logs.chmod(0o700)  # a reward or vLLM may print what it was given
     replace_file(folder.path / INFO_FILE, encode(info, indent=1) + "\n")
-    replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values))
-    replace_file(folder.path / CONFIG_FILE, to_yaml(config.flat()))
+    replace_file(folder.path / REQUESTED_FILE, to_yaml(plan.draft.values), private=private)
+    replace_file(folder.path / CONFIG_FILE, to_yaml(config.flat()), private=private)
 
 
 def library_versions() -> dict[str, str]:

@@ -13,6 +13,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from rltui_engine.config.secrets import scrubbed
 from rltui_engine.rewards.builtin import BUILT_IN
 from rltui_engine.rewards.protocol import Call, CallFailure, FailureKind, Result, Signature
 from rltui_engine.usercode import module_spec, source_of
@@ -38,7 +39,7 @@ class RewardFunction:
         )
 
     def score(self, call: Call) -> list[Result] | CallFailure:
-        arguments = call.arguments
+        given, arguments = call.arguments, dict(call.arguments)
         try:
             result = self._function(
                 *(arguments.pop(n) for n in self._positional if n in arguments), **arguments
@@ -54,22 +55,22 @@ class RewardFunction:
                 return CallFailure(kind, f"returned {_shown(result)}, not {wanted}")
             return [_result(value) for value in result]
         except BaseException as problem:  # sys.exit() in a reward is its bug too
-            return describe(problem)
+            return describe(problem, given)
 
 
-def describe(problem: BaseException) -> CallFailure:
-    """The exception with the user's own frames only."""
+def describe(problem: BaseException, arguments: Mapping[str, Any] | None = None) -> CallFailure:
+    """The exception with the user's own frames only, and with no secret that was among the arguments."""
     if isinstance(problem, Unusable):
         return CallFailure("exception", str(problem))
     report = traceback.TracebackException.from_exception(problem)
     report.stack[:] = [f for f in report.stack if not f.filename.startswith((_OWN_FOLDER, "<frozen"))]
     own = [frame for frame in report.stack if frame.filename in _files] or report.stack
     where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-    text = " ".join(str(problem).split())[:300]
+    text = " ".join(scrubbed(str(problem), arguments).split())[:300]
     if isinstance(problem, SyntaxError) and problem.filename in _files:
         where, text = f" at {problem.filename}, line {problem.lineno}", problem.msg
     summary = f"raised {type(problem).__name__}{where}" + (f": {text}" if text else "")
-    return CallFailure("exception", summary, "".join(report.format())[-8000:])
+    return CallFailure("exception", summary, scrubbed("".join(report.format()), arguments)[-8000:])
 
 
 _files: set[str] = set()

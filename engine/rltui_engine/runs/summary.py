@@ -8,6 +8,7 @@ import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from rltui_engine.config.secrets import masked_override
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import RunFolder, all_runs
@@ -65,6 +66,7 @@ def summarize(folder: RunFolder) -> RunSummary:
     if not live and not state.finished:
         state.apply(driver_died(state.step, state.phase, state.last_time))
     about = {key: value for key in _ABOUT if (value := getattr(info, key))}
+    about["overrides"] = list(map(masked_override, info.overrides))  # the first release stored them as typed
     if (failure := state.failure) and not live:
         about |= {"code": failure.code, "message": failure.message, "fix": failure.fix}
     return dataclasses.replace(
@@ -83,7 +85,7 @@ def summarize(folder: RunFolder) -> RunSummary:
     )
 
 
-_ABOUT = ("model", "algorithm", "data", "source", "description", "overrides")
+_ABOUT = ("model", "algorithm", "data", "source", "description")
 
 
 def _history(series: Series) -> list[float]:

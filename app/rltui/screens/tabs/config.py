@@ -10,6 +10,7 @@ from rltui.state.watching import Details
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager
 from rltui_engine.config.schema import SETTINGS
+from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO
 from rltui_engine.config.writing import format_value
 
@@ -59,7 +60,7 @@ def _settings(details: Details, width: int) -> list[Line]:
             part = resolved
         else:
             part = defaults if value == SETTINGS[key].default else chosen
-        part += _entry(key, format_value(value), width)
+        part += _entry(key, format_value(masked(value, key)), width)
     return [
         line for title, lines in parts.items() if lines for line in ([(title, "accent bold")], *lines, [])
     ]

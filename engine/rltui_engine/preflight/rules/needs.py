@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rltui_engine.config.secrets import MASK, secrets_in
 from rltui_engine.findings import Finding, error, warning
 from rltui_engine.machine.units import counted
 from rltui_engine.preflight.situation import Situation
@@ -75,6 +76,20 @@ def vllm_arguments(case: Situation) -> Iterator[Finding]:
             yield error("vllm-argument-taken", message, "rollout.vllm_args")
 
 
+def stored_secrets(case: Situation) -> Iterator[Finding]:
+    for key, value in case.requested.flat().items():
+        for name, secret in dict(secrets_in(value, key)).items():
+            if MASK in secret:
+                message = f"{name} holds {MASK}, which is how rltui shows a secret. Give the real one."
+                yield error("secret-masked", message, key)
+            else:
+                message = (
+                    f"{name} looks like a secret. rltui masks it, but must store it with the run. It is "
+                    "safer in an environment variable, which a reward reads from os.environ."
+                )
+                yield warning("secret-in-config", message, key)
+
+
 def repeated_eval_samples(case: Situation) -> Iterator[Finding]:
     evaluation = case.requested.eval
     if case.requested.data.eval and evaluation.samples > 1 and evaluation.temperature == 0:
@@ -85,4 +100,4 @@ def repeated_eval_samples(case: Situation) -> Iterator[Finding]:
         yield warning("eval-samples-identical", message, "eval.samples", "eval.temperature")
 
 
-RULES = (required_settings, reward_weights, vllm_arguments, repeated_eval_samples)
+RULES = (required_settings, stored_secrets, reward_weights, vllm_arguments, repeated_eval_samples)
