@@ -17,7 +17,7 @@ from rltui.drawing.lines import Line
 from rltui.text import command_line, one_line, plural
 from rltui_engine.config.loading import Draft, load_text
 from rltui_engine.config.schema import Config, Purpose
-from rltui_engine.config.secrets import has_secrets
+from rltui_engine.config.secrets import has_secrets, scrubbed
 from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Refusal, note, refuse, warning
 from rltui_engine.importers.conversion import Conversion
@@ -67,7 +67,7 @@ def run(args: Namespace) -> None:
         print(json.dumps(conversion.to_json() | {"check": report.to_json()}, default=str))
         return
 
-    print(text, end="", flush=True)
+    print(scrubbed(text, conversion.values) if args.output else text, end="", flush=True)
     out = Printer(sys.stdout if path else sys.stderr)  # so that stdout can be sent to a file
     advice = TRAINERS[args.trainer].advice
     out.print("", *_account(conversion, advice, out))

@@ -53,11 +53,13 @@ class RemoteHost(Connection):
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch:
         from rltui.hosts.packing import sent_before
         from rltui.hosts.service import PathCalls
-        from rltui_engine.runs.source import read_requested
+        from rltui_engine.config.loading import load_text
+        from rltui_engine.runs.folder import REQUESTED_FILE
 
         plain, named = _split_off_paths(overrides)
-        # As on this machine, a resume reads the user's files as they are now.
-        values = sent_before(read_requested(self, run).values, self.name) | named
+        # As on this machine, a resume reads the user's files as they are now. The host judges the rest.
+        stored = load_text(self.read(run, REQUESTED_FILE).decode(errors="replace"), run)
+        values = sent_before(stored.values, self.name) | named
         manifest = self._upload(values)
         return self._start(
             PathCalls.resume, run=run, overrides=plain, values=values, manifest=manifest, gpus=gpus

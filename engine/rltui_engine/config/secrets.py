@@ -32,7 +32,8 @@ def secrets_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
             yield from secrets_in(item, f"{name}.{key}".lstrip("."))
     elif isinstance(value, list):
         for item in value:
-            yield from secrets_in(item, name)
+            if not isinstance(item, int):  # a reward's arguments may hold a million token ids
+                yield from secrets_in(item, name)
     elif isinstance(value, str | int) and not isinstance(value, bool):
         if _is_secret(name, str(value)):
             yield name, str(value)

@@ -173,7 +173,7 @@ def _check_resume(
 
 def _branch_off(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
     """A copy becomes a run of its own, so that it shares no checkpoint folder and no tracker's run."""
-    message = f"{folder.name} is a copy of {info.name}, and goes on as a run of its own."
+    message = f"The folder of {folder.name} is a copy, so it goes on as a run of its own."
     plan.findings.append(note("run-copied", f"{message} The original's checkpoints are left alone."))
     info.name, info.id = folder.name, secrets.token_hex(4)
     try:

@@ -32,7 +32,9 @@ class Optimizer:
         self.loss_scale = FIRST_LOSS_SCALE if self._scales_loss else 1.0
         self.updates = 0  # counted as they begin, so that one that was cut short shows
         # A pass that fails leaves the network holding gathered weights in place of these shards.
-        self._trained = {name: each for name, each in network.named_parameters() if each.requires_grad}
+        self._trained: dict[str, Tensor] = {
+            name: each for name, each in network.named_parameters() if each.requires_grad
+        }
         self.moments = {
             name: {"mean": torch.zeros_like(parameter), "square": torch.zeros_like(parameter)}
             for name, parameter in self.trained().items()
