@@ -4,8 +4,10 @@ VENV := .venv
 # The tests use CPU builds of torch and vLLM, which must not replace a GPU machine's own.
 TEST_VENV := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv-test,$(VENV))
 TOOLS := $(TEST_VENV)/bin
+# vLLM's CPU build holds the tests to an older transformers than users get, so theirs is installed beside it.
+NEWEST := $(abspath $(TEST_VENV))/newest-transformers
 
-.PHONY: run install test test-quick lint
+.PHONY: run install test test-quick test-newest lint
 
 run: install
 	@$(VENV)/bin/rltui $(ARGS)
@@ -17,6 +19,12 @@ test: $(TEST_VENV)/.installed-for-tests
 
 test-quick: $(TEST_VENV)/.installed-for-tests
 	$(TOOLS)/pytest -m "not slow" $(ARGS)
+
+test-newest: $(TEST_VENV)/.installed-for-tests
+	$(TOOLS)/python -m pip install --quiet --upgrade --target "$(NEWEST)" '$(shell grep -o 'transformers>=[^"]*' pyproject.toml)'
+	PYTHONPATH="$(NEWEST)" $(TOOLS)/pytest tests/models/test_shape.py tests/models/test_tokenizer.py \
+		tests/test_private_apis.py tests/trainer/test_gradients.py \
+		-k 'not test_gradients or each_family' $(ARGS)
 
 lint: $(TEST_VENV)/.installed-for-tests
 	$(TOOLS)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from rltui_engine.cluster import environment
 from rltui_engine.cluster.environment import RankInfo, worker_environment
 from rltui_engine.cluster.guards import guard_environment, make_scratch_folder
 from rltui_engine.cluster.rank import Rank
+from tests.support.workers import ROOT
 
 ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 
@@ -31,6 +33,11 @@ ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 def test_segments_expand_unless_the_user_has_chosen(backend, inherited, expected):
     variables = worker_environment(RankInfo("cuda", backend), inherited)
     assert {name: value for name, value in variables.items() if "ALLOC" in name} == expected
+
+
+def test_vllm_finds_the_programs_of_an_environment_that_was_never_activated():
+    path = worker_environment(RankInfo("cuda", "vllm"), {"PATH": "/nowhere"})["PATH"]
+    assert shutil.which("pytest", path=path) == os.path.join(os.path.dirname(sys.executable), "pytest")
 
 
 def test_one_machine_stays_on_loopback_whatever_the_shell_says():
@@ -90,3 +97,11 @@ def test_a_rank_and_the_driver_can_be_imported_without_ray_or_torch():
         "print(sorted({'ray', 'torch'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.slow
+def test_each_worker_sees_its_own_gpu_even_if_ray_is_told_not_to_hide_any():
+    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": "5, 3"}
+    command = [sys.executable, "-m", "tests.cluster.visible_gpus"]
+    output = subprocess.check_output(command, env=os.environ | variables, cwd=ROOT, text=True)
+    assert output.splitlines()[-1] == "['3', '5']"

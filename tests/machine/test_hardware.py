@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import CARDS, Hardware, detect_hardware, parse_hardware
 from rltui_engine.machine.units import GIB, MIB
 from rltui_engine.records import decode
+from tests.support.fake_driver import Card, fake_driver
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,12 @@ from rltui_engine.records import decode
         ("8xH200-141G", "8 × H200", 8, 143771, (9, 0)),
         ("1xRTX2080Ti-22G", "1 × RTX2080Ti 22G", 1, 21176, (7, 5)),
         ("2xNew-100G", "2 × New 100G", 2, 96256, None),
+        ("8xB300", "8 × B300", 8, 275040, (10, 3)),
+        ("4xGB200", "4 × GB200", 4, 189471, (10, 0)),
+        ("2xH100-NVL", "2 × H100 NVL", 2, 95830, (9, 0)),
+        ("h200nvl", "1 × H200 NVL", 1, 143771, (9, 0)),
+        ("L20", "1 × L20", 1, 46068, (8, 9)),
+        ("RTX5080", "1 × RTX5080", 1, 16303, (12, 0)),
         ("1x100G", "1 × GPU 100G", 1, 96256, None),
     ],
 )
@@ -74,23 +80,7 @@ def test_any_spec_is_parsed_or_refused(spec):
 
 @pytest.fixture
 def three_gpus(monkeypatch):
-    """Stands in for the NVIDIA driver."""
-    driver = SimpleNamespace(
-        NVMLError=OSError,
-        nvmlMemory_v2=2,
-        nvmlInit=lambda: None,
-        nvmlShutdown=lambda: None,
-        nvmlDeviceGetCount=lambda: 3,
-        nvmlDeviceGetHandleByIndex=lambda index: index,
-        nvmlDeviceGetHandleByUUID=lambda uuid: 1,
-        nvmlDeviceGetDeviceHandleFromMigDeviceHandle=lambda handle: 0,
-        nvmlDeviceGetName=lambda index: "Tesla T4" if index == 2 else "NVIDIA H100 80GB HBM3",
-        nvmlDeviceGetUUID=lambda index: f"GPU-{index}abc",
-        nvmlDeviceGetCudaComputeCapability=lambda index: (7, 5) if index == 2 else (9, 0),
-        nvmlDeviceGetMemoryInfo=lambda index, version: SimpleNamespace(total=80 * GIB, used=index * GIB),
-    )
-    monkeypatch.setattr("rltui_engine.machine.nvml.pynvml", driver)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    fake_driver(monkeypatch, [Card(used=0), Card(used=GIB), Card("Tesla T4", (7, 5), 2 * GIB)])
 
 
 def test_detection(three_gpus):
@@ -108,7 +98,6 @@ def test_detection(three_gpus):
         ("", None, []),
         ("1,-1,2", None, [1]),
         ("GPU-1a", None, [1]),
-        ("MIG-5f", None, [0]),
         ("0", "1,2", [1, 2]),
     ],
 )

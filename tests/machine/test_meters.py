@@ -1,5 +1,6 @@
 """NVML's calls are faked, since the tests run without a GPU's driver."""
 
+import queue
 import threading
 from types import SimpleNamespace
 
@@ -7,12 +8,17 @@ import pynvml
 import pytest
 
 from rltui_engine.cluster.base import Progress
+from rltui_engine.cluster.rank import Rank
 from rltui_engine.cluster.telemetry import Telemetry
 from rltui_engine.machine.meters import CpuMeter, GpuMeter
 
 
 def unsupported(*_):
     raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+
+def unready(*_):
+    raise pynvml.NVMLError(pynvml.NVML_ERROR_UNINITIALIZED)
 
 
 @pytest.fixture
@@ -35,12 +41,12 @@ def used(monkeypatch):
 
 
 def torch_cuda(uuid, reserved):
-    return SimpleNamespace(
-        get_device_properties=lambda _: SimpleNamespace(uuid=uuid, total_memory=80),
-        get_device_name=lambda _: "torch's name",
-        memory_reserved=lambda _: reserved["current"],
-        memory_stats_as_nested_dict=lambda _: {"reserved_bytes": {"all": reserved}},
-    )
+    def statistics(_):
+        assert threading.current_thread() is threading.main_thread(), "this can deadlock beside vLLM"
+        return {"reserved_bytes": {"all": reserved}}
+
+    properties = SimpleNamespace(uuid=uuid, name="torch's name", total_memory=80)
+    return SimpleNamespace(get_device_properties=lambda _: properties, memory_stats_as_nested_dict=statistics)
 
 
 @pytest.mark.parametrize("visible", ["1", "GPU-b"])
@@ -61,7 +67,23 @@ def test_torch_corrects_the_gpu_and_adds_a_peak_between_readings_once(used):
     meter.use_torch(torch_cuda("a", reserved))
     assert (meter.read()["used_bytes"], meter.read()["peak_bytes"]) == (10, 50)
     used["GPU-a"] = 35  # vLLM woke, after torch's peak was over
+    meter.after_call()
     assert meter.read()["peak_bytes"] == 50
+
+
+@pytest.mark.parametrize(("has_nvml", "peak"), [(True, 50), (False, 45)])
+def test_only_the_workers_own_thread_asks_torch(used, monkeypatch, has_nvml, peak):
+    if not has_nvml:
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", unready)
+    rank, reserved, beats = Rank(), {"current": 5, "peak": 5}, queue.Queue()
+    rank._meter = GpuMeter()
+    rank._meter.use_torch(torch_cuda("a", reserved))
+    rank.telemetry = Telemetry(0, rank._meter, rank.progress, beats.put)
+    rank.worker = SimpleNamespace(update=lambda: reserved.update(peak=45))
+    rank.call(1, "update", ())
+    rank.telemetry.start()
+    rank.telemetry.stop()
+    assert beats.get(timeout=10).device["peak_bytes"] == peak
 
 
 def test_what_nvml_cannot_say_is_null(used, monkeypatch):

@@ -5,7 +5,7 @@ from rltui_engine.models.shape import read_shape
 from rltui_engine.planning.memory import COMFORTABLE
 from rltui_engine.planning.sampler_memory import kv_cache_bytes
 from rltui_engine.planning.trainer_memory import training_peak
-from tests.support.checking import MEDIUM, SMALL, codes, machine, report_for
+from tests.support.checking import MEDIUM, SMALL, codes, message, machine, report_for
 from tests.support.model_figures import figures_of
 
 LARGE_STEP = "train.prompts_per_step=512 data.max_prompt_tokens=512 rollout.max_response_tokens=1024"
@@ -99,8 +99,19 @@ def test_lora_needs_no_reference():
     assert "reference" not in report_for("algorithm.kl_coef=0.1 model.lora_rank=8").memory.phases["train"]
 
 
-def test_offloading_always_is_remarked_on():
-    assert codes(report_for("", "1xRTX4090", MEDIUM), "note") == ["offload-always"]
+def test_offloading_always_is_warned_of_with_what_lora_would_change():
+    report = report_for("", "1xRTX4090", MEDIUM)
+    assert codes(report, "warning") == ["offload-always"]
+    adapted = report_for("model.lora_rank=32", "1xRTX4090", MEDIUM)
+    assert "of RAM, which is not checked here" in message(report, "offload-always")
+    assert f"still offloads, but needs {adapted.memory.host_gib:.1f} GiB" in message(report, "offload-always")
+    assert codes(adapted, "note") == ["offload-always"]
+    assert "trains on the GPU" in message(report_for("", "1xA100-80G", MEDIUM), "offload-always")
+
+
+def test_vllms_counts_of_tokens_are_planned_while_it_sleeps():
+    few, many = (report_for(f"rollout.vllm_args.max_num_seqs={n}").memory.phases["train"] for n in (1, 1001))
+    assert many["overhead"] - few["overhead"] == pytest.approx(1000 * 151_936 * 4 / GIB)
 
 
 def test_the_cache_lies_between_one_sequence_and_one_step():

@@ -16,6 +16,7 @@ from rltui_engine.cluster.shared_folder import appears
 from rltui_engine.cluster.telemetry import Beat
 from rltui_engine.config.schema import Config
 from rltui_engine.machine.limits import ProcessState, process_state
+from rltui_engine.machine.nvml import whole_name
 
 _ANSWER_SECONDS = 3
 _REMOTE_LOOK_SECONDS = 6
@@ -23,6 +24,12 @@ _REMOTE_LOOK_SECONDS = 6
 
 class RankActor(Rank):
     """A `Rank`, with what only matters on a cluster: where it is, and what it sees from there."""
+
+    def __init__(self, worker_class: str) -> None:
+        super().__init__(worker_class)
+        # Ray would set this itself, but not under RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES.
+        if gpus := ray.get_runtime_context().get_accelerator_ids()["GPU"]:
+            os.environ["CUDA_VISIBLE_DEVICES"] = whole_name(gpus[0].strip())
 
     def sees(self, marker: Path) -> bool:
         return appears(marker)

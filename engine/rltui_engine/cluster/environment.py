@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rltui_engine.machine.detection import worker_path
 from rltui_engine.machine.limits import interface_of, usable_cores
 
 LOOPBACK = "127.0.0.1"
@@ -57,7 +58,9 @@ def worker_environment(info: RankInfo, inherited: Mapping[str, str]) -> dict[str
     if info.device == "cuda":
         defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # numbers as in nvidia-smi
         required |= _allocator_settings(inherited)
-        if info.backend == "vllm":  # these map a peer's memory, and each worker sees only its own GPU
+        if info.backend == "vllm":
+            required["PATH"] = worker_path(inherited)
+            # These map a peer's memory, and each worker sees only its own GPU.
             defaults |= {"VLLM_ALLREDUCE_USE_SYMM_MEM": "0", "VLLM_ALLREDUCE_USE_FLASHINFER": "0"}
     else:
         required["CUDA_VISIBLE_DEVICES"] = ""

@@ -104,7 +104,10 @@ class Rank:
 
     def call(self, phase: int, method: str, args: tuple[Any, ...]) -> Any:
         self.telemetry.enter_phase(phase)
-        return getattr(self.worker, method)(*args)
+        result = getattr(self.worker, method)(*args)
+        if isinstance(self._meter, GpuMeter):
+            self._meter.after_call()
+        return result
 
 
 def _import_without_collecting(*names: str) -> list[Any]:

@@ -29,6 +29,8 @@ class Gpu:
     capability: tuple[int, int] | None  # None for an unlisted card, which is taken to be recent
     used_bytes: int = 0  # held by other processes
     index: int = 0
+    is_slice: bool = False  # of a card in MIG mode
+    uses_host_memory: bool = False  # it has none of its own, as a GB10
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,18 @@ class Hardware:
     cores: int | None = None
     torch_device: str | None = None  # what the installed build is for: "cuda" or "cpu"
     vllm_device: str | None = None  # likewise; None when vLLM is not installed
+    torch_cuda: str | None = None  # the CUDA that torch was built with
+    driver: str | None = None
+    driver_cuda: str | None = None  # the newest CUDA that the driver runs
+    missing_tools: tuple[str, ...] = ()  # of those with which vLLM compiles for a GPU
 
     @property
     def gpu_count(self) -> int:
         return self.nodes * len(self.gpus)
+
+    @property
+    def shares_memory(self) -> bool:
+        return any(gpu.uses_host_memory for gpu in self.gpus)
 
     @property
     def label(self) -> str:
@@ -68,14 +78,19 @@ def detect_hardware(gpus: str | None = None) -> Hardware:
     from rltui_engine.machine.limits import host_memory, shared_memory, usable_cores
 
     used, total = host_memory()
+    visible, (driver, driver_cuda) = nvml.visible_gpus(gpus), nvml.driver_versions()
     return Hardware(
-        gpus=tuple(nvml.visible_gpus(gpus)),
+        gpus=tuple(visible),
         host_bytes=total,
         host_free_bytes=total - used,
         shm_bytes=shared_memory(),
         cores=usable_cores(),
         torch_device=detection.torch_device(),
         vllm_device=detection.vllm_device(),
+        torch_cuda=detection.torch_cuda_version(),
+        driver=driver,
+        driver_cuda=driver_cuda,
+        missing_tools=detection.missing_tools() if visible else (),
     )
 
 
@@ -98,7 +113,7 @@ def parse_hardware(spec: str) -> Hardware:
 def _find_card(text: str) -> Gpu:
     sized = _SIZE.fullmatch(text)
     name, size = (sized[1], int(sized[2])) if sized else (text, None)
-    family = {key: card for key, card in CARDS.items() if _simplified(key.split("-")[0]) == _simplified(name)}
+    family = {key: card for key, card in CARDS.items() if _simplified(re.sub(r"-\d+G$", "", key)) == _simplified(name)}
     for key, card in family.items():
         if size is None or _has_size(card, size):
             return Gpu(key.replace("-", " "), card.memory_mib * MIB, card.capability)

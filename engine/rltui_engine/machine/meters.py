@@ -36,42 +36,47 @@ class CpuMeter:
 
 
 class GpuMeter:
-    """The whole GPU through NVML, which counts vLLM's memory and CUDA's own as well as torch's."""
+    """The whole GPU through NVML, which counts vLLM's memory and CUDA's own as well as torch's.
+
+    `read` runs on the heartbeat's thread, and must never call torch. Its allocator's statistics take the
+    allocator's lock while they hold the GIL, and vLLM's sleep mode takes the two the other way round.
+    """
 
     def __init__(self) -> None:
         nvml.open_driver()
         self._device = nvml.Device(os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip())
         self._cuda: ModuleType | None = None
-        self._peak = self._torch_peak = 0
+        self._peak = self._peak_in_calls = self._reserved_peak = 0
+        self._torch_name = "GPU"
+        self._torch_memory: tuple[int, int] | None = None
 
     def use_torch(self, cuda: ModuleType) -> None:
         """Call once CUDA is up: torch knows for certain which GPU this is, and sees short peaks."""
-        certain = nvml.Device(f"GPU-{cuda.get_device_properties(0).uuid}")
+        properties = cuda.get_device_properties(0)
+        certain = nvml.Device(f"GPU-{properties.uuid}")
         if certain.uuid() and not os.environ.get("CUDA_VISIBLE_DEVICES", "").startswith("MIG-"):
             self._device = certain
-        self._cuda = cuda
+        self._cuda, self._torch_name, self._torch_total = cuda, properties.name, properties.total_memory
+        self.after_call()
+
+    def after_call(self) -> None:
+        """On the worker's own thread, notes how far torch's allocator rose above its present size."""
+        if self._cuda is None:
+            return
+        reserved = self._cuda.memory_stats_as_nested_dict(0)["reserved_bytes"]["all"]
+        self._torch_memory = reserved["current"], self._torch_total
+        if reserved["peak"] > self._reserved_peak:
+            used, _ = self._device.memory() or self._torch_memory
+            self._peak_in_calls = max(self._peak_in_calls, used + reserved["peak"] - reserved["current"])
+        self._reserved_peak = reserved["peak"]
 
     def read(self) -> dict[str, Any]:
-        used, total = self._device.memory() or self._torch_memory()
-        if used is not None:
-            self._peak = max(self._peak, used + self._missed_peak())
+        used, total = self._device.memory() or self._torch_memory or (None, None)
+        self._peak = max(self._peak, self._peak_in_calls, used or 0)
         return {
-            "name": self._device.name() or (self._cuda.get_device_name(0) if self._cuda else "GPU"),
+            "name": self._device.name() or self._torch_name,
             "used_bytes": used,
             "peak_bytes": min(self._peak, total) if total else None,
             "total_bytes": total,
             "utilization": self._device.utilization(),
         }
-
-    def _torch_memory(self) -> tuple[int | None, int | None]:
-        if self._cuda:  # no cudaMemGetInfo here: a CUDA call from this thread can break graph capture
-            return self._cuda.memory_reserved(0), self._cuda.get_device_properties(0).total_memory
-        return None, None
-
-    def _missed_peak(self) -> int:
-        """How far torch's allocator rose above its present size since the last reading."""
-        if self._cuda is None:
-            return 0
-        figures = self._cuda.memory_stats_as_nested_dict(0)["reserved_bytes"]["all"]
-        risen, self._torch_peak = figures["peak"] > self._torch_peak, figures["peak"]
-        return figures["peak"] - figures["current"] if risen else 0

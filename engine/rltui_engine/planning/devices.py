@@ -25,6 +25,11 @@ def fullest_gpu(config: ResolvedConfig, hardware: Hardware) -> Gpu | None:
     return min(used_gpus(config, hardware), key=lambda gpu: gpu.total_bytes - gpu.used_bytes, default=None)
 
 
+def can_offload(config: Config, hardware: Hardware) -> bool:
+    """Whether host RAM is apart from the devices' memory."""
+    return config.cluster.device == "cuda" and not hardware.shares_memory
+
+
 def oldest_gpu_below(capability: tuple[int, int], config: ResolvedConfig, hardware: Hardware) -> Gpu | None:
     too_old = (gpu for gpu in used_gpus(config, hardware) if gpu.capability and gpu.capability < capability)
     return min(too_old, key=lambda gpu: gpu.capability or capability, default=None)

@@ -108,7 +108,7 @@ def plan_memory(
 
 
 def train_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware) -> Parts:
-    return trainer.training_peak(_as_on_device(config), shape) | _standing_parts(config, hardware)
+    return trainer.training_peak(_as_on_device(config), shape) | _standing_parts(config, shape, hardware, "train")
 
 
 def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
@@ -122,7 +122,7 @@ def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, pu
     parts["sampler"] = copy
     if _as_on_device(config).train.offload == "between_phases" and sum(state.values()) > sum(parts.values()):
         parts = dict(state)  # the phase starts with all of it still on the GPU
-    return parts | _standing_parts(config, hardware)
+    return parts | _standing_parts(config, shape, hardware, purpose)
 
 
 def generate_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
@@ -133,7 +133,7 @@ def generate_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware
         parts = trainer.resident_state(config, shape) if _as_on_device(config).train.offload == "none" else {}
         parts["sampler"] = _sampler_copy(config, shape, purpose)
     working = sampler.working_bytes(config, shape, devices.device_bytes(config, hardware), purpose)
-    return parts | working | _standing_parts(config, hardware)
+    return parts | working | _standing_parts(config, shape, hardware, purpose)
 
 
 def host_bytes(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> int:
@@ -171,12 +171,17 @@ def library_bytes(config: ResolvedConfig, with_graphs: bool) -> int:
     return CUDA_CONTEXT + NCCL_BUFFERS * (config.cluster.workers != 1) + VLLM_GRAPHS * with_graphs
 
 
-def _standing_parts(config: ResolvedConfig, hardware: Hardware) -> Parts:
+def _standing_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
     with_vllm = config.rollout.backend == "vllm"
     if config.cluster.device == "cpu":
         return {"overhead": WORKER_PROCESS["cpu"] * (1 + with_vllm)}
     gpu = devices.fullest_gpu(config, hardware)
+    overhead = library_bytes(config, with_graphs=with_vllm)
+    if with_vllm:
+        overhead += sampler.token_count_bytes(config, shape, purpose)
+    if hardware.shares_memory:
+        overhead += WORKER_PROCESS["cuda"] + DRIVER_AND_RAY
     return {
-        "overhead": library_bytes(config, with_graphs=with_vllm),
+        "overhead": overhead,
         "other_processes": gpu.used_bytes if gpu and not devices.is_elsewhere(config, hardware) else 0,
     }

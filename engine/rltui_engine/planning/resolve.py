@@ -46,7 +46,7 @@ def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
         "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
         "train.micro_batch_tokens": max(config.training_sequence, 4096 if on_gpus else 2048),
         "train.gradient_checkpointing": on_gpus,
-        "train.offload": "between_phases" if on_gpus else "none",
+        "train.offload": "between_phases" if devices.can_offload(config, hardware) else "none",
         "train.shard_size": config.cluster.workers,
     }
     return _fill(config, values).resolved()

@@ -114,6 +114,11 @@ def working_bytes(
     }
 
 
+def token_count_bytes(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> int:
+    """vLLM's count of each token for each running sequence, which is planned to outlast its sleep."""
+    return _vllm_limit(config, "max_num_seqs", sequences_at_once(config, purpose)) * shape.vocabulary * 4
+
+
 def _vllm_limit(config: ResolvedConfig, name: str, default: int) -> int:
     given = config.rollout.vllm_args.get(name)
     return given if type(given) is int and 0 < given < 2**31 else default

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import platform
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,16 +13,13 @@ from packaging.requirements import Requirement
 
 from rltui_engine.findings import Finding, error, has_errors, note, warning
 from rltui_engine.home import cache_folder, rltui_home
-from rltui_engine.machine import detection, nvml
 from rltui_engine.machine.hardware import Hardware, detect_hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.planning import devices
+from rltui_engine.preflight.compatibility import compiler_findings, flashinfer_findings, torch_findings
 from rltui_engine.records import to_json
 
 SHOWN = ("rltui", "torch", "transformers", "ray", "vllm", "peft", "textual", "tensorboardX", "wandb")
-# CUDA 13 dropped the cards before Turing, and torch's builds for 12.8 and later did too.
-FIRST_CUDA_WITHOUT_VOLTA = (12, 8)
-FIRST_CUDA_WITH_BLACKWELL = (12, 8)
 
 
 @dataclass(frozen=True)
@@ -31,13 +27,11 @@ class Installation:
     hardware: Hardware
     versions: dict[str, str | None]
     requirements: dict[str, list[str]]  # of rltui and of vLLM
-    torch_cuda: str | None  # the CUDA that torch was built with
-    driver: str | None
-    driver_cuda: str | None  # the newest CUDA that the driver runs
 
 
 def examine() -> dict[str, Any]:
     installation = _inspect()
+    hardware = installation.hardware
     findings = [*advise(installation), *logout_findings()]
     return {
         "ok": not has_errors(findings),
@@ -45,10 +39,10 @@ def examine() -> dict[str, Any]:
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": {name: installation.versions[name] for name in SHOWN},
-        "torch_cuda": installation.torch_cuda,
-        "driver": installation.driver,
-        "driver_cuda": installation.driver_cuda,
-        "hardware": installation.hardware.to_json(),
+        "torch_cuda": hardware.torch_cuda,
+        "driver": hardware.driver,
+        "driver_cuda": hardware.driver_cuda,
+        "hardware": hardware.to_json(),
         "home": str(rltui_home()),
         "cache": str(cache_folder()),
     }
@@ -64,10 +58,7 @@ def _inspect() -> Installation:
     }
     names = {*SHOWN, *(Requirement(line).name for line in requirements.get("rltui", ()))}
     versions = {name: found.version if (found := _distribution(name)) else None for name in names}
-    driver, driver_cuda = nvml.driver_versions()
-    return Installation(
-        detect_hardware(), versions, requirements, detection.torch_cuda_version(), driver, driver_cuda
-    )
+    return Installation(detect_hardware(), versions, requirements)
 
 
 def _distribution(name: str) -> metadata.Distribution | None:
@@ -94,33 +85,16 @@ def _requirements(installation: Installation) -> Iterator[Finding]:
                 )
 
 
-def _numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
-
-
 def _torch(installation: Installation) -> Iterator[Finding]:
-    gpus, built, runs = installation.hardware.gpus, installation.torch_cuda, installation.driver_cuda
-    capabilities = [gpu.capability for gpu in gpus if gpu.capability]
-    if not gpus:
+    hardware = installation.hardware
+    if not hardware.gpus:
         hidden = " CUDA_VISIBLE_DEVICES may be hiding them." if "CUDA_VISIBLE_DEVICES" in os.environ else ""
-        cause = "No NVIDIA GPU is visible" if installation.driver else "No NVIDIA driver answers"
+        cause = "No NVIDIA GPU is visible" if hardware.driver else "No NVIDIA driver answers"
         yield note("no-gpu", f"{cause}, so runs use the CPU.{hidden}")
-    elif installation.versions["torch"] and not built:
+    elif installation.versions["torch"] and not hardware.torch_cuda:
         command = f"pip install --force-reinstall '{_pin(installation, 'torch')}'"
         yield error("torch-without-cuda", f"torch is built for CPU only. Run: {command}")
-    elif built and runs and _numbers(built)[0] > _numbers(runs)[0]:
-        message = (
-            f"torch is built for CUDA {built}, but driver {installation.driver} runs at most CUDA {runs}. "
-            f"Update the driver, or install builds of torch and vLLM for CUDA {_numbers(runs)[0]}."
-        )
-        yield error("driver-too-old", message)
-    elif built and _numbers(built) >= FIRST_CUDA_WITHOUT_VOLTA and min(capabilities) < (7, 5):
-        message = f"torch for CUDA {built} may have no kernels for these cards. Install that for CUDA 12.6."
-        yield (error if _numbers(built)[0] >= 13 else warning)("gpu-too-old", message)
-    elif built and _numbers(built) < FIRST_CUDA_WITH_BLACKWELL and max(capabilities) >= (10, 0):
-        yield error(
-            "gpu-too-new", f"These cards need torch built for CUDA 12.8 or later; this one is for {built}."
-        )
+    yield from torch_findings(hardware, hardware.gpus)
 
 
 def _vllm(installation: Installation) -> Iterator[Finding]:
@@ -134,6 +108,9 @@ def _vllm(installation: Installation) -> Iterator[Finding]:
         yield warning(
             "vllm-missing", f"vLLM for CUDA is not installed, so sampling is slower. Run: {command}"
         )
+    else:
+        yield from compiler_findings(hardware)
+        yield from flashinfer_findings(hardware, hardware.gpus)
 
 
 def _pin(installation: Installation, name: str) -> str:

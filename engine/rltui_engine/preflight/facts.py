@@ -15,7 +15,7 @@ from rltui_engine.config.schema import SETTINGS, Config, Purpose
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, Refusal, error, note, warning
 from rltui_engine.home import rltui_home
-from rltui_engine.machine.detection import is_installed
+from rltui_engine.machine.detection import is_installed, vllm_parameters
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.files import model_folder, read_json
@@ -33,6 +33,7 @@ class Facts:
     data: DataFacts | None = None
     disk_bytes: int | None = None  # free, where checkpoints go
     findings: tuple[Finding, ...] = ()
+    vllm_parameters: dict[str, str] = field(default_factory=dict)  # empty if vLLM is not installed
 
     def changed(self, config: Config) -> set[str]:
         """The settings that have another value than when these were gathered."""
@@ -47,7 +48,7 @@ def facts_key(config: Config) -> str:
 def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *, slow: bool = True) -> Facts:
     """Never raises on bad input. `slow=False` leaves out the probes of data and rewards."""
     config = draft.config
-    facts = Facts(hardware, {key: config.get(key) for key in DEPENDS_ON})
+    facts = Facts(hardware, {key: config.get(key) for key in DEPENDS_ON}, vllm_parameters=vllm_parameters())
     if not draft.readable:
         return facts
     facts = _with_model(facts, config)

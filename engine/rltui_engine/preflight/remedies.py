@@ -10,7 +10,9 @@ from rltui_engine.config.schema import SETTINGS
 from rltui_engine.config.setting import AUTO
 from rltui_engine.findings import Finding
 from rltui_engine.models.shape import read_context
+from rltui_engine.preflight.rules import vllm
 from rltui_engine.preflight.rules.needs import OWN_VLLM_ARGS
+from rltui_engine.preflight.rules.room import LORA_RANK
 from rltui_engine.preflight.situation import Situation
 
 Change = dict[str, Any]
@@ -33,7 +35,6 @@ NEUTRAL_KEYS = frozenset(
     | {key for key in SETTINGS if key.startswith(("checkpoint.", "log.", "eval."))}
 )
 NEVER_CHANGED = ("model.name", "model.revision", "data.train", "data.eval", "reward.functions")
-LORA_RANK = 32
 SHORTEST_RESPONSE = 256
 
 
@@ -68,6 +69,18 @@ def _without_own_arguments(finding: Finding, case: Situation) -> Iterator[Change
             name: given[name] for name in given if name.replace("-", "_") not in OWN_VLLM_ARGS
         }
     }
+
+
+def _mended_arguments(finding: Finding, case: Situation) -> Iterator[Change]:
+    return ({"rollout.vllm_args": mended} for _, mended in vllm.problems(case) if mended)
+
+
+def _triton_attention(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"rollout.vllm_args": case.requested.rollout.vllm_args | {"attention_backend": "TRITON_ATTN"}}
+
+
+def _without_vllm(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"rollout.backend": "transformers"}
 
 
 def _within_context(finding: Finding, case: Situation) -> Iterator[Change]:
@@ -132,6 +145,7 @@ _MENDED_BY_DEFAULT = (
     "tensor-parallel-workers",
     "tensor-parallel-heads",
     "shard-size",
+    "offload-frees-nothing",
     "share-too-small",
     "share-too-large",
 )
@@ -142,6 +156,10 @@ REMEDIES: dict[str, Remedy] = {
     "no-length": _one_epoch,
     "too-many-updates": _fewer_updates,
     "vllm-argument-taken": _without_own_arguments,
+    "vllm-argument": _mended_arguments,
+    "toolkit-missing": _triton_attention,
+    "compiler-missing": _without_vllm,
+    "mig-slices": _one_worker,
     "beyond-context": _within_context,
     "disk-too-small": _less_disk,
     "shared-memory-small": _one_worker,

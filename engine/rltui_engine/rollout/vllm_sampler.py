@@ -35,6 +35,7 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
         "model": str(setup.folder),
         "trust_remote_code": config.model.trust_remote_code,
         "dtype": config.model.dtype,
+        "config_format": "hf",  # Mistral's folders also hold a params.json, which vLLM would prefer
         "load_format": "dummy",  # the trainer sends the weights
         "skip_tokenizer_init": True,
         "max_model_len": longest,

@@ -7,6 +7,7 @@ from rltui_engine.findings import Finding, error, note, suggest, warning
 from rltui_engine.machine.hardware import Gpu
 from rltui_engine.machine.units import GIB, MIB, counted, gib
 from rltui_engine.planning import devices
+from rltui_engine.preflight.compatibility import compiler_findings, flashinfer_findings, torch_findings
 from rltui_engine.preflight.situation import Situation
 
 LEAST_SHARED_MEMORY = 256 * MIB
@@ -72,6 +73,35 @@ def sampler(case: Situation) -> Iterator[Finding]:
         yield warning("vllm-missing", message, "rollout.backend")
 
 
+def libraries(case: Situation) -> Iterator[Finding]:
+    gpus = devices.used_gpus(case.config, case.hardware)
+    yield from torch_findings(case.hardware, gpus)
+    if gpus and case.uses_vllm:
+        yield from compiler_findings(case.hardware)
+        if not {"attention_backend", "attention_config"} & case.config.rollout.vllm_args.keys():
+            yield from flashinfer_findings(case.hardware, gpus)
+
+
+def mig_slices(case: Situation) -> Iterator[Finding]:
+    if not any(gpu.is_slice for gpu in devices.used_gpus(case.config, case.hardware)):
+        return
+    if case.workers > 1:
+        message = "NCCL doesn't support MIG slices, so a slice trains alone. Use one worker, or whole GPUs."
+        yield error("mig-slices", message, "cluster.workers")
+    if case.uses_vllm:
+        message = (
+            "vLLM may take a MIG slice's number for a card's, and then fails as it starts. "
+            "If so, set rollout.backend=transformers."
+        )
+        yield warning("vllm-on-mig", message, "rollout.backend")
+
+
+def needless_offload(case: Situation) -> Iterator[Finding]:
+    if case.on_gpus and case.hardware.shares_memory and case.config.train.offload != "none":
+        message = "This GPU's memory is the host's RAM, so train.offload frees nothing. Leave it on auto."
+        yield error("offload-frees-nothing", message, "train.offload")
+
+
 def shared_memory(case: Situation) -> Iterator[Finding]:
     size = case.hardware.shm_bytes
     if (
@@ -90,7 +120,7 @@ def shared_memory(case: Situation) -> Iterator[Finding]:
 
 def other_processes(case: Situation) -> Iterator[Finding]:
     busy = [gpu for gpu in devices.used_gpus(case.config, case.hardware) if gpu.used_bytes > IDLE_GPU_BYTES]
-    if busy:
+    if busy and not case.hardware.shares_memory:  # there, the system always does
         held = ", ".join(f"{gib(gpu.used_bytes)} of GPU {gpu.index}" for gpu in busy)
         message = f"Other processes hold {held}. The plan counts on the rest; --gpus picks other cards."
         yield warning("gpu-in-use", message)
@@ -115,4 +145,4 @@ def ray_cluster(case: Situation) -> Iterator[Finding]:
         yield warning("cluster-workers-auto", message, "cluster.workers")
 
 
-RULES = (device, worker_count, bfloat16, sampler, shared_memory, other_processes)
+RULES = (device, worker_count, bfloat16, sampler, libraries, mig_slices, needless_offload, shared_memory, other_processes)

@@ -22,6 +22,7 @@ OWN_VLLM_ARGS = {
     "max_model_len": "data.max_prompt_tokens and rollout.max_response_tokens",
     "pipeline_parallel_size": None,
     "distributed_executor_backend": None,
+    "config_format": None,
     "load_format": None,
     "skip_tokenizer_init": None,
     "enable_sleep_mode": None,

@@ -22,6 +22,7 @@ LEVERS = {
     ),
     "sync": ("train.offload", "rollout.tensor_parallel", "train.shard_size"),
 }
+LORA_RANK = 32
 SIZE_KEYS = ("model.name", "cluster.workers")
 
 
@@ -132,10 +133,21 @@ def slow_offload(case: Situation) -> Iterator[Finding]:
     )
     if is_chosen and case.purpose == "train" and plan and plan.peak_gib <= (plan.capacity_gib or 0):
         message = (
-            f"To fit, the trainer's state stays in host RAM ({gib(plan.host_gib * GIB)} in all), which makes "
-            f"training slow. {'More' if case.config.model.lora_rank else 'LoRA or more'} GPUs may avoid it."
+            f"To fit, the trainer's state stays in host RAM, which makes training several times slower. "
+            f"It needs {gib(plan.host_gib * GIB)} of RAM"
+            f"{'' if plan.host_capacity_gib else ', which is not checked here'}. More GPUs may avoid it."
         )
-        yield note("offload-always", message, "train.offload")
+        if case.config.model.lora_rank:
+            yield note("offload-always", message, "train.offload")
+        else:
+            yield warning("offload-always", f"{message} {_with_lora(case)}", "train.offload")
+
+
+def _with_lora(case: Situation) -> str:
+    adapted = Situation(case.requested.replace({"model.lora_rank": LORA_RANK}), case.facts, case.purpose)
+    if adapted.plan and adapted.config.train.offload == "always":
+        return f"With model.lora_rank={LORA_RANK} it still offloads, but needs {gib(adapted.plan.host_gib * GIB)}."
+    return f"With model.lora_rank={LORA_RANK} it trains on the GPU."
 
 
 def disk(case: Situation) -> Iterator[Finding]:
