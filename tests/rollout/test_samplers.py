@@ -155,3 +155,11 @@ def test_vllm_gives_its_cache_gauge_and_can_be_replaced_in_its_process(tiny_mode
     assert workers.group.run(gauge_without_internals) == [None]
     # The trainer needs the process group, and the decoder class, that vLLM also had its hands on.
     assert loaded_workers(engine_config(tiny_model())).generate(REQUESTS, Sampling(4, 1.0))
+
+
+def test_vllm_reads_the_config_that_the_trainer_reads(tiny_model, tmp_path):
+    model = shutil.copytree(tiny_model("mistral"), tmp_path / "model")
+    (model / "params.json").write_text('{"dim": 64, "n_layers": 1}')  # Mistral publishes both formats
+    shutil.copy(model / "model.safetensors", model / "consolidated.safetensors")
+    workers = loaded_workers(engine_config(model, 1, {"rollout.backend": "vllm"}))
+    assert largest_gap(workers, workers.generate(REQUESTS, Sampling(4, 1.0))) < 1e-3
