@@ -17,6 +17,8 @@ if __name__ == "__main__":
 
         actors = Actors(Config().replace({"cluster.device": "cuda", "cluster.workers": 2}))
         actors.create("unused")
-        asked = [each.__ray_call__.remote(lambda _: os.environ["CUDA_VISIBLE_DEVICES"]) for each in actors.handles]
+        asked = [
+            each.__ray_call__.remote(lambda _: os.environ["CUDA_VISIBLE_DEVICES"]) for each in actors.handles
+        ]
         print(sorted(ray.get(asked)))
     shutil.rmtree(scratch, ignore_errors=True)

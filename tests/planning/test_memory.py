@@ -5,7 +5,7 @@ from rltui_engine.models.shape import read_shape
 from rltui_engine.planning.memory import COMFORTABLE
 from rltui_engine.planning.sampler_memory import kv_cache_bytes
 from rltui_engine.planning.trainer_memory import training_peak
-from tests.support.checking import MEDIUM, SMALL, codes, message, machine, report_for
+from tests.support.checking import MEDIUM, SMALL, codes, machine, message, report_for
 from tests.support.model_figures import figures_of
 
 LARGE_STEP = "train.prompts_per_step=512 data.max_prompt_tokens=512 rollout.max_response_tokens=1024"

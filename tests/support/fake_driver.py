@@ -47,7 +47,9 @@ def fake_driver(monkeypatch, cards, driver="580.95", cuda=13000):
         "DeviceGetMigMode": lambda card: [int(bool(card.slices))] * 2,
         "DeviceGetMaxMigDeviceCount": lambda card: 7,
         "DeviceGetMigDeviceHandleByIndex": lambda card, number: found(card.slices.get(number)),
-        "DeviceGetDeviceHandleFromMigDeviceHandle": lambda part: next(c for c in cards if part in c.slices.values()),
+        "DeviceGetDeviceHandleFromMigDeviceHandle": lambda part: next(
+            c for c in cards if part in c.slices.values()
+        ),
     }
     for name, fake in fakes.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", fake)

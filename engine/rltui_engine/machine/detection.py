@@ -50,7 +50,9 @@ def vllm_parameters() -> dict[str, str]:
 
 def _declared(file: str, block: str, indent: int) -> dict[str, str]:
     found = re.search(block, _package_file("vllm", file) or "", re.MULTILINE | re.DOTALL)
-    return dict(re.findall(rf"^ {{{indent}}}(\w+): (.*?)(?: = .*|,)?$", found[1] if found else "", re.MULTILINE))
+    return dict(
+        re.findall(rf"^ {{{indent}}}(\w+): (.*?)(?: = .*|,)?$", found[1] if found else "", re.MULTILINE)
+    )
 
 
 def worker_path(environment: Mapping[str, str]) -> str:

@@ -113,7 +113,11 @@ def parse_hardware(spec: str) -> Hardware:
 def _find_card(text: str) -> Gpu:
     sized = _SIZE.fullmatch(text)
     name, size = (sized[1], int(sized[2])) if sized else (text, None)
-    family = {key: card for key, card in CARDS.items() if _simplified(re.sub(r"-\d+G$", "", key)) == _simplified(name)}
+    family = {
+        key: card
+        for key, card in CARDS.items()
+        if _simplified(re.sub(r"-\d+G$", "", key)) == _simplified(name)
+    }
     for key, card in family.items():
         if size is None or _has_size(card, size):
             return Gpu(key.replace("-", " "), card.memory_mib * MIB, card.capability)

@@ -58,7 +58,9 @@ class Device:
         if not (name and memory and capability):
             return None
         used, total = memory
-        return Gpu(_short_name(name), total, capability, used, index, self._is_slice, self._uses_host_memory())
+        return Gpu(
+            _short_name(name), total, capability, used, index, self._is_slice, self._uses_host_memory()
+        )
 
     def _uses_host_memory(self) -> bool:
         """NVML calls the memory of such a GPU, a GB10 for one, not supported."""

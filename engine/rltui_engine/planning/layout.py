@@ -70,7 +70,9 @@ class _Search:
 
     def offloads(self) -> list[str]:
         offloads = ["none", "between_phases", "always"] if self.purpose == "train" else ["none", "always"]
-        return self._choices("train.offload", offloads if devices.can_offload(self.config, self.hardware) else ["none"])
+        return self._choices(
+            "train.offload", offloads if devices.can_offload(self.config, self.hardware) else ["none"]
+        )
 
     def best(self, offloads: Sequence[str], share: float) -> Option:
         options = (

@@ -108,7 +108,9 @@ def plan_memory(
 
 
 def train_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware) -> Parts:
-    return trainer.training_peak(_as_on_device(config), shape) | _standing_parts(config, shape, hardware, "train")
+    return trainer.training_peak(_as_on_device(config), shape) | _standing_parts(
+        config, shape, hardware, "train"
+    )
 
 
 def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:

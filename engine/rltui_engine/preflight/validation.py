@@ -21,7 +21,9 @@ def validate(draft: Draft, case: Situation) -> list[Finding]:
     """All findings of the draft, its rules and its facts: errors first."""
     rules: list[Rule] = [*needs.RULES, *(learning.RULES if case.purpose == "train" else ()), *model.RULES]
     rules += [machine.ray_cluster] if case.is_elsewhere else machine.RULES
-    found = [finding for rule in (*rules, *parallel.RULES, *vllm.RULES, *idle.RULES) for finding in rule(case)]
+    found = [
+        finding for rule in (*rules, *parallel.RULES, *vllm.RULES, *idle.RULES) for finding in rule(case)
+    ]
     if not any(finding.code in _SPOILS_THE_PLAN for finding in found):
         found += [finding for rule in room.RULES for finding in rule(case)]
     # A setting with a value that couldn't be read is not also missing.

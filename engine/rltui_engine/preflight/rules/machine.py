@@ -145,4 +145,14 @@ def ray_cluster(case: Situation) -> Iterator[Finding]:
         yield warning("cluster-workers-auto", message, "cluster.workers")
 
 
-RULES = (device, worker_count, bfloat16, sampler, libraries, mig_slices, needless_offload, shared_memory, other_processes)
+RULES = (
+    device,
+    worker_count,
+    bfloat16,
+    sampler,
+    libraries,
+    mig_slices,
+    needless_offload,
+    shared_memory,
+    other_processes,
+)
