@@ -1,4 +1,4 @@
-"""The check on machines that are detected through a faked driver, with torch and vLLM as built for CUDA 13."""
+"""The check on machines with a faked driver, and with torch and vLLM as built for CUDA 13."""
 
 import sysconfig
 from dataclasses import replace

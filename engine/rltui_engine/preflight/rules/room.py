@@ -146,7 +146,8 @@ def slow_offload(case: Situation) -> Iterator[Finding]:
 def _with_lora(case: Situation) -> str:
     adapted = Situation(case.requested.replace({"model.lora_rank": LORA_RANK}), case.facts, case.purpose)
     if adapted.plan and adapted.config.train.offload == "always":
-        return f"With model.lora_rank={LORA_RANK} it still offloads, but needs {gib(adapted.plan.host_gib * GIB)}."
+        ram = gib(adapted.plan.host_gib * GIB)
+        return f"With model.lora_rank={LORA_RANK} it still offloads, but needs {ram}."
     return f"With model.lora_rank={LORA_RANK} it trains on the GPU."
 
 
