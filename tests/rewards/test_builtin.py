@@ -144,7 +144,9 @@ def test_math_compares_formulas(response, answer, score):
     assert math(response, answer) == score
 
 
-@pytest.mark.parametrize("answer", [None, "", "An essay on why the sky looks blue by day", {"a": 1}])
+@pytest.mark.parametrize(
+    "answer", [None, "", "An essay on why the sky looks blue by day", {"a": 1}, '{"a": 5}', [{"a": 5}]]
+)
 def test_math_cannot_judge_without_a_reference(answer):
     assert math("5", answer) is None
 

@@ -44,11 +44,10 @@ class Trial:
         return unmet | set(names) - _TEXT_PARAMETERS - set(self.attempter.binder.config.reward.args)
 
     def among(self, some: Sequence[Attempt]) -> str:
-        if len(some) == len(self.attempts):
-            return "every row tried"
         origin = f", whose data_source is {excerpt(_origin(some[0]))}" if _origin(some[0]) else ""
-        first = f"the first is {some[0].prompt.place}{origin}"
-        return f"{len(some):,} of the {len(self.attempts):,} rows tried ({first})"
+        count = len(self.attempts)
+        rows = "every row" if len(some) == count else f"{len(some):,} of the {count:,} rows"
+        return f"{rows} tried (the first is {some[0].prompt.place}{origin})"
 
 
 def _origin(attempt: Attempt) -> str:
@@ -252,8 +251,7 @@ def of_unscored_rows(trials: Sequence[Trial]) -> Iterator[Finding]:
             "data.answer_column or reward.functions to fit them."
         )
         # A user's function may only be waiting for a response in its own format.
-        is_hopeless = {each.source.key for each in unscored} - {
-            each.source.key for each in trial.attempts if each.scores
-        }
-        tell = error if trial.is_built_in and is_hopeless else warning
+        scored_splits = {each.source.key for each in trial.attempts if each.scores}
+        is_hopeless = trial.is_built_in and any(each.source.key not in scored_splits for each in unscored)
+        tell = error if is_hopeless else warning
         yield tell("reward-none", message, _KEY, "data.answer_column")
