@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rltui_engine.rewards.answers import marked_answer, read_number
+from rltui_engine.rewards.attempts import STYLES
 from rltui_engine.rewards.builtin import countdown, exact, format_, length, math
 from rltui_engine.rewards.maths import final_answer
 
@@ -243,6 +244,7 @@ def test_plain_numbers_load_no_heavy_library():
     program = (
         "import sys; from rltui_engine.rewards import worker, builtin;"
         "assert builtin.math('It is 3/4.', '#### 0.75') and not builtin.math('No.', '1');"
+        f"[builtin.math(style.format(5), '5') for style in {STYLES!r}];"  # or every check would wait
         "print(*{'sympy', 'numpy', 'torch', 'yaml'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -48,7 +48,7 @@ def cover(source: Source) -> Coverage:
     )
 
 
-def _traits(value: Any, path: tuple[Hashable, ...]) -> Iterator[tuple[Hashable, Hashable]]:
+def _traits(value: Any, path: tuple[Hashable, ...]) -> Iterator[tuple[Hashable, Any]]:
     """Each column's type and whether it is empty, and its value if that may name a category."""
     yield ("shape", path), (tuple(value) if isinstance(value, dict) else type(value), bool(value))
     if isinstance(value, dict) and len(path) < _DEEPEST:

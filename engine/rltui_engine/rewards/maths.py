@@ -86,7 +86,7 @@ def _equal(reference: str, given: str) -> bool:
     if _plain(reference) == _plain(given):
         return True
     is_words = not re.search(r"[\d\\^+*/=<>(-]", given)
-    if is_words or max(len(reference), len(given)) > _LONGEST_FORMULA:
+    if is_words or _OBJECT.match(given) or max(len(reference), len(given)) > _LONGEST_FORMULA:
         return False
     return _symbolically_equal(reference, given)
 
