@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import socket
 import threading
 
@@ -9,6 +10,7 @@ import pytest
 
 from rltui.hosts import wire
 from rltui.hosts.base import LinkLost, LoginNeeded
+from rltui.hosts.ssh_errors import explain_failure
 from rltui_engine.findings import Refusal
 from tests.support.sshd import RLTUI, make_key, wait_for
 
@@ -72,6 +74,37 @@ def test_a_refused_login_is_not_tried_again_and_again(sshd, connect):
         assert code == "login-failed" and "ssh-copy-id box" in message
     log = sshd.folder / "sshd.log"
     assert wait_for(lambda: log.read_text().count("authenticating user")) == 1
+
+
+@pytest.mark.parametrize("level", ["QUIET", "DEBUG3"])
+def test_the_cause_is_told_at_any_log_level(sshd, connect, level):
+    sshd.authorized_keys.write_text("")
+    sshd.add_alias("own", extra=f"LogLevel {level}")
+    code, message = failure(connect("own"), LoginNeeded)
+    assert code == "login-failed" and "debug" not in message
+
+
+@pytest.mark.parametrize("name", ["me@box:2222", "box:22", "me@[::1]:2222", "me@box", "fd00::1"])
+def test_a_port_after_a_colon_gets_the_form_that_ssh_takes(name):
+    refusal = explain_failure(name, 255, [f"ssh: Could not resolve hostname {name}: Name not known"], None)
+    assert (f"Write ssh://{name} " in str(refusal)) == name.endswith("22")
+
+
+@pytest.mark.parametrize(
+    ("shell", "file", "line"),
+    [
+        ("bash", ".profile", "cat; PATH=$PATH:~/tools"),
+        ("tcsh", ".login", 'setenv PATH "${PATH}:$HOME/tools"'),
+    ],
+)
+def test_rltui_is_found_on_the_path_of_a_login_shell(sshd, connect, shell, file, line):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    (sshd.home / "tools").mkdir()
+    sshd.program.rename(sshd.home / "tools/rltui")
+    (sshd.home / ".bashrc").write_text(f"export SHELL={shutil.which(shell)}")
+    (sshd.home / file).write_text(f"echo Welcome\n{line}\n")
+    assert connect().runs() == []
 
 
 def test_a_refused_connection(sshd, connect):

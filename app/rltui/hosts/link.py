@@ -14,7 +14,7 @@ from typing import Any
 
 from rltui.hosts import wire
 from rltui.hosts.base import LinkLost
-from rltui.hosts.ssh_command import ssh_arguments
+from rltui.hosts.ssh_command import may_be_master, ssh_arguments, users_settings
 from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.records import from_json
 
@@ -36,9 +36,11 @@ class Link:
         self._ids = itertools.count(1)
         self._state_lock = threading.Lock()
         self._write_lock = threading.Lock()
+        settings = users_settings(name)
+        self._is_shared = may_be_master(settings)
         # ProxyJump's ssh doesn't inherit BatchMode: only having no terminal keeps it from asking.
         self._ssh = subprocess.Popen(
-            ssh_arguments(name, may_ask),
+            ssh_arguments(name, may_ask, settings),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -103,11 +105,12 @@ class Link:
                     answer.set_result(None)
 
     def _end_ssh(self) -> None:
-        if self._ssh.poll() is not None:
+        # The user's sessions may run through this ssh, or through its proxy. It ends when its pipes close.
+        if self._ssh.poll() is not None or (self._is_shared and self._hello.done()):
             return
         import psutil
 
-        # Under RLTUI_SSH, ssh is a child of the shell. Deeper ones may serve a shared ControlMaster.
+        # Under RLTUI_SSH, ssh is a child of the shell.
         with contextlib.suppress(psutil.Error):
             for child in psutil.Process(self._ssh.pid).children():
                 child.terminate()
@@ -125,12 +128,12 @@ class Link:
             self._read_streams()
         finally:
             self.close()
-            self._ssh.wait()
             with self._write_lock:
                 for stream in (self._ssh.stdin, self._ssh.stdout, self._ssh.stderr):
                     with contextlib.suppress(OSError):
                         assert stream
                         stream.close()
+            self._ssh.wait()
 
     def _read_streams(self) -> None:
         """Returns when ssh has ended, or the host has missed several heartbeats."""
@@ -155,7 +158,7 @@ class Link:
                     for line in lines:
                         self._take(bytes(line), stream == err)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self.status = self._ssh.wait(2)
+            self.status = self._ssh.wait(2 if self.alive else 0)
 
     def _take(self, line: bytes, from_stderr: bool) -> None:
         message = None if from_stderr else wire.decode(line)

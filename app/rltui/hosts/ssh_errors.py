@@ -65,6 +65,8 @@ def _ssh_failure(name: str, text: str, quoted: str) -> Refusal:
             f"run `ssh-copy-id {name}`, or `ssh-add` if your key has a passphrase.{quoted}"
         )
         return LoginNeeded(error("login-failed", message))
+    if "Could not resolve hostname" in text and re.fullmatch(r"([^:]+|.*\[.*\]):\d+", name):
+        return refuse("bad-host", f"ssh takes a port only after ssh://. Write ssh://{name} as the host.")
     causes = (cause for pattern, cause in _NETWORK_CAUSES if re.search(pattern, text))
     cause = next(causes, f"ssh failed. See whether `ssh {name}` works")
     return LinkLost(error("host-unreachable", f"Can't reach {name}: {cause}.{quoted}"))
