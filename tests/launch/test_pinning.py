@@ -53,7 +53,8 @@ def test_workers_resumes_and_evals_use_the_commits_of_the_launch(server):
         assert "data-order-changed" not in {each.code for each in lifecycle.resume("r").findings}
         assert used_by(folder.config()) == ("first", ["top"])
     subject = find_subject("r", [])
-    assert subject.job(None).step == 1 and used_by(subject.draft.config) == ("first", ["top"])
+    with subject.job(None) as job:
+        assert job.step == 1 and used_by(subject.draft.config) == ("first", ["top"])
     assert used_by(folder.requested().config) == ("second", ["newer"])
 
 

@@ -258,7 +258,7 @@ class LogConfig:
     """Copies of the metrics for other tools."""
 
     trackers: list[Literal["tensorboard", "wandb"]] = setting([], "Trackers that also get the metrics.")
-    project: str = setting("rltui", "The project's name in W&B.")
+    project: str = setting("rltui", "The project's name in W&B. WANDB_PROJECT replaces the default.")
 
 
 @dataclass

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Protocol
 
+from rltui_engine.preflight.trackers import wandb_project
 from rltui_engine.runs.events import EvalEvent, StartedEvent, StepEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
@@ -41,7 +42,7 @@ class TensorBoard:
         self._writer: SummaryWriter | None = None
 
     def start(self, step: int) -> None:
-        # TensorBoard hides what an earlier launch wrote from purge_step on.
+        # With --load_fast=false, TensorBoard hides what an earlier launch wrote from purge_step on.
         self._writer = self._open(purge_step=step + 1 if step else 0, filename_suffix=f".{os.getpid()}")
 
     def log(self, step: int, metrics: dict[str, float], time: float) -> None:
@@ -61,12 +62,12 @@ class WeightsAndBiases:
 
         config = folder.config()
         self._run = wandb.init(
-            project=config.log.project,
-            name=folder.name,
-            id=folder.info().id or None,
+            project=wandb_project(config.log),
+            name=os.environ.get("WANDB_NAME") or folder.name,
+            id=os.environ.get("WANDB_RUN_ID") or folder.info().id or None,
             resume="allow",
             config=config.to_json(),
-            dir=str(folder.path),
+            dir=os.environ.get("WANDB_DIR") or str(folder.path),
             settings=wandb.Settings(console="off", disable_git=True, save_code=False),
         )
         # W&B's own step can't go back, which a resume from an earlier checkpoint needs.

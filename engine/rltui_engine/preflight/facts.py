@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,17 @@ from typing import Any
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Config, Purpose
 from rltui_engine.data.probe import DataFacts
-from rltui_engine.findings import Finding, Refusal, error, note, warning
+from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.home import rltui_home
-from rltui_engine.machine.detection import is_installed, vllm_parameters
+from rltui_engine.machine.detection import vllm_parameters
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.files import model_folder, read_json
+from rltui_engine.models.weights import require_whole_weights
 from rltui_engine.preflight import probes
+from rltui_engine.preflight.trackers import tracker_findings
 
-DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers")))
-TRACKER_MODULES = {"tensorboard": "tensorboardX", "wandb": "wandb"}
+DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers", "log.project")))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
     facts = _with_model(facts, config)
     if purpose == "train" and not hardware.planned:
         facts = _with_disk(facts, config)
-        facts = _adding(facts, *_missing_trackers(config), *logout_findings())
+        facts = _adding(facts, *tracker_findings(config.log), *logout_findings())
     if not slow:
         return facts
     if hardware.planned or facts.model is None:
@@ -86,9 +86,11 @@ def _with_model(facts: Facts, config: Config) -> Facts:
     if not config.model.name:
         return facts
     try:
-        facts = replace(facts, model=read_json(model_folder(config.model, "config") / "config.json"))
-        if os.path.isabs(config.model.name) and not facts.hardware.planned:
-            model_folder(config.model, "weights")  # a hub model's are fetched at launch
+        folder = model_folder(config.model, "config")
+        facts = replace(facts, model=read_json(folder / "config.json"))
+        if not facts.hardware.planned:
+            folder = model_folder(config.model, "weights") if os.path.isabs(config.model.name) else folder
+            require_whole_weights(config.model, folder)  # what the cache lacks is checked at launch
     except Refusal as refusal:
         return _adding(facts, *refusal.findings)
     except OSError as problem:
@@ -106,10 +108,3 @@ def _with_disk(facts: Facts, config: Config) -> Facts:
         return _adding(facts, error("folder-unwritable", message, "checkpoint.dir"))
     usage = shutil.disk_usage(existing)
     return replace(facts, disk_bytes=usage.free if usage.total else None)  # some network mounts report 0 of 0
-
-
-def _missing_trackers(config: Config) -> Iterator[Finding]:
-    for tracker in config.log.trackers:
-        if not is_installed(module := TRACKER_MODULES[tracker]):
-            message = f"{tracker} will get no metrics, as it is not installed. Run: pip install {module}"
-            yield warning("tracker-missing", message, "log.trackers")

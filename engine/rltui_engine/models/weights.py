@@ -1,0 +1,94 @@
+"""Checks that a model's weights are whole, from the headers of its safetensors files alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from rltui_engine.config.schema import ModelConfig
+from rltui_engine.findings import refuse
+from rltui_engine.models.files import read_json, weight_files
+from rltui_engine.models.shape import ModelShape, read_shape
+
+_NORMS = ("input", "post_attention", "pre_feedforward", "post_feedforward")
+_MLP = ("gate_proj", "up_proj", "gate_up_proj", "down_proj", "fc1", "fc2")
+_SHOWN = 3
+
+
+def require_whole_weights(model: ModelConfig, folder: Path) -> None:
+    """Passes weights that aren't downloaded yet. Where the layout isn't known, they need only be readable."""
+    files = [folder / name for name in weight_files(folder) if name.endswith(".safetensors")]
+    if not files or not all(map(Path.is_file, files)):
+        return
+    stored = {name: size for file in files for name, size in _stored_sizes(file).items()}
+    config = read_json(folder / "config.json")
+    has_own_layout = config.get("quantization_config") or (model.trust_remote_code and "auto_map" in config)
+    if has_own_layout or not (shape := read_shape(config)):
+        return
+    if shape.tied and "lm_head.weight" in stored:  # either name will do
+        stored.setdefault("embed_tokens.weight", stored["lm_head.weight"])
+    absent = (name for name, _ in _expected_sizes(shape) if name not in stored)
+    if missing := list(islice(absent, _SHOWN + 1)):
+        listed = ", ".join(missing[:_SHOWN]) + (" and more" if len(missing) > _SHOWN else "")
+        message = (
+            f"{model.name} lacks weights that its config.json calls for: {listed}. "
+            "Name a whole causal language model, or copy or download this one again."
+        )
+        raise refuse("weights-missing", message, "model.name")
+    for name, size in _expected_sizes(shape):
+        if stored[name] != size:
+            message = (
+                f"The weights of {model.name} don't fit its config.json: {name} is {stored[name]}, "
+                f"and should be {size}. Use the config.json that was saved with them."
+            )
+            raise refuse("weights-misshapen", message, "model.name")
+
+
+def _stored_sizes(path: Path) -> dict[str, list[int]]:
+    """By name without `model.`, which files that hold the base model alone don't have."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return {name.removeprefix("model."): file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError) as problem:
+        message = (
+            f"{path} is cut short or damaged ({problem}). Copy or download it again; "
+            "in a git clone, run `git lfs pull`."
+        )
+        raise refuse("weights-damaged", message, "model.name") from None
+
+
+def _expected_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
+    yield "embed_tokens.weight", [shape.vocabulary, shape.hidden]
+    layer = list(_layer_sizes(shape))
+    for index in range(shape.layers):
+        yield from ((f"layers.{index}.{name}", size) for name, size in layer)
+    yield from _norm_sizes("final_layernorm" if shape.family.norm == "layer" else "norm", shape)
+    if not shape.tied:
+        yield "lm_head.weight", [shape.vocabulary, shape.hidden]
+    if shape.family.biases == "all":
+        yield "lm_head.bias", [shape.vocabulary]
+
+
+def _layer_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
+    family = shape.family
+    for name, (inputs, outputs) in shape.linears.items():
+        part, is_switched_on = (
+            ("mlp", shape.mlp_bias) if name in _MLP else ("self_attn", shape.attention_bias)
+        )
+        yield f"{part}.{name}.weight", [outputs, inputs]
+        is_qkv = name in ("q_proj", "k_proj", "v_proj")
+        if is_switched_on or family.biases == "all" or (family.biases == "qkv" and is_qkv):
+            yield f"{part}.{name}.bias", [outputs]
+    for name in _NORMS[: family.norms_per_layer]:
+        yield from _norm_sizes(f"{name}_layernorm", shape)
+    if family.head_norms:
+        yield from ((f"self_attn.{name}.weight", [shape.head_dim]) for name in ("q_norm", "k_norm"))
+
+
+def _norm_sizes(name: str, shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
+    yield f"{name}.weight", [shape.hidden]
+    if shape.family.norm == "layer":
+        yield f"{name}.bias", [shape.hidden]
