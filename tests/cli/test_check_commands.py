@@ -55,6 +55,19 @@ def test_json(plan):
     )
 
 
+def test_a_column_error_is_not_buried_under_the_plan(plan, tmp_path):
+    (tmp_path / "a.csv").write_text("nums,target\n1 2,3\n")
+    status, text = plan("data.train=a.csv", "data.eval=a.csv")
+    assert (status, text.count("data.prompt_template"), "Memory" in text) == (2, 1, False)
+
+
+def test_the_preview_breaks_between_words_and_shows_what_tells_rows_apart(plan, tmp_path):
+    (tmp_path / "a.csv").write_text("prompt,answer\nAnn?,1\nBob?,2\nCy?,3\n")
+    _, text = plan("data.train=a.csv", f"data.prompt_template={'Listen. ' * 20}{{prompt}}{' Reply.' * 20}")
+    assert (text.count("Ann?"), text.count("Bob?"), text.count("Cy?")) == (1, 1, 1)
+    assert set(text.partition("Row 1")[2].partition("→")[0].split()) == {"Listen.", "Ann?", "Reply."}
+
+
 def test_text_shows_bars_and_ends_with_a_command_that_passes(rltui, plan):
     status, text = plan(
         "train.offload=none", "data.system_prompt=it's \x1b[2J", model=MEDIUM, hardware="1xRTX4090"

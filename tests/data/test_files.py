@@ -6,7 +6,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rltui_engine.config.loading import load_config
@@ -26,9 +26,9 @@ def table(separator=",", header=("question", "answer"), rows=ROWS, end="\n"):
     return text.getvalue().replace("\n", end)
 
 
-def read(folder, name, content, **settings):
+def read(folder, name, content, **options):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return [(prompt.question, prompt.answer) for prompt in prompts_of(folder / name, **settings)]
+    return [(prompt.question, prompt.answer) for prompt in prompts_of(folder / name, **options)]
 
 
 VARIANTS = {
@@ -123,9 +123,48 @@ def test_faults_name_file_line_and_cause(tmp_path, name):
     ("name", "start"), [("a.csv", "prompt\n"), ("a.jsonl", '{"prompt": "a"}\n{"prompt": "')]
 )
 def test_an_endless_row_is_refused_at_the_limit(tmp_path, name, start):
-    bomb = gzip.compress(start.encode()) + gzip.compress(b"x" * MAX_ROW_SIZE, 1) * 200
+    bomb = gzip.compress(start.encode()) + gzip.compress(b"x" * MAX_ROW_SIZE, 1) * 2
     with pytest.raises(Refusal, match=r"line 2: .* limit of 16 MiB"):
         read(tmp_path, f"{name}.gz", bomb)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.jsonl.gz", "a.parquet.gz"])
+def test_a_gzip_of_gigabytes_is_refused_before_any_row_is_read(tmp_path, name):
+    with pytest.raises(Refusal, match="unpacks to more than the limit of 128 MiB plus 200 times its size"):
+        read(tmp_path, name, gzip.compress(b"\n" * 2**22) * 1024)
+
+
+def test_endless_empty_lines_are_refused(tmp_path):
+    with pytest.raises(Refusal, match=r"empty lines or spaces .* limit of 2 MiB"):
+        read(tmp_path, "a.jsonl", JSONL + "\n" * 3 * 2**20)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_doubted"),
+    [
+        ('prompt\tanswer\n"Go on, she said\tyes\nplain\ty\n6 ft 2"\tlong\n', True),
+        ('prompt,answer\nWhich mark?,"\n\nHow tall?,6 ft 2"\n', True),
+        ('prompt,answer\n"Hello, Ann.\nWho am I?",Bob\n', False),
+        ('prompt,answer\n"Sum these:\n1,2\n3,4",10\n', False),
+        ('prompt\tanswer\n"def f():\n\treturn 1"\t1\n', False),
+    ],
+)
+def test_stray_quotes_that_join_rows_get_a_warning(tmp_path, text, is_doubted):
+    (tmp_path / "a.csv").write_text(text)
+    findings = probe_data(config_with(data__train=[tmp_path / "a.csv"])).findings
+    assert ["line 2: a quote joins" in finding.message for finding in findings] == [True] * is_doubted
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("a.json", {"messages": [{"role": "user", "content": "Q"}]}),
+        ("a.jsonl", {"messages": [{"role": "user", "content": "Q"}]}),
+        ("a.jsonl", {"Query": "Q", "tests": [{"input": "1"}]}),
+    ],
+)
+def test_a_single_row_is_not_taken_for_a_wrapper_of_its_lists(tmp_path, name, row):
+    assert read(tmp_path, name, json.dumps(row | {"answer": "5", "tools": [{"type": "f"}]})) == [("Q", "5")]
 
 
 def test_guesses_are_reported(tmp_path):
@@ -290,3 +329,54 @@ def test_a_glob_starts_in_the_folder_as_it_is_named(tmp_path, monkeypatch, folde
     monkeypatch.chdir(tmp_path / folder)
     [source] = load_config("quickstart", ["data.train=*.jsonl"]).config.data.train
     assert [prompt.text for prompt in prompts_of(source)] == ["mine"]
+
+
+def assert_rows_or_an_error(path, content, **options):
+    path.write_bytes(content.encode(errors="surrogatepass"))
+    facts = probe_data(config_with(data__train=[path], data__eval=[path], **options))
+    assert facts.rows or any(finding.severity == "error" for finding in facts.findings)
+
+
+def soup(*pieces):
+    return st.lists(st.sampled_from(pieces) | st.text(max_size=2), max_size=30).map("".join)
+
+
+@settings(max_examples=200)
+@given(
+    top=st.sampled_from(["", "prompt\n", "prompt,answer\n", "question\tA\tB\tC\n"]),
+    text=soup("prompt", "answer", "a", *',;\t|"\n\r \ufeff', '""', '[{"role"', "\n\n"),
+)
+def test_any_delimited_text_gives_rows_or_an_error(tmp_path_factory, top, text):
+    assert_rows_or_an_error(tmp_path_factory.mktemp("t") / "a.csv", top + text)
+
+
+@settings(max_examples=200)
+@given(text=soup('{"prompt":', '{"prompt":"a"}', '"0":', '"\\ud83d"', "1e999", "NaN", "null", *'{}[],:"\\\n'))
+def test_any_json_text_gives_rows_or_an_error(tmp_path_factory, text):
+    assert_rows_or_an_error(tmp_path_factory.mktemp("t") / "a.json", text)
+
+
+names = st.sampled_from(
+    ["prompt", "messages", "question", "Answer", "answer", "reward_model", "ground_truth", "0", "data"]
+) | st.sampled_from(["role", "content", "text", "from", "tool_calls", "choices", "input", "system", "images"])
+values = st.recursive(
+    st.sampled_from(
+        [None, True, 1, 1.5, float("nan"), "", "Q", "user", "assistant", "\ud83d", "a.png", "{", "[{'role'"]
+    ),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner, max_size=3),
+    max_leaves=6,
+)
+turns = st.lists(st.fixed_dictionaries({"role": st.just("user") | values, "content": values}), max_size=2)
+
+
+@settings(max_examples=200)
+@given(
+    prompt=st.just("Q") | turns | values,
+    rows=st.lists(st.dictionaries(names, values, max_size=4), min_size=1, max_size=3),
+    template=st.just("{prompt}") | soup("{prompt}", "{choices}", "{reward_model.text}", "\\boxed", *"{}.^"),
+    system=st.sampled_from([None, "{system}"]),
+)
+def test_any_rows_and_template_give_prompts_or_an_error(tmp_path_factory, prompt, rows, template, system):
+    text = "\n".join(json.dumps({"messages": prompt} | row) for row in rows)
+    path = tmp_path_factory.mktemp("t") / "a.jsonl"
+    assert_rows_or_an_error(path, text, data__prompt_template=template, data__system_prompt=system)

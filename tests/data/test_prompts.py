@@ -33,6 +33,12 @@ def prompt_of(tmp_path):
             {},
             [1, 2],
         ),
+        (
+            {"problem": "Q", "messages": [{"role": "user", "content": "Q"}], "target": 5, "label": "5"},
+            {},
+            "5",
+        ),
+        ({"question": "Q", "problem": "Q "}, {}, None),
         ({"Query": "Q", "groundTruth": True}, {}, "true"),
         ({"a": "Q", "b": {"c": 0}}, {"data__prompt_column": "A", "data__answer_column": "b.c"}, "0"),
         ({"messages": [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]}, {}, "A"),
@@ -93,6 +99,30 @@ def test_the_system_prompt_is_for_rows_that_have_none(prompt_of):
     own = [{"role": "system", "content": "Own"}, {"role": "user", "content": "Q"}]
     assert prompt_of({"prompt": own}, data__system_prompt="Given").messages == own
     assert prompt_of({"prompt": own[1:]}, data__system_prompt="Given").messages[0]["content"] == "Given"
+
+
+def test_the_system_prompt_may_be_a_column(prompt_of):
+    for text, turns in (("Be brief.", ["Be brief.", "Q"]), (None, ["Q"])):
+        messages = prompt_of({"prompt": "Q", "rules": text}, data__system_prompt="{rules}").messages
+        assert [message["content"] for message in messages] == turns
+    assert (
+        prompt_of({"prompt": "Q", "answer": "A"}, data__system_prompt="Say {answer}").text
+        == "Say {answer}\n\nQ"
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "taken"), [(1, "a0"), (3, "a0 b0 c0"), (7, "a0 a1 a2 a3 b0 b1 c0"), (13, None)]
+)
+def test_a_short_eval_takes_each_files_share(tmp_path, tokenizer, count, taken):
+    for name, rows in {"a": 8, "b": 4, "c": 1}.items():
+        prompts = ["too long"] + [f"{name}{n}" for n in range(rows)]
+        write_jsonl(tmp_path / f"{name}.jsonl", [{"prompt": prompt} for prompt in prompts])
+    sources = [tmp_path / "[ab].jsonl", tmp_path / "c.jsonl"]
+    config = config_with(data__eval=sources, data__max_prompt_tokens=2 + TEMPLATE_TOKENS)
+    dataset = load_dataset(config, "eval", tokenizer)
+    questions = [dataset[index].question for index in dataset.top_of_each_file(count)]
+    assert questions == (taken.split() if taken else [prompt.question for prompt in dataset])
 
 
 def test_a_base_model_takes_text_and_refuses_messages(tmp_path):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from rltui.console.printer import WIDEST_TEXT, Printer
-from rltui.drawing.lines import Line, flow, text_of
+from rltui.drawing.lines import Line, clip, flow, text_of, wrap
 from rltui.drawing.plan import count, fit_mark, legend, planned_bar
 from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
@@ -20,12 +22,22 @@ if TYPE_CHECKING:
 WIDEST_BAR = 60
 LABEL_WIDTH = 9
 PROMPT_LINES = 6
+ABOUT_ROWS = (
+    "column-",
+    "data-",
+    "template-",
+    "answer-",
+    "prompt-picture",
+)  # errors that a plan would only bury
 
 
 def print_report(report: Report, command: list[str], out: Printer, shown: Collection[Finding] = ()) -> None:
     """Prints the report on the `command` that was typed, less the findings that were `shown` already."""
     findings = [line for each in report.findings if each not in shown for line in out.finding(each)]
-    for section in (list(_summary(report, out.width)), list(_plan(report, out.width)), findings):
+    errors = [each.code for each in report.findings if each.severity == "error"]
+    is_about_rows = errors and all(code.startswith(ABOUT_ROWS) for code in errors)
+    plan = [] if is_about_rows else list(_plan(report, out.width))
+    for section in (list(_summary(report, out.width)), plan, findings):
         if section:
             out.print(*section, "")
     out.print(*_verdict(report, command))
@@ -56,16 +68,26 @@ def _data_rows(data: DataFacts, width: int) -> Iterator[tuple[str, list[str]]]:
     if data.longest:
         figures += f"; prompts of {data.shortest:,} to {data.longest:,} tokens, median {data.median:,}"
     yield "Data", [figures]
-    for number, row in enumerate(data.preview, 1):
-        # The first shows the template; the others differ from it only towards the end.
-        prompt = _cut(one_line(row["prompt"]), width * (PROMPT_LINES if number == 1 else 1), number == 1)
-        lines = [prompt[start : start + width] for start in range(0, len(prompt), width)]
-        answer = [] if row["answer"] is None else ["→ " + _cut(one_line(row["answer"]), width - 2, True)]
-        yield f"Row {number}", lines + answer
+    prompts = [one_line(row["prompt"]) for row in data.preview]
+    for number, (row, prompt) in enumerate(zip(data.preview, prompts, strict=True), 1):
+        if number == 1:
+            lines = wrap(_cut(prompt, width * PROMPT_LINES), width)
+        else:
+            lines = [clip([(_own_part(prompt, prompts, width), "")], width)]
+        answer = [] if row["answer"] is None else ["→ " + _cut(one_line(row["answer"]), width - 2)]
+        yield f"Row {number}", [*map(text_of, lines), *answer]
 
 
-def _cut(text: str, length: int, keep_start: bool) -> str:
-    start = length // 3 if keep_start else 0
+def _own_part(prompt: str, prompts: list[str], width: int) -> str:
+    """The prompt from shortly before it differs from the others. The first row has shown the template."""
+    shared = len(commonprefix(prompts))  # noqa: RUF071  # these are not paths
+    if len(prompt) <= width or shared <= width // 4:
+        return prompt
+    return "…" + re.sub(r"^\w*\s*", "", prompt[shared - width // 4 : shared]) + prompt[shared:]
+
+
+def _cut(text: str, length: int) -> str:
+    start = length // 3
     return text if len(text) <= length else text[:start] + "…" + text[start + 1 - length :]
 
 

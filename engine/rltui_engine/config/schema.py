@@ -68,7 +68,9 @@ class DataConfig:
     answer_column: str = setting(
         AUTO, "The column with the reference answer, dotted if nested; auto looks for the usual names."
     )
-    system_prompt: str | None = setting(None, "A system turn for prompts that have none.")
+    system_prompt: str | None = setting(
+        None, "A system turn for prompts that have none. {column}, alone, takes it from the row."
+    )
     prompt_template: str = setting(
         "{prompt}", "Text of the user's turn. {column} is replaced; other braces stay as they are."
     )
@@ -215,7 +217,7 @@ class EvalConfig:
     every: int = setting(0, "Steps between evals; 0 is only after the last.", minimum=0, unit="steps")
     before_training: bool = setting(True, "Also evaluate before the first step.")
     max_prompts: int | None = setting(
-        None, "Score only this many rows, from the top. Unset: all.", minimum=1, unit="prompts"
+        None, "Score only this many rows, from the top of each file. Unset: all.", minimum=1, unit="prompts"
     )
     samples: int = setting(1, "Responses to each prompt; the k of pass@k.", minimum=1, unit="responses")
     temperature: float = setting(0.0, "Sampling temperature; 0 is greedy.", minimum=0)

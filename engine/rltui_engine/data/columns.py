@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +14,11 @@ from rltui_engine.config.setting import AUTO
 from rltui_engine.data.table import BadData, Row, TypedFloat, excerpt
 
 VERL_ANSWER = "reward_model.ground_truth"
+TRANSCRIPTS = ("messages", "conversation", "conversations")
 # A name in the first tuple wins outright, in this order. Among the others there must be only one.
 PROMPT_NAMES = (
     ("prompt",),
-    ("messages", "conversation", "conversations", "question", "problem", "query", "instruction", "input"),
+    (*TRANSCRIPTS, "question", "problem", "query", "instruction", "input"),
     ("prompts", "questions", "text"),
 )
 ANSWER_NAMES = (
@@ -44,10 +46,10 @@ def lookup(row: Any, name: str) -> Any:
         if plain_name(str(column)) == wanted:
             return value
     outer, dot, inner = name.partition(".")
-    return lookup(_parsed(lookup(row, outer)), inner) if dot else ABSENT
+    return lookup(parsed(lookup(row, outer)), inner) if dot else ABSENT
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     """A nested column that went through a CSV is JSON text."""
     try:
         return json.loads(value) if isinstance(value, str) and value.startswith("{") else value
@@ -64,8 +66,17 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(shown) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
 
 
-def find_column(rows: Sequence[Row], chosen: str, usual: Sequence[Sequence[str]], key: str) -> str | None:
-    """The column that setting `key` names or, on auto, the one with a usual name, if there is one."""
+def find_column(
+    rows: Sequence[Row],
+    chosen: str,
+    usual: Sequence[Sequence[str]],
+    key: str,
+    agree: Callable[[Any, Any], bool],
+) -> str | None:
+    """The column that setting `key` names or, on auto, the one with a usual name, if there is one.
+
+    Of several, the first will do if its values `agree` with the others'.
+    """
     shapes = list({tuple(row): row for row in reversed(rows)}.values())
     columns = column_names(rows)
 
@@ -81,11 +92,15 @@ def find_column(rows: Sequence[Row], chosen: str, usual: Sequence[Sequence[str]]
 
     tiers = [*([name] for name in usual[0]), *usual[1:]] if chosen == AUTO else [[chosen]]
     for tier in tiers:
-        if len(found := present(tier)) == 1:
+        if not (found := present(tier)):
+            continue
+        if all(agree(lookup(row, found[0]), lookup(row, other)) for other in found[1:] for row in rows):
             return found[0]
-        if found:
-            cause = f"{key} could be {' or '.join(found)}; set it to one. The columns are {listing(columns)}."
-            raise BadData(cause, code="column-ambiguous", key=key)
+        fields = " ".join(f"{{{name}}}" for name in found)
+        are_parts = key == "data.prompt_column" and plain_name(found[0]) not in TRANSCRIPTS
+        or_both = f", or join them with data.prompt_template='{fields}'" if are_parts else ""
+        cause = f"{key} could be {' or '.join(found)}; set it to one{or_both}."
+        raise BadData(f"{cause} The columns are {listing(columns)}.", code="column-ambiguous", key=key)
     if chosen != AUTO:
         cause = f"there is no column {chosen!r} for {key}. The columns are {listing(columns)}."
         raise BadData(cause, code="column-missing", key=key)
@@ -104,6 +119,8 @@ def as_answer(value: Any) -> Any:
 def as_text(value: Any) -> str:
     if isinstance(value, TypedFloat):
         return value.text
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, bool | list | dict):

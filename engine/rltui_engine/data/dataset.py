@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from heapq import nsmallest
 from itertools import accumulate, chain, pairwise
 
 from rltui_engine.config.schema import Config, DataConfig
@@ -51,6 +52,17 @@ class Dataset:
     def spans(self) -> list[range]:
         """The indices that belong to each source."""
         return [range(start, end) for start, end in pairwise(self._starts)]
+
+    def top_of_each_file(self, count: int) -> list[int]:
+        """`count` indices, shared among the files by their rows, after one for each."""
+        starts = [
+            start + bisect_left(kept, part.start)
+            for source, kept, start in zip(self.sources, self._kept, self._starts, strict=False)
+            for part in source.parts
+        ]
+        files = (range(start, end) for start, end in pairwise([*starts, len(self)]))
+        by_depth = ((depth / len(file), index) for file in files for depth, index in enumerate(file[:count]))
+        return sorted(index for _, index in nsmallest(count, by_depth))
 
     def all_rows(self) -> Iterator[tuple[Row, bool]]:
         """Every input row in order, and whether it was kept."""

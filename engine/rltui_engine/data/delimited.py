@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, pairwise
@@ -10,7 +11,7 @@ from itertools import chain, islice, pairwise
 from rltui_engine.data.columns import plain_name
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, Row, excerpt
 from rltui_engine.data.text import read_lines
-from rltui_engine.findings import Finding, note
+from rltui_engine.findings import Finding, note, warning
 
 _HEADER_WITHIN = 30  # lines
 
@@ -28,7 +29,8 @@ def read_delimited(
             f"{path}: the header is on line {start + 1}; what is above it was skipped ({excerpt(title)})."
         )
         findings.append(note("data-title", message))
-    records = _records(chain(top[start:], lines), separator, start)
+    merged: list[int] = []
+    records = _records(chain(top[start:], lines), separator, start, merged)
     line, header = next(records, (1, []))
     names = _column_names(header, line)
     for line, cells in records:
@@ -40,6 +42,20 @@ def read_delimited(
             raise BadData(cause, line)
         if cells != header:  # joined files repeat it
             yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
+    if merged:
+        others = f", here and in {len(merged) - 1:,} more" if len(merged) > 1 else ""
+        message = (
+            f"{path}, line {merged[0]}: a quote joins lines that look like rows of their own into one cell"
+            f'{others}. If it is part of the text, quote the whole cell, and write the quote inside it as "".'
+        )
+        findings.append(warning("data-quote", message))
+
+
+def _is_several_rows(cells: list[str], separator: str) -> bool:
+    """Whether each line of a row has a whole row's separators. One before a space is punctuation."""
+    lines = list(filter(None, separator.join(cells).split("\n")))
+    widths = {len(re.split(re.escape(separator) + "(?! )", line)) for line in lines}
+    return len(lines) > 1 and len(cells) > 1 and widths == {len(cells)}
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -76,12 +92,17 @@ def _filled(line: str, below: str, separator: str, known: Collection[str]) -> in
     return bool(first or may_be_index) + sum(map(bool, others)) - line.count('"') % 2
 
 
-def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    lines: Iterable[str], separator: str, skipped: int, merged: list[int]
+) -> Iterator[tuple[int, list[str]]]:
+    """`merged` gets the lines on which a stray quote seems to join rows."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
+            if record and any(cells := [cell.strip() for cell in record]):
+                if reader.line_num > line - skipped and _is_several_rows(record, separator):
+                    merged.append(line)
                 yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as problem:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from rltui_engine.data.columns import column_names, plain_name
 from rltui_engine.data.table import MAX_ROW_SIZE, TOO_DEEP, TOO_LARGE, BadData, Row, TypedFloat, excerpt
 from rltui_engine.data.text import read_blocks
 from rltui_engine.findings import Finding
@@ -110,9 +111,12 @@ class _Stream:
         return bool(more)
 
 
-def read_json_rows(path: str, findings: list[Finding]) -> Iterator[tuple[int, Row]]:
+def read_json_rows(
+    path: str, row_names: Collection[str], findings: list[Finding]
+) -> Iterator[tuple[int, Row]]:
+    """A file's only object is itself a row if it has a column in `row_names`."""
     stream = _Stream(read_blocks(path, findings))
-    values = _array(stream) if stream.peek() == "[" else _unwrapped(_sequence(stream))
+    values = _array(stream) if stream.peek() == "[" else _unwrapped(_sequence(stream), row_names)
     for line, value in values:
         if not isinstance(value, dict):
             raise BadData(
@@ -140,21 +144,23 @@ def _array(stream: _Stream) -> Iterator[tuple[int, Any]]:
         )
 
 
-def _unwrapped(values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+def _unwrapped(values: Iterator[tuple[int, Any]], row_names: Collection[str]) -> Iterator[tuple[int, Any]]:
     """A file's only object may hold the rows: as {"data": [...]}, or by column, as pandas writes them."""
     top = list(islice(values, 2))
     if len(top) != 1 or not isinstance(top[0][1], dict):
         return chain(top, values)
     line, whole = top[0]
     lists = [name for name, value in whole.items() if _is_rows(value)]
-    has_text = any(isinstance(whole.get(name), str) for name in ("prompt", "question", "problem"))
-    if len(lists) > 1 and not has_text:
+    is_row = any(plain_name(name) in row_names and name not in lists for name in whole)
+    if len(lists) > 1 and not is_row:
         raise BadData(f"there are several lists of rows ({', '.join(lists)}). Give each its own file.", line)
-    if lists and not has_text:
+    if lists and not is_row:
         return ((line, row) for row in whole[lists[0]])
     columns = list(whole.values())
     if columns and all(isinstance(column, dict) and all(map(str.isdigit, column)) for column in columns):
-        return ((line, {name: column.get(n) for name, column in whole.items()}) for n in columns[0])
+        return (
+            (line, {name: column.get(n) for name, column in whole.items()}) for n in column_names(columns)
+        )
     return iter(top)
 
 

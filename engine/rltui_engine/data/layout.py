@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from rltui_engine.data.columns import (
     ABSENT,
     ANSWER_NAMES,
     PROMPT_NAMES,
+    TRANSCRIPTS,
     as_answer,
     as_text,
     column_names,
@@ -30,8 +32,8 @@ Messages = list[dict[str, Any]]
 MAX_PROMPT_CHARACTERS = 2_000_000
 # Group 1 is LaTeX that owns the braces: the model is meant to read "\boxed{answer}", not the answer.
 _FIELD = re.compile(r"(\\[A-Za-z]{2,})?\{([^\W\d][\w .-]*)\}")
+_ATTACHMENTS = ("image", "images", "image_url", "video", "audio")
 _SPEAKERS = {"human": "user", "gpt": "assistant"}
-_TRANSCRIPTS = ("messages", "conversation", "conversations")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Layout:
     template: str
     fields: frozenset[str]  # the names in the template's braces that are columns
     system_prompt: str | None
+    system_column: str | None  # the column that `system_prompt` stands for
     answer_doubt: str | None  # why no answer column was picked; an error only if a reward wants one
 
     def conversation(self, row: Row) -> Conversation:
@@ -55,7 +58,7 @@ class Layout:
         answer = as_answer(lookup(row, self.answer)) if self.answer else None
         chat = _as_messages(value)
         messages = chat or [{"role": "user", "content": self._text(value)}]
-        if chat and chat[-1]["role"] == "assistant" and plain_name(self.prompt or "") in _TRANSCRIPTS:
+        if chat and chat[-1]["role"] == "assistant" and plain_name(self.prompt or "") in TRANSCRIPTS:
             reply = messages.pop()["content"]  # a finished dialogue: its last turn is what to learn
             answer = answer if self.answer else as_answer(reply)
         turn = next((message for message in reversed(messages) if message["role"] == "user"), None)
@@ -66,8 +69,9 @@ class Layout:
             raise BadData("the prompt's user turn is empty. Fill it in, or delete the row.")
         if self.template != "{prompt}":
             turn["content"] = self._fill(turn["content"], row)
-        if self.system_prompt and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": self.system_prompt})
+        system = as_answer(lookup(row, self.system_column)) if self.system_column else self.system_prompt
+        if system and messages[0]["role"] != "system":
+            messages.insert(0, {"role": "system", "content": as_text(system)})
         _check_text(messages)
         return Conversation(messages, chat is not None, answer)
 
@@ -76,6 +80,10 @@ class Layout:
             raise BadData(f"a prompt is text or a list of messages; {self.prompt} holds {excerpt(value)}.")
         if self.prompt and not as_answer(value):
             raise BadData(f"this row has no prompt in {self.prompt!r}. Fill it in, or delete the row.")
+        if isinstance(value, bytes) and value.decode(errors="replace").encode() != value:
+            raise BadData(
+                f"{self.prompt} holds bytes that are not UTF-8 text. Images and sound are not supported."
+            )
         return as_text(value)
 
     def _fill(self, prompt: str, row: Row) -> str:
@@ -87,7 +95,7 @@ class Layout:
                 return match[0]
             if (value := lookup(row, name)) is ABSENT:
                 raise BadData(f"this row has no {name!r}, which data.prompt_template names.")
-            return as_text(value)
+            return "" if value != value else as_text(value)  # NaN is pandas' empty cell
 
         return _FIELD.sub(replace, self.template)
 
@@ -110,9 +118,12 @@ def find_layout(rows: Sequence[Row], data: DataConfig, needs_prompt: bool = True
     columns = listing(column_names(rows))
     prompt = None
     if "prompt" in names:
-        prompt = find_column(rows, data.prompt_column, PROMPT_NAMES, "data.prompt_column")
+        prompt = find_column(rows, data.prompt_column, PROMPT_NAMES, "data.prompt_column", _asks_the_same)
         if prompt is None and needs_prompt:
-            cause = f"no column looks like a prompt. Set data.prompt_column to one of {columns}."
+            cause = (
+                f"no column looks like a prompt. Set data.prompt_column to one of {columns}. Or word the "
+                "task in data.prompt_template, which fills in a column that is named in braces."
+            )
             raise BadData(cause, code="column-missing", key="data.prompt_column")
     elif not fields and needs_prompt:
         cause = (
@@ -122,16 +133,38 @@ def find_layout(rows: Sequence[Row], data: DataConfig, needs_prompt: bool = True
         raise BadData(cause, code="template-constant", key="data.prompt_template")
     answer, doubt = None, None
     try:
-        answer = find_column(rows, data.answer_column, ANSWER_NAMES, "data.answer_column")
+        answer = find_column(rows, data.answer_column, ANSWER_NAMES, "data.answer_column", _says_the_same)
     except BadData as problem:
         if problem.code != "column-ambiguous":
             raise
         doubt = problem.cause
-    return Layout(prompt, answer, data.prompt_template, fields, data.system_prompt, doubt)
+    named = re.fullmatch(r"\{([\w .-]+)\}", data.system_prompt or "")
+    system = named[1] if named else None
+    return Layout(prompt, answer, data.prompt_template, fields, data.system_prompt, system, doubt)
+
+
+def _says_the_same(one: Any, other: Any) -> bool:
+    return as_text(as_answer(one)).split() == as_text(as_answer(other)).split()
+
+
+def _asks_the_same(one: Any, other: Any) -> bool:
+    """Messages often repeat the text of another column, with an instruction around it."""
+    with suppress(BadData):
+        if (messages := _as_messages(one)) and isinstance(other, str):
+            return any(turn["role"] == "user" and other.strip() in turn["content"] for turn in messages)
+    return _says_the_same(one, other)
 
 
 def template_findings(layout: Layout, file: str, columns: Sequence[str]) -> list[Finding]:
     findings = []
+    if (
+        layout.system_column
+        and lookup(dict.fromkeys(columns), layout.system_column.partition(".")[0]) is ABSENT
+    ):
+        message = (
+            f"{layout.system_prompt} gives no system turn: {file} has only the columns {listing(columns)}."
+        )
+        findings.append(warning("template-unknown-column", message, "data.system_prompt"))
     for name in dict.fromkeys(_template_names(layout.template)):
         is_maths = len(name) < 3 or re.search(rf"[\^_}}]\{{{re.escape(name)}\}}", layout.template)
         if name in layout.fields and layout.answer and plain_name(name) == plain_name(layout.answer):
@@ -163,12 +196,19 @@ def _message(item: Any) -> dict[str, Any]:
     content = message.pop("content", message.pop("value", "" if "tool_calls" in message else None))
     if not isinstance(role, str) or content is None or isinstance(content, dict):
         raise BadData(f'a message needs a "role" and a "content"; got {excerpt(item)}.')
+    parts = content if isinstance(content, list) else []
+    if not all(map(_is_text, parts)) or any(map(message.get, _ATTACHMENTS)):
+        raise BadData("a message holds more than text. Images and sound are not supported.")
     if isinstance(content, list):
-        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-            raise BadData("a message holds more than text. Images and sound are not supported.")
         content = "".join(part["text"] for part in content)
     role = role.strip().lower()
     return {"role": _SPEAKERS.get(role, role), "content": as_text(content), **message}
+
+
+def _is_text(part: Any) -> bool:
+    return (
+        isinstance(part, dict) and isinstance(part.get("text"), str) and not any(map(part.get, _ATTACHMENTS))
+    )
 
 
 def _check_text(messages: Messages) -> None:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.formats import EXTENSIONS, extension
+from rltui_engine.data.saved_dataset import saved_files
 from rltui_engine.files import matching_paths
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.models.hub import Repository
@@ -25,6 +26,8 @@ def locate(source: str, key: str) -> list[str]:
     if "://" in source:
         return _hub_files(source, key)
     if os.path.isdir(source):
+        if files := saved_files(Path(source), key):
+            return files
         names = sorted(name for name in glob.glob("*", root_dir=source) if extension(name) in EXTENSIONS)
         example = f", such as {source}/*{extension(names[0])}" if names else ""
         raise refuse("data-missing", f"{source} is a folder. Name its files or a glob{example}.", key)

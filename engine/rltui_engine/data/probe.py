@@ -12,6 +12,7 @@ from typing import Any
 
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data.dataset import Dataset, prompt_at, read_sources
+from rltui_engine.data.review import review_rows
 from rltui_engine.data.source import Source
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Finding, Refusal, error, note, warning
@@ -65,23 +66,38 @@ def probe_data(config: Config, purpose: Purpose = "train", tokenize: bool = True
             tokenizer = load_tokenizer(config.model)
         except Refusal as refusal:
             findings += refusal.findings
-    facts = [_probe_split(config, split, tokenizer) for split in splits_for(purpose)]
+    read = {split: _read_split(config, split, findings) for split in splits_for(purpose)}
+    facts = [_probe_split(config, sources, tokenizer) for sources in read.values()]
     findings += chain.from_iterable(fact.findings for fact in facts)
+    findings += review_rows(read.get("train", []), read["eval"], config.model.chat_template_args)
     return dataclasses.replace(
         facts[0],
         eval_rows=facts[-1].rows,
         usable_limit=max((fact.usable_limit for fact in facts if fact.usable_limit), default=None),
-        findings=tuple({finding.message: finding for finding in findings}.values()),
+        findings=_each_once(findings),
     )
 
 
-def _probe_split(config: Config, split: Split, tokenizer: PromptTokenizer | None) -> DataFacts:
+def _each_once(findings: list[Finding]) -> tuple[Finding, ...]:
+    """A fault that several files share is told of the first, since one setting mends them all."""
+    kept: dict[str, Finding] = {}
+    for finding in findings:
+        is_shared = finding.code.startswith("column-") or finding.code == "template-constant"
+        kept.setdefault(finding.message.partition(": ")[2] if is_shared else finding.message, finding)
+    return tuple(kept.values())
+
+
+def _read_split(config: Config, split: Split, findings: list[Finding]) -> list[Source]:
     try:
-        sources = read_sources(config, split)
+        return read_sources(config, split)
     except Refusal as refusal:
-        return DataFacts(findings=tuple(refusal.findings))
+        findings += refusal.findings
     except OSError as problem:  # a file went away, or a folder can't be listed
-        return DataFacts(findings=(error("data-unreadable", str(problem), f"data.{split}"),))
+        findings.append(error("data-unreadable", str(problem), f"data.{split}"))
+    return []
+
+
+def _probe_split(config: Config, sources: list[Source], tokenizer: PromptTokenizer | None) -> DataFacts:
     if not sources:
         return DataFacts()
     findings = [finding for source in sources for finding in source.findings]

@@ -12,6 +12,11 @@ Row = dict[str, Any]
 
 MAX_ROW_SIZE = 16 * 2**20
 MAX_NESTING = 64
+MAX_WHITE_SPACE = 2 * 2**20  # characters on end
+MAX_UNPACKED, MAX_PACKING = (
+    128 * 2**20,
+    200,
+)  # a file may unpack to so many bytes, plus so many times its size
 TOO_LARGE = f"this row is larger than the limit of {MAX_ROW_SIZE // 2**20} MiB."
 TOO_DEEP = f"this row is nested more deeply than the limit of {MAX_NESTING} levels."
 
@@ -45,6 +50,14 @@ class TypedFloat(float):
 
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    if unpacked > MAX_UNPACKED + MAX_PACKING * packed:
+        raise BadData(
+            f"it unpacks to more than the limit of {MAX_UNPACKED // 2**20} MiB plus {MAX_PACKING} times its "
+            "size. If that much is meant, save the rows as JSON Lines or CSV, with no compression."
+        )
 
 
 def excerpt(value: Any, width: int = 60) -> str:

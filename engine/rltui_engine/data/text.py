@@ -7,8 +7,9 @@ import gzip
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from rltui_engine.data.table import MAX_ROW_SIZE, TOO_LARGE, BadData, excerpt
+from rltui_engine.data.table import MAX_ROW_SIZE, MAX_WHITE_SPACE, TOO_LARGE, BadData, check_unpacked, excerpt
 from rltui_engine.encoding import UNICODE, Unreadable, decode
 from rltui_engine.findings import Finding, warning
 
@@ -26,9 +27,16 @@ def open_bytes(path: str) -> io.BufferedIOBase:
     return gzip.open(path)
 
 
+def check_gzip(path: str) -> None:
+    """Unpacking alone is many times quicker than reading rows, so a file that is too large is known soon."""
+    with open(path, "rb") as packed, gzip.open(packed) as file, suppress(gzip.BadGzipFile):
+        while file.read(_BLOCK):
+            check_unpacked(file.tell(), packed.tell())
+
+
 def read_blocks(path: str, findings: list[Finding]) -> Iterator[str]:
     """The file's text, with every line end as \\n. Its first block that is not ASCII sets the encoding."""
-    encoding, line = "ascii", 1
+    encoding, line, blank = "ascii", 1, 0
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     for block in _byte_blocks(path):
         try:
@@ -55,6 +63,9 @@ def read_blocks(path: str, findings: list[Finding]) -> Iterator[str]:
                 f"{excerpt(found[0].strip())}. If that looks wrong, save the file as UTF-8."
             )
             findings.append(warning("data-encoding", message))
+        if (blank := blank + len(text) if text.isspace() else 0) > MAX_WHITE_SPACE:
+            limit = f"the limit of {MAX_WHITE_SPACE // 2**20} MiB"
+            raise BadData(f"the empty lines or spaces up to here are more than {limit}. Delete them.", line)
         if text:
             yield text
         line += text.count("\n")

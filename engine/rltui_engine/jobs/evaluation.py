@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
@@ -22,7 +22,7 @@ def scored_rows(config: Config, dataset: Dataset) -> int:
 
 
 def respond(
-    context: JobContext, episodes: EpisodeRunner, dataset: Dataset, rows: range, phase: str
+    context: JobContext, episodes: EpisodeRunner, dataset: Dataset, rows: Sequence[int], phase: str
 ) -> Iterator[list[Group]]:
     """The group of each of these rows, a chunk of rows at a time."""
     config, progress = context.config, context.progress
@@ -41,7 +41,7 @@ def evaluate(
     go_on: Callable[[int], bool],
 ) -> bool:
     """Writes an `eval` event and returns True, unless `go_on(rows done)` says no while rows are left."""
-    rows, step = range(scored_rows(context.config, dataset)), context.progress.step
+    rows, step = dataset.top_of_each_file(scored_rows(context.config, dataset)), context.progress.step
     scores: list[list[Score]] = []
     tokens = truncated = 0
     for groups in respond(context, episodes, dataset, rows, "eval"):

@@ -86,7 +86,10 @@ def _are_quick_to_read(sources: list[str]) -> bool:
 
 
 def _matches(source: str) -> list[str]:
-    return sorted(matching_paths(source)) if os.path.isabs(source) else []
+    paths = sorted(matching_paths(source)) if os.path.isabs(source) else []
+    # A folder of save_to_disk has its rows in Arrow files, with or without a folder for each split.
+    saved = (file for path in paths for depth in ("", "*/") for file in Path(path).glob(f"{depth}*.arrow"))
+    return [*paths, *sorted(map(str, saved))]
 
 
 def _files_read(config: Config, purpose: Purpose, with_model: bool) -> list[str]:

@@ -292,7 +292,7 @@ RULES = (
         "eval.max_prompts",
         "data.val_max_samples",
         Value.positive,
-        "Here the first rows, not a random choice.",
+        "Here the first rows of each file, not a random choice.",
     ),
     Rule("eval.samples", f"{ROLLOUT}.val_kwargs.n"),
     Rule(
