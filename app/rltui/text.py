@@ -11,6 +11,7 @@ from rltui_engine.config.secrets import masked_override
 NOTHING = "–"
 # Controls other than newline and tab; line separators; marks that reverse text; lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPES = {"\n": "\\n", "\t": "\\t", "\\": "\\\\", "'": "\\'"}
 
 
 def plain(text: object) -> str:
@@ -40,7 +41,21 @@ def tail(text: str, length: int) -> str:
 
 def command_line(*words: str) -> str:
     """An rltui command that can be pasted into a shell."""
-    return one_line(shlex.join(["rltui", *map(masked_override, words)]))
+    return " ".join(map(shell_word, ["rltui", *map(masked_override, words)]))
+
+
+def shell_word(word: str) -> str:
+    """Quotes a word. What can't be shown on one line is escaped inside $'…', which bash and zsh read."""
+    if one_line(word) == word:
+        return shlex.quote(word)
+    return "$'" + "".join(map(_escaped, word)) + "'"
+
+
+def _escaped(character: str) -> str:
+    if character in _ESCAPES or not _UNSAFE.match(character):
+        return _ESCAPES.get(character, character)
+    errors = "surrogateescape" if "\udc80" <= character <= "\udcff" else "surrogatepass"
+    return "".join(f"\\x{byte:02x}" for byte in character.encode(errors=errors))
 
 
 def format_duration(seconds: float | None) -> str:

@@ -1,5 +1,7 @@
 import math
-import shlex
+import os
+import random
+import subprocess
 import unicodedata
 
 import pytest
@@ -21,8 +23,13 @@ def test_ordinary_text_is_untouched():
 
 
 def test_a_command_survives_the_shell():
-    words = ["resume", "r", "data.system_prompt=it's $(x); `y`"]
-    assert shlex.split(text.command_line(*words)) == ["rltui", *words]
+    rng = random.Random(0)
+    noise = ["".join(rng.choices("a1 '\"\\$`!\n\t\r\x1b\x85\u202e\udcffé", k=6)) for _ in range(200)]
+    words = ["resume", "r", "data.system_prompt=it's $(x); `y`", "data.system_prompt=a\nb", *noise]
+    command = text.command_line(*words)
+    script = f'rltui() {{ printf "%s\\0" "$@"; }}; {command}'
+    received = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout
+    assert (os.fsdecode(received).split("\0")[:-1], text.one_line(command)) == (words, command)
 
 
 @pytest.mark.parametrize(

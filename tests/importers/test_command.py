@@ -100,6 +100,12 @@ def test_the_manuals_tables_are_current():
         ("critic.lrr", "Did you mean critic.lr?"),
         ("train.seed", "Did you mean seed?"),
         ("rollout.temprature", "Did you mean rollout.temperature?"),
+        ("train.min_lr", "Did you mean train.min_lr_ratio? The share of the learning rate"),
+        ("rollout.groupsize", "Did you mean rollout.group_size?"),
+        ("rollout.max_tokens", "Did you mean rollout.max_response_tokens?"),
+        ("model.lora_adapter", "lists them all"),
+        ("train.max_lr", "lists them all"),
+        ("rollout.min_response_tokens", "lists them all"),
         ("nonsense", "lists them all"),
     ],
 )

@@ -179,7 +179,7 @@ if [ "$RANK" = 0 ]; then python3 -m verl.trainer.main_ppo data.train_batch_size=
 """
     conversion = imported("verl run.sh", run_sh=script)
     assert conversion.values["train.prompts_per_step"] == 8
-    assert "line 2 and line 3 stayed undecided" in conversion.notes[1]
+    assert "both ways: line 2, `[ $# -lt 1 ]` holds; line 3," in conversion.notes[1]
 
 
 def test_a_command_inside_bash_c_is_found(tmp_path):

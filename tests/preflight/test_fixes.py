@@ -11,7 +11,8 @@ from rltui_engine.findings import error
 from rltui_engine.machine.cards import CARDS
 from rltui_engine.machine.hardware import parse_hardware
 from rltui_engine.machine.units import GIB
-from rltui_engine.preflight.check import FIX_ALTERS, evaluate
+from rltui_engine.preflight.check import evaluate
+from rltui_engine.preflight.fixes import FIX_ALTERS, FIX_DROPS
 from rltui_engine.preflight.remedies import NEVER_CHANGED
 from tests.support.checking import BASE, MEDIUM, codes, facts_for, machine, message, report_for
 from tests.support.model_figures import FIGURES
@@ -27,6 +28,24 @@ def test_a_fix_says_when_it_changes_training():
     report = report_for("train.offload=none", machine("1xRTX4090", host_bytes=64 * GIB), MEDIUM)
     assert sorted(report.fix) == ["model.lora_rank=32", "train.offload=auto"]
     assert message(report, FIX_ALTERS) == "The fix changes training, through model.lora_rank."
+
+
+@pytest.mark.parametrize(("purpose", "what"), [("generate", "what is generated"), ("train", "the evals")])
+def test_a_fix_says_when_it_shortens_an_evals_responses(purpose, what):
+    report = report_for("data.eval=builtin:arithmetic eval.max_response_tokens=99k", purpose=purpose)
+    assert message(report, FIX_ALTERS) == f"The fix changes {what}, through eval.max_response_tokens."
+
+
+@pytest.mark.parametrize(
+    ("mistaken", "dropped"),
+    [
+        ("train.lr=1e-6,3e-6", "what was given for train.lr, and sets train.lr=1e-6"),
+        ("log.trackers=mlflow", "what was given for log.trackers, and sets log.trackers=[]"),
+        ("rollout.vllm_args.dtype=half", "dtype from rollout.vllm_args"),
+    ],
+)
+def test_a_fix_says_when_it_drops_a_value(mistaken, dropped):
+    assert message(report_for(mistaken), FIX_DROPS) == f"The fix drops {dropped}."
 
 
 def test_a_fix_also_mends_the_error_that_it_would_cause():

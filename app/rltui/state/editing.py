@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rltui.state.saving import parent_for
+from rltui.text import shell_word
 from rltui_engine.config.loading import Draft, find_config, load_config, load_text
 from rltui_engine.config.schema import SETTINGS, Config, Purpose
 from rltui_engine.config.secrets import masked
@@ -153,7 +153,7 @@ class Editing:
         words = ["rltui", "run", source, *(["--host", host] if host else []), *overrides]
         if purpose == "generate":
             words = ["rltui", "generate", source, "--output", "responses.jsonl", *overrides]
-        return [shlex.quote(word) for word in words]
+        return [shell_word(word) for word in words]
 
     @property
     def faulty_file(self) -> Path | None:

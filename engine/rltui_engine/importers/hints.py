@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 
-from rltui_engine.config.schema import SECTIONS
+from rltui_engine.config.schema import SECTIONS, SETTINGS
 from rltui_engine.config.unknown_keys import nearest_key
 from rltui_engine.importers.tables import matches
 from rltui_engine.importers.trl.rules import GRPO as TRL_GRPO
@@ -30,9 +30,9 @@ def _counterpart(key: str) -> str | None:
         for dialect in _DIALECTS:
             if rules := [rule for rule in dialect.rules if any(is_meant(key, each) for each in rule.keys)]:
                 settings = " and ".join(dict.fromkeys(rule.setting for rule in rules))
-                note = f" {rules[0].note}" if rules[0].note else ""
+                note = rules[0].note or SETTINGS[rules[0].setting].help
                 advice = f"`rltui import {dialect.title.lower()}` converts a whole config."
-                return f"{key} is {dialect.title}'s name; here it is {settings}.{note} {advice}"
+                return f"{key} is {dialect.title}'s name; here it is {settings}. {note} {advice}"
     return None
 
 

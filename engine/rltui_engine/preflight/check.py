@@ -9,17 +9,15 @@ from typing import Any
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.data.probe import DataFacts
-from rltui_engine.findings import Finding, has_errors, note
+from rltui_engine.findings import Finding, has_errors
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.planning.memory import MemoryPlan
 from rltui_engine.preflight.facts import Facts, facts_key, gather_facts, with_quick_probes
-from rltui_engine.preflight.fixes import find_fix
+from rltui_engine.preflight.fixes import FIX_NOTES, find_fix
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.validation import validate
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.records import to_json
-
-FIX_ALTERS = "fix-changes-results"
 
 
 @dataclass(frozen=True)
@@ -55,11 +53,7 @@ def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_f
     case = Situation(draft.config, facts, purpose)
     findings = validate(draft, case)
     fix = find_fix(draft, case, findings) if search_fix and has_errors(findings) else None
-    if fix and fix.alters:
-        what = "training" if purpose == "train" else "what is generated"
-        findings.append(
-            note(FIX_ALTERS, f"The fix changes {what}, through {', '.join(fix.alters)}.", *fix.alters)
-        )
+    findings += fix.notes if fix else []
     return Report(
         findings,
         fix.overrides if fix else None,
@@ -111,5 +105,5 @@ def check_with(draft: Draft, gather: Callable[[Draft], Facts], purpose: Purpose 
     if after.ok:
         return report
     errors = [each for each in (*report.findings, *after.findings) if each.severity == "error"]
-    rest = [each for each in report.findings if each.severity != "error" and each.code != FIX_ALTERS]
+    rest = [each for each in report.findings if each.severity != "error" and each.code not in FIX_NOTES]
     return replace(report, findings=[*dict.fromkeys(errors), *rest], fix=None)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.writing import format_override
-from rltui_engine.findings import Finding
+from rltui_engine.findings import Finding, note
 from rltui_engine.preflight.remedies import NEUTRAL_KEYS, Change, changes_for
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.validation import validate
 
 MOST_TRIALS = 80
+FIX_ALTERS, FIX_DROPS = FIX_NOTES = ("fix-changes-results", "fix-drops-value")
 
 
 @dataclass(frozen=True)
 class Fix:
     overrides: list[str]
-    alters: list[str]  # the settings among them that change what is trained or generated
+    notes: list[Finding]  # on what they cost
 
 
 def find_fix(draft: Draft, case: Situation, findings: list[Finding]) -> Fix | None:
@@ -32,7 +34,27 @@ def find_fix(draft: Draft, case: Situation, findings: list[Finding]) -> Fix | No
         rest = {other: value for other, value in change.items() if other != key}
         if rest and not search.attempt(rest)[0]:
             change = rest
-    return Fix(_overrides(change), [key for key in change if key not in NEUTRAL_KEYS])
+    return Fix(_overrides(change), list(_notes(change, draft, case)))
+
+
+def _notes(change: Change, draft: Draft, case: Situation) -> Iterator[Finding]:
+    unread = {key for finding in draft.findings for key in finding.keys}
+    for key, value in change.items():
+        if key in unread:
+            message = f"The fix drops what was given for {key}, and sets {format_override(key, value)}."
+            yield note(FIX_DROPS, message, key)
+        elif isinstance(value, dict) and (gone := sorted(draft.config.get(key).keys() - value.keys())):
+            yield note(FIX_DROPS, f"The fix drops {', '.join(gone)} from {key}.", key)
+    if altered := [key for key in change if key not in NEUTRAL_KEYS]:
+        what = "training" if _alters_job(change, case) else "the evals"
+        what = what if case.purpose == "train" else "what is generated"
+        yield note(FIX_ALTERS, f"The fix changes {what}, through {', '.join(altered)}.", *altered)
+
+
+def _alters_job(change: Change, case: Situation) -> bool:
+    """The eval section decides what `generate` makes, but has no part in training."""
+    keys = change.keys() - NEUTRAL_KEYS
+    return any(case.purpose != "train" or not key.startswith("eval.") for key in keys)
 
 
 def _overrides(change: Change) -> list[str]:
@@ -74,5 +96,5 @@ class _Search:
             whole = change | step
             if (mark := frozenset(_overrides(whole))) not in self._seen:
                 self._seen.add(mark)
-                alters = not NEUTRAL_KEYS.issuperset(step)
+                alters = _alters_job(step, case)
                 heapq.heappush(self._queue, (cost + alters, -depth - 1, next(self._order), whole))

@@ -32,7 +32,7 @@ MEMORY_KEYS = (
 # For the same samples these leave the gradient as it is, up to rounding.
 NEUTRAL_KEYS = frozenset(
     {*MEMORY_KEYS, "cluster.device", "rollout.vllm_args"}
-    | {key for key in SETTINGS if key.startswith(("checkpoint.", "log.", "eval."))}
+    | {key for key in SETTINGS if key.startswith(("checkpoint.", "log."))}
 )
 NEVER_CHANGED = ("model.name", "model.revision", "data.train", "data.eval", "reward.functions")
 SHORTEST_RESPONSE = 256

@@ -65,7 +65,7 @@ def read_script(
         reader.read(script, start)
         # A check of the arguments, or of a node's rank, may bar the way here and not where the script runs.
         while reader.taken and not any(map(is_wanted, reader.calls)):
-            reader.doubted.add(reader.taken.popitem()[0])
+            reader.doubted.update([reader.taken.popitem()])
             reader.read(script, start)
     except RecursionError:
         raise Unreadable("its functions, blocks or expansions nest too deeply") from None
@@ -92,7 +92,7 @@ class _Reader:
         self.variables = Variables(self._output_of)
         self.calls: list[Call] = []
         self.taken: dict[int, str] = {}  # which way each decided branch went, by its line
-        self.doubted: set[int] = set()  # the lines of branches that are not to be decided
+        self.doubted: dict[int, str] = {}  # the same, for those that are no longer to be decided
         self._assumes_no_npu = False
         self._forks = 0  # how often several paths were followed
         self._functions: dict[str, list[Block]] = {}
@@ -107,12 +107,14 @@ class _Reader:
             self.follow(script)
 
     def notes(self) -> list[str]:
-        taken = [f"line {line}, {label}" for line, label in sorted(self.taken.items()) if label]
-        doubted = " and ".join(f"line {line}" for line in sorted(self.doubted))
+        taken, doubted = (
+            "; ".join(f"line {line}, {label}" for line, label in sorted(branches.items()) if label)
+            for branches in (self.taken, self.doubted)
+        )
         notes = {
             "The script looks for an Ascend NPU, and was read as if it found none.": self._assumes_no_npu,
-            f"Branches were decided by the script and your environment: {'; '.join(taken)}.": taken,
-            f"Run here, the script would not get to the trainer, so {doubted} stayed undecided.": doubted,
+            f"Branches were decided by the script and your environment: {taken}.": taken,
+            f"Branches that would keep the script from the trainer were read both ways: {doubted}.": doubted,
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -12,6 +12,7 @@ REFERENCE = "actor_rollout_ref.ref"
 
 _OFF = (False,)
 _FSDP = ("fsdp", "fsdp2", "dp")
+_MANAGERS = ("naive", "prime", "dapo")
 _SAME_MODEL = (SameAs(f"{MODEL}.path"),)
 
 DORMANT = (
@@ -100,10 +101,11 @@ FEATURES = (
     Feature(
         "other reward managers",
         {
-            "reward_model.reward_manager reward.reward_manager.name": ("naive", "prime", "dapo"),
+            "reward_model.reward_manager reward.reward_manager.name reward_manager.name": _MANAGERS,
+            "reward_manager.module.path": (),
             "reward.reward_manager.module.path reward_model.reward_loop_module_path": (),
         },
-        "reward.reward_manager.* reward_model.reward_loop_*",
+        "reward.reward_manager.* reward_manager.* reward_model.reward_loop_*",
         "It calls a function for each response.",
     ),
     Feature(
