@@ -78,6 +78,7 @@ UNKNOWN = [
     ("X=1; [ $NONE -gt 1 ] && X=2", "a branch"),
     ("X=1; false; a; [ $? = 0 ] && X=2", "a branch"),
     ("if a; then Y=; fi; X=${Y-1}", "a branch"),
+    ("if a; then Y=k=1; fi; X=${Y:+2}", "a branch"),
     ("X=$(a && echo 1)", "the output of `a`"),
     ("X=$([ -e a ] && echo 1)", "a command's output"),
     ("X=$(echo 1 >&2)", "the output of `echo`"),

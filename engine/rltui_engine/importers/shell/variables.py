@@ -166,8 +166,9 @@ class Variables:
         for each in part.argument:
             splits = isinstance(each, Text) and not each.quoted
             pieces += [piece._replace(splits=piece.splits or splits) for piece in self._pieces((each,))]
-        # Whether the variable is empty may itself be unknown.
-        return [*pieces, _Piece(text)] if text and not PLACEHOLDER.sub("", text) else pieces
+        # Whether the variable is empty may itself be unknown: a word with a placeholder may not be there.
+        may_be_empty = all(map(PLACEHOLDER.search, text.split()))
+        return [*pieces, *map(_Piece, PLACEHOLDER.findall(text)[:1])] if may_be_empty else pieces
 
     def _operate(self, part: Parameter, items: list[str], is_list: bool) -> list[str]:
         argument = self.text(part.argument)
