@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,14 @@ def private_folders(tmp_path_factory):
     """Keeps fixtures of any scope away from the user's runs and caches."""
     os.environ["RLTUI_HOME"] = str(tmp_path_factory.mktemp("home"))
     os.environ["RLTUI_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_hear_the_terminal():
+    """Under nohup, or in a shell's background, these are ignored, and commands would inherit that."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

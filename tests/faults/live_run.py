@@ -33,12 +33,6 @@ def is_alive(process):
     return False
 
 
-def _hear_the_terminal():
-    """Under nohup, or in a shell's background, the tests inherit these as ignored."""
-    for number in (signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, signal.SIG_DFL)
-
-
 def write_shadows(folder):
     """Files of a user's that have the names of modules which workers import, early and late."""
     for name in ("secrets", "msgspec", "torch"):
@@ -86,7 +80,6 @@ class LiveRun:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=_hear_the_terminal,
             )
         wait_until(lambda: self.events() or self.viewer.poll() is not None, "first event")
         assert self.events(), self.viewer_output()
