@@ -105,6 +105,8 @@ def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, mod
         ("train.lr=1e-3", "1xH100", "learning-rate-unusual"),
         ("train.lr=1e-9", "1xH100", "learning-rate-unusual"),
         ("algorithm.advantage=gae critic.lr=0.1", "1xH100", "learning-rate-unusual"),
+        ("reward.functions=[math,length] reward.args.free_tokens=-1", "1xH100", "length-range"),
+        ("reward.functions=[math,length] reward.args.free_tokens=9999", "1xH100", "length-range"),
         ("rollout.top_p=0.9", "1xH100", "sampling-truncated"),
         ("rollout.top_k=50", "1xH100", "sampling-truncated"),
         ("train.warmup_steps=10", "1xH100", "warmup-too-long"),

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rltui_engine.rewards.answers import marked_answer, read_number
+from rltui_engine.rewards.attempts import STYLES
 from rltui_engine.rewards.builtin import countdown, exact, format_, length, math
 from rltui_engine.rewards.maths import final_answer
 
@@ -144,7 +145,9 @@ def test_math_compares_formulas(response, answer, score):
     assert math(response, answer) == score
 
 
-@pytest.mark.parametrize("answer", [None, "", "An essay on why the sky looks blue by day", {"a": 1}])
+@pytest.mark.parametrize(
+    "answer", [None, "", "An essay on why the sky looks blue by day", {"a": 1}, '{"a": 5}', [{"a": 5}]]
+)
 def test_math_cannot_judge_without_a_reference(answer):
     assert math("5", answer) is None
 
@@ -241,6 +244,7 @@ def test_plain_numbers_load_no_heavy_library():
     program = (
         "import sys; from rltui_engine.rewards import worker, builtin;"
         "assert builtin.math('It is 3/4.', '#### 0.75') and not builtin.math('No.', '1');"
+        f"[builtin.math(style.format(5), '5') for style in {STYLES!r}];"  # or every check would wait
         "print(*{'sympy', 'numpy', 'torch', 'yaml'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

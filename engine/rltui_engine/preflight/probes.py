@@ -67,7 +67,8 @@ def _try_rewards(config: Config, purpose: Purpose, tokenize: bool) -> tuple[Find
     # A user's function may import or read anything, so there is no telling when its result is outdated.
     if not all(name in BUILT_IN for name in config.reward.functions):
         return attempt().findings
-    return _remembered(_key(config, purpose, trial.DEPENDS_ON), attempt).findings
+    settings = DEPENDS_ON if tokenize else trial.DEPENDS_ON
+    return _remembered(_key(config, purpose, settings), attempt).findings
 
 
 def _key(config: Config, purpose: Purpose, settings: Iterable[str]) -> str:

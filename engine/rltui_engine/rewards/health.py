@@ -14,7 +14,7 @@ from rltui_engine.samples import Episode, Prompt
 
 log = logging.getLogger(__name__)
 
-_FAILED_SHARE = 0.5
+FAILED_SHARE = 0.5
 _HOPELESS_SHARE = 0.9
 _LEAST_SAMPLES = 8
 _LEAST_PROMPTS = 3  # one bad row fails for its whole group, and is still isolated
@@ -25,8 +25,8 @@ _LEAK = 256 * MIB
 UNSCORED = CallFailure("value", "returned None")
 
 
-def describe_sample(prompt: Prompt, episode: Episode) -> str:
-    return f"the response {excerpt(episode.text, 200)} to {prompt.place or 'a prompt'}"
+def describe_sample(prompt: Prompt, response: str) -> str:
+    return f"the response {excerpt(response, 200)} to {prompt.place or 'a prompt'}"
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Health:
 
     def end_batch(self) -> None:
         if (
-            self.failed > _FAILED_SHARE * self.seen
+            self.failed > FAILED_SHARE * self.seen
             or self.failed + self.unscored > _HOPELESS_SHARE * self.seen
         ):
             self._stop()
@@ -94,7 +94,7 @@ class Health:
 
     def _left_out(self, failure: CallFailure, prompt: Prompt, episode: Episode) -> None:
         self.prompts.add((self.batch, id(prompt)))
-        sample = describe_sample(prompt, episode)
+        sample = describe_sample(prompt, episode.text)
         if self.example is None or (self.example[0] is UNSCORED and failure is not UNSCORED):
             self.example = (failure, sample)
         count = self.failed + self.unscored

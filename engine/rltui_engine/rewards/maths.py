@@ -22,17 +22,15 @@ from rltui_engine.rewards.answers import (
 _LONGEST_FORMULA = 400
 _SYMPY_SECONDS = 3
 _SUM = re.compile(r"(?:[\d\s.,$()+*/×÷−-]|\\(?:times|cdot|div|left|right))+")
+_OBJECT = re.compile(r"""[\s\[]*\{\s*["'][^"']*["']\s*:""")  # such as a puzzle, or tests for code
 _SEVERAL = re.compile(r"[,;]|\b(?:or|and)\b|\\pm")
 _PROSE = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{2,} [A-Za-z]{2,}|\n")
 
 
 def math(response: str, answer: Any) -> float | None:
     """1 if the response's final answer equals the reference's, or one of a list of references."""
-    references = [
-        final_answer(str(one))
-        for one in (answer if isinstance(answer, list) else [answer])
-        if one is not None
-    ]
+    texts = [str(one) for one in (answer if isinstance(answer, list) else [answer]) if one is not None]
+    references = [final_answer(text) for text in texts if not _OBJECT.match(text)]
     if isinstance(answer, dict) or not any(references):
         return None
     given = final_answer(response)
@@ -88,7 +86,7 @@ def _equal(reference: str, given: str) -> bool:
     if _plain(reference) == _plain(given):
         return True
     is_words = not re.search(r"[\d\\^+*/=<>(-]", given)
-    if is_words or max(len(reference), len(given)) > _LONGEST_FORMULA:
+    if is_words or _OBJECT.match(given) or max(len(reference), len(given)) > _LONGEST_FORMULA:
         return False
     return _symbolically_equal(reference, given)
 

@@ -110,4 +110,16 @@ def learning_rates(case: Situation) -> Iterator[Finding]:
             yield warning("learning-rate-unusual", message, key)
 
 
-RULES = (group_size, sampling, updates, run_length, mixture, token_budget, learning_rates)
+def length_reward(case: Situation) -> Iterator[Finding]:
+    reward, limit = case.requested.reward, case.requested.rollout.max_response_tokens
+    free = reward.args.get("free_tokens")
+    if "length" in reward.functions and isinstance(free, int | float) and not 0 <= free < limit:
+        effect = "every response, however short" if free < 0 else "no response, however long"
+        message = (
+            f"reward.args.free_tokens is {free:,}, so the reward length penalises {effect}. "
+            f"Set it from 0 to below rollout.max_response_tokens, which is {limit:,}."
+        )
+        yield warning("length-range", message, "reward.args", "rollout.max_response_tokens")
+
+
+RULES = (group_size, sampling, updates, run_length, mixture, token_budget, learning_rates, length_reward)
