@@ -4,7 +4,7 @@ import pytest
 
 from rltui_engine.config.loading import load_config
 from rltui_engine.data.cache import remember
-from rltui_engine.launch import lifecycle
+from rltui_engine.launch import exporting, lifecycle
 from rltui_engine.launch.subject import find_subject
 from rltui_engine.models.files import model_folder
 from rltui_engine.runs.checkpoints import CheckpointStore
@@ -58,21 +58,37 @@ def test_workers_resumes_and_evals_use_the_commits_of_the_launch(server):
     assert used_by(folder.requested().config) == ("second", ["newer"])
 
 
-def test_a_run_of_the_first_release_keeps_its_files_with_no_network_and_is_pinned_from_then_on(server):
+@pytest.fixture
+def first_release_run(server):
+    """With its files in the cache, and the note of its glob, as that release left them."""
     from huggingface_hub import hf_hub_download
 
-    folder = make_run("r", started(), finished("stopped", 1), overrides=SETTINGS)
-    info = json.loads(folder.read("run.json"))
-    info.pop("pinned", None)
-    (folder.path / "run.json").write_text(json.dumps(info))
-    save_checkpoint(CheckpointStore(folder, folder.config()), 1)
-    model_folder(folder.config().model, "weights")
+    model_folder(load_config("quickstart", SETTINGS).config.model, "weights")
     files = [hf_hub_download("mirrored/quiz", name, repo_type="dataset") for name in QUIZ]
     remember(f"hub-files {files[0].removesuffix('/a.csv')} *.csv", "\n".join(files).encode())
+    folder = make_run("r", started(), finished("stopped", 1), overrides=SETTINGS)
+    info = json.loads(folder.read("run.json"))
+    del info["pinned"]
+    (folder.path / "run.json").write_text(json.dumps(info))
+    save_checkpoint(CheckpointStore(folder, folder.config()), 1)
+    return folder
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_run_of_the_first_release_keeps_its_files_with_no_network(server, first_release_run, has_moved):
+    if has_moved:
+        move_the_cached_branches(server)
     server.fault = lambda path: (404, {})
-    assert "data-order-changed" not in {each.code for each in lifecycle.resume("r").findings}
-    assert used_by(folder.config()) == ("first", ["top", "deep"])
-    server.fault = lambda path: None
+    for _ in range(2):
+        assert "data-order-changed" not in {each.code for each in lifecycle.resume("r").findings}
+        assert used_by(first_release_run.config()) == ("first", ["top", "deep"])
+        assert first_release_run.config().model.revision == COMMIT
+
+
+def test_a_run_of_the_first_release_is_exported_with_its_model(
+    server, first_release_run, monkeypatch, tmp_path
+):
     move_the_cached_branches(server)
-    lifecycle.resume("r")
-    assert used_by(folder.config()) == ("first", ["top", "deep"]) and folder.config().model.revision == COMMIT
+    monkeypatch.setattr(exporting, "EXPORT_COMMAND", ["sh", "-c", 'echo "$@" >"$3"', "export"])
+    lifecycle.export("r", str(tmp_path / "model"))
+    assert (tmp_path / "model").read_text().endswith(f"--revision={COMMIT}\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
 from difflib import get_close_matches
@@ -15,7 +16,7 @@ from rltui_engine.data.formats import EXTENSIONS, extension
 from rltui_engine.data.saved_dataset import saved_files
 from rltui_engine.files import matching_paths
 from rltui_engine.findings import Refusal, refuse
-from rltui_engine.models.hub import Repository
+from rltui_engine.models.hub import Repository, snapshots_before
 
 _HUB_ADDRESS = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/[^/]+/[^/]+|[^/]+))?(?:/(.*))?")
 # Ends an address in which * also matches /, as it did for the runs of release 2b98d44.
@@ -40,12 +41,12 @@ def locate(source: str, key: str) -> list[str]:
     raise _no_such_file(source, key)
 
 
-def pinned_source(source: str, key: str) -> str:
-    """A hub address with the commit that the cache has for it. Any other source is left as it is."""
+def pinned_source(source: str, key: str, until: float = math.inf) -> str:
+    """A hub address with the commit that the cache had for it at a time. Other sources stay as they are."""
     if _HUB_ADDRESS.fullmatch(source):
         repository, path = _parse(source, key)
-        if snapshot := repository.cached_snapshot():
-            return f"hf://datasets/{repository.name}@{snapshot.name}/{path}"
+        if (snapshot := repository.cached_snapshot()) and (earlier := snapshots_before(snapshot, until)):
+            return f"hf://datasets/{repository.name}@{earlier[0].name}/{path}"
     return source
 
 

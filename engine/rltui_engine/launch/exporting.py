@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rltui_engine.findings import refuse
 from rltui_engine.launch.inputs import require_same_base
+from rltui_engine.launch.pinning import launched_config
 from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 from rltui_engine.runs.failure import last_error
 from rltui_engine.runs.folder import RunFolder
@@ -17,7 +18,7 @@ EXPORT_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.trainer.export"]
 
 
 def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter: bool) -> Path:
-    config = folder.config()
+    config = launched_config(folder)
     target = Path(os.path.abspath(os.path.expanduser(output)))
     if adapter and not config.model.lora_rank:
         message = f"{folder.name} trained every weight, so it has no adapter. Leave out --adapter."
@@ -28,7 +29,7 @@ def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter:
     with CheckpointStore(folder, config) as store:
         checkpoint = choose_checkpoint(store, step)
         require_same_base(folder, config, checkpoint)
-        _convert(folder, checkpoint, target, adapter)
+        _convert(folder, checkpoint, target, adapter, config.model.revision)
     return target
 
 
@@ -43,10 +44,14 @@ def choose_checkpoint(store: CheckpointStore, step: int | None) -> Checkpoint:
     return store.at(steps[-1] if step is None else step)
 
 
-def _convert(folder: RunFolder, checkpoint: Checkpoint, output: Path, adapter: bool) -> None:
+def _convert(
+    folder: RunFolder, checkpoint: Checkpoint, output: Path, adapter: bool, revision: str | None
+) -> None:
     command = [*EXPORT_COMMAND, str(folder.path), str(checkpoint.path), str(output)]
     if adapter:
         command.append("--adapter")
+    if revision:
+        command.append(f"--revision={revision}")
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode == 0:
         return

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.data.locate import as_first_matched, pinned_source
-from rltui_engine.models.files import cached_commit
+from rltui_engine.models.files import cached_commit, commit_used
 from rltui_engine.runs.folder import RunFolder
 
 _SOURCES = ("data.train", "data.eval")
@@ -23,17 +23,18 @@ def pinned(config: Config) -> Config:
 
 
 def launched_config(folder: RunFolder) -> Config:
-    """What the run has been using. One from before pinning matched the hub's files by an earlier rule."""
+    """What the run has been using. For one from before pinning, that is what the cache held while it ran."""
     config = folder.config()
-    if folder.info().pinned:
+    if folder.info().pinned or not folder.events.exists():
         return config
-    requested = folder.requested().config
-    return config.replace(
-        {
-            key: [as_first_matched(each) if each in requested.get(key) else each for each in config.get(key)]
-            for key in _SOURCES
-        }
-    )
+    requested, until = folder.requested().config, folder.events.stat().st_mtime
+    values: dict[str, object] = {"model.revision": commit_used(config.model, until) or config.model.revision}
+    for key in _SOURCES:
+        values[key] = [
+            as_first_matched(pinned_source(source, key, until)) if source in requested.get(key) else source
+            for source in config.get(key)
+        ]
+    return config.replace(values)
 
 
 def launched_draft(folder: RunFolder, overrides: Sequence[str]) -> Draft:

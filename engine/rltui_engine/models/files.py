@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import Refusal, refuse
-from rltui_engine.models.hub import Repository
+from rltui_engine.models.hub import Repository, snapshots_before
 
 Needs = Literal["config", "tokenizer", "weights"]
 
@@ -53,6 +53,14 @@ def cached_commit(model: ModelConfig) -> str | None:
     repository = _repository(model)
     config = repository.cached_file("config.json") if repository else None
     return config.parent.name if config else None
+
+
+def commit_used(model: ModelConfig, until: float) -> str | None:
+    """The commit whose weights a run that recorded none must have had, if it was last running then."""
+    repository = _repository(model)
+    config = repository.cached_file("config.json") if repository else None
+    earlier = snapshots_before(config.parent, until) if config else []
+    return next((folder.name for folder in earlier if weight_files(folder)), None)
 
 
 def weight_files(folder: Path) -> list[str]:

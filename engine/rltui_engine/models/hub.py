@@ -5,6 +5,7 @@ The hub's client is imported late: it is slow to load, and a model or data in a 
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -191,3 +192,13 @@ def _retrying(request: Callable[[], object]) -> object:
                 raise
         time.sleep(pause)
     return request()
+
+
+def snapshots_before(snapshot: Path, when: float) -> list[Path]:
+    """This snapshot if the cache had it at that time, and then the others that it had, newest first."""
+    arrivals = {
+        each: min((file.lstat().st_mtime for file in each.rglob("*")), default=math.inf)
+        for each in snapshot.parent.iterdir()
+    }
+    earlier = (each for each, arrival in arrivals.items() if arrival <= when)
+    return sorted(earlier, key=lambda each: (each == snapshot, arrivals[each]), reverse=True)

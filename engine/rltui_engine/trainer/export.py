@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,12 @@ def main() -> int:
     for name in ("run", "checkpoint", "output"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--adapter", action="store_true")
+    parser.add_argument("--revision", help="the hub commit, which an older run's config.yaml lacks")
     args = parser.parse_args()
     try:
-        export(RunFolder(args.run).config().model, args.checkpoint, args.output, args.adapter)
+        model = RunFolder(args.run).config().model
+        model = replace(model, revision=args.revision or model.revision)
+        export(model, args.checkpoint, args.output, args.adapter)
     except (Refusal, OSError) as problem:
         print(problem, file=sys.stderr)
         return 2
