@@ -3,6 +3,8 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
 from rltui_engine.config.loading import Draft
@@ -88,6 +90,20 @@ def test_a_shard_that_is_not_all_there_is_refused_in_any_family(llama, kept):
     configure(llama, model_type="novel")
     code, message = verdict(llama)
     assert code == "weights-damaged" and "b.safetensors" in message
+
+
+JSON = st.recursive(
+    st.none() | st.integers(0, 9) | st.text(max_size=2),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["w", "shape", "data_offsets"]), inner),
+)
+
+
+@given(st.binary() | JSON.map(lambda value: json.dumps(value).encode()))
+def test_any_header_gives_a_finding(tmp_path_factory, tiny_model, header):
+    folder = tmp_path_factory.mktemp("header")
+    shutil.copy(tiny_model() / "config.json", folder)
+    (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    assert verdict(folder)[0] in ("weights-damaged", "weights-missing")
 
 
 def test_the_check_judges_a_folder_and_a_hub_model_once_it_is_cached(llama, tmp_path, monkeypatch):

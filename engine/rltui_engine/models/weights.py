@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
 
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import refuse
@@ -16,6 +16,7 @@ from rltui_engine.models.shape import ModelShape, read_shape
 _NORMS = ("input", "post_attention", "pre_feedforward", "post_feedforward")
 _MLP = ("gate_proj", "up_proj", "gate_up_proj", "down_proj", "fc1", "fc2")
 _SHOWN = 3
+_LONGEST_HEADER = 100_000_000  # the format's own limit, in bytes
 
 
 def require_whole_weights(model: ModelConfig, folder: Path) -> None:
@@ -48,16 +49,25 @@ def require_whole_weights(model: ModelConfig, folder: Path) -> None:
 
 
 def _stored_sizes(path: Path) -> dict[str, list[int]]:
-    """By name without `model.`, which files that hold the base model alone don't have."""
-    try:
-        with safe_open(path, framework="numpy") as file:
-            return {name.removeprefix("model."): file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError) as problem:
-        message = (
-            f"{path} is cut short or damaged ({problem}). Copy or download it again; "
-            "in a git clone, run `git lfs pull`."
-        )
-        raise refuse("weights-damaged", message, "model.name") from None
+    """By name without `model.`, which files that hold the base model alone don't have.
+
+    The library's reader imports numpy, which would hold up the report of a mistake in the config.
+    """
+    size = path.stat().st_size
+    with (
+        path.open("rb") as file,
+        suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError),
+    ):
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length if length <= _LONGEST_HEADER else 0))
+        header.pop("__metadata__", None)
+        if size == 8 + length + max((each["data_offsets"][1] for each in header.values()), default=0):
+            return {name.removeprefix("model."): each["shape"] for name, each in header.items()}
+    message = (
+        f"{path} is cut short or damaged, at {size:,} bytes. Copy or download it again; "
+        "in a git clone, run `git lfs pull`."
+    )
+    raise refuse("weights-damaged", message, "model.name")
 
 
 def _expected_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
