@@ -161,6 +161,8 @@ def test_a_slow_reward_gets_fewer_rows_but_every_source(trial, tmp_path, monkeyp
         (scorer("return re.findall(r'#### (\\d+)', response) == answer"), "reference-unrewarded"),
         (scorer("return response.endswith('Answer: ' + answer)"), None),
         ("def graded(response): return len(response.split()) > 300", None),
+        (scorer("return response.count('\\n') > 3 and response.splitlines()[-1] == answer"), None),
+        ("def graded(response): return response.isupper()", None),
         ("def graded(response): return 'sorry' not in response", None),
         ("def graded(response, question): return question[::-1] in response", None),
     ],

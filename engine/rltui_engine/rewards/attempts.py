@@ -21,22 +21,28 @@ from rltui_engine.rewards.protocol import CallFailure, Result
 from rltui_engine.samples import Episode, Group, Prompt, Sample
 
 WRONG = ("I am not sure. Perhaps it is -987654321?", "")  # what an untrained model writes
+_WORKING = "We read the question with care. Then we work it out, and go over it once more.\n\n" * 4
 STYLES = (
     "{}",
     "The answer is {}.",
-    "So.\nThe answer is {}",
+    _WORKING + "{}",
+    _WORKING + "The answer is {}",
     "Answer: {}",
     "#### {}",
     "${}$",
     "\\boxed{{{}}}",
     '{{"answer": "{}"}}',
+    '{{"answer": {}}}',
     "<answer>{}</answer>",
     "<think>So.</think><answer>{}</answer>",
-    "<think>\nSo.\n</think>\n<answer>{}</answer>",
+    "<think>\n" + _WORKING + "</think>\n<answer>{}</answer>",
     "<think>\nSo.\n</think>\n<answer>\n{}\n</answer>",
-    "<think>\nSo.\n</think>\n\n\\boxed{{{}}}",
+    "<think>\n" + _WORKING + "</think>\n\n\\boxed{{{}}}",
 )
-_RAMBLES = tuple("Well, 好, so we go on. " * times for times in (4, 16, 64, 512))  # for rewards of style
+_RAMBLES = (
+    "WELL!",
+    *("well, 好, so we go on. " * times for times in (4, 16, 64, 512)),
+)  # for rewards of style
 _SECONDS_FOR_ORIGINS, _SECONDS_FOR_THE_REST = 10, 3
 
 
