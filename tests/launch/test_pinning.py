@@ -4,7 +4,11 @@ import pytest
 
 from rltui_engine.config.loading import load_config
 from rltui_engine.data.cache import remember
+from rltui_engine.data.dataset import Dataset
+from rltui_engine.findings import Refusal
+from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.launch import exporting, lifecycle
+from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.subject import find_subject
 from rltui_engine.models.files import model_folder
 from rltui_engine.runs.checkpoints import CheckpointStore
@@ -56,6 +60,22 @@ def test_workers_resumes_and_evals_use_the_commits_of_the_launch(server):
     with subject.job(None) as job:
         assert job.step == 1 and used_by(subject.draft.config) == ("first", ["top"])
     assert used_by(folder.requested().config) == ("second", ["newer"])
+
+
+def test_a_stopped_generation_goes_on_until_the_model_is_another_commit(server, tmp_path):
+    config, dataset = load_config("quickstart", SETTINGS).config, Dataset([], [], None)
+    model_folder(config.model, "weights")
+
+    def journal(config):
+        return Journal(tmp_path / "out.jsonl", basis_of(config, dataset, None))
+
+    with journal(pinned(config)) as drivers:
+        drivers.append([["a"]])
+    with journal(config) as commands:
+        assert commands.rows == 1
+    move_the_cached_branches(server)
+    with pytest.raises(Refusal, match="differs in its model's commit"), journal(config):
+        pass
 
 
 @pytest.fixture

@@ -22,13 +22,8 @@ if TYPE_CHECKING:
 WIDEST_BAR = 60
 LABEL_WIDTH = 9
 PROMPT_LINES = 6
-ABOUT_ROWS = (
-    "column-",
-    "data-",
-    "template-",
-    "answer-",
-    "prompt-picture",
-)  # errors that a plan would only bury
+# Errors that a plan would only bury.
+ABOUT_ROWS = ("column-", "data-", "template-", "answer-", "prompt-picture")
 
 
 def print_report(report: Report, command: list[str], out: Printer, shown: Collection[Finding] = ()) -> None:

@@ -36,10 +36,8 @@ def review_rows(
     reviews = {source: _review(source, frozenset(passed_on)) for source in (*train, *held_out)}
     findings = [finding for review in reviews.values() for finding in review.findings]
     if not any(finding.code in ("column-unseen", "prompt-picture") for finding in findings):
-        findings += [
-            *_repeats(train, reviews),
-            *_repeats(held_out, reviews),
-        ]  # else those say why prompts repeat
+        # Otherwise those findings say why prompts repeat.
+        findings += [*_repeats(train, reviews), *_repeats(held_out, reviews)]
     return [*findings, *_leaks(train, held_out, reviews)]
 
 

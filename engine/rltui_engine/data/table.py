@@ -13,10 +13,8 @@ Row = dict[str, Any]
 MAX_ROW_SIZE = 16 * 2**20
 MAX_NESTING = 64
 MAX_WHITE_SPACE = 2 * 2**20  # characters on end
-MAX_UNPACKED, MAX_PACKING = (
-    128 * 2**20,
-    200,
-)  # a file may unpack to so many bytes, plus so many times its size
+# A file may unpack to so many bytes, plus so many times its size.
+MAX_UNPACKED, MAX_PACKING = 128 * 2**20, 200
 TOO_LARGE = f"this row is larger than the limit of {MAX_ROW_SIZE // 2**20} MiB."
 TOO_DEEP = f"this row is nested more deeply than the limit of {MAX_NESTING} levels."
 

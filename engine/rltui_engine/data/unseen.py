@@ -54,9 +54,8 @@ class Unseen:
         self._used = {plain_name(name) for name in used if name}
         self._in_template = set(map(plain_name, self._fields))
         self._filled: Counter[str] = Counter()
-        self._found: dict[str, dict[str, list[int]]] = defaultdict(
-            lambda: defaultdict(list)
-        )  # code, what: rows
+        # Rows, by a finding's code and by what was found.
+        self._found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._rows = 0
 
     def add(self, index: int, row: Row, messages: Messages) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
 from rltui_engine.findings import refuse
+from rltui_engine.models.files import cached_commit
 from rltui_engine.samples import Sampling
 
 FORMAT = 1
@@ -25,7 +26,9 @@ def basis_of(config: Config, dataset: Dataset, checkpoint: str | None) -> dict[s
     """What decides the responses. The backend and the number of workers may change between sittings."""
     data = config.data
     parts = {
-        "model": (config.model.name, config.model.revision, checkpoint and os.stat(checkpoint).st_mtime_ns),
+        # The None keeps the hash of the first release, which had a branch's name there and no commit.
+        "model": (config.model.name, None, checkpoint and os.stat(checkpoint).st_mtime_ns),
+        "model's commit": cached_commit(config.model),
         "data": [source.rows.fingerprint for source in dataset.sources],
         "prompts": (data.prompt_column, data.prompt_template, data.system_prompt, len(dataset)),
         "chat template": (config.model.chat_template, config.model.chat_template_args),
@@ -96,24 +99,21 @@ class Journal:
             if not isinstance(_parsed(line), list):
                 break
             self.rows, end = self.rows + 1, end + len(line)
-        is_ours = isinstance(header, dict) and header.get("format") == FORMAT
-        if is_ours and not self.rows:
-            self._file.truncate(0)
+        if not (isinstance(header, dict) and header.get("format") == FORMAT):
+            message = f"{self.path} is in the way, and not from this rltui. Move it, or use another --output."
+            raise refuse("output-partial", message)
+        theirs = header.get("basis", {})
+        changed = [name for name, own in self._basis.items() if own != theirs.get(name, own)]
+        if self.rows and changed:
+            message = (
+                f"{self.path} holds {self.rows:,} rows of a stopped generation that differs in its "
+                f"{' and '.join(changed)}. Repeat that command to finish it, "
+                "or delete the file to start again."
+            )
+            raise refuse("output-partial", message)
+        self._file.truncate(end if self.rows else 0)
+        if not self.rows:
             self._write(self._header)
-        elif header == self._header:
-            self._file.truncate(end)
-        else:
-            theirs = header.get("basis", {}) if isinstance(header, dict) and is_ours else None
-            raise refuse("output-partial", self._mismatch(theirs))
-
-    def _mismatch(self, theirs: dict[str, str] | None) -> str:
-        if theirs is None:
-            return f"{self.path} is in the way, and not from this rltui. Move it, or use another --output."
-        changed = " and ".join(name for name, own in self._basis.items() if own != theirs.get(name))
-        return (
-            f"{self.path} holds {self.rows:,} rows of a stopped generation that differs in its {changed}. "
-            "Repeat that command to finish it, or delete the file to start again."
-        )
 
 
 def _parsed(line: bytes) -> object:

@@ -38,9 +38,8 @@ class Recorder:
         start = self._store.newest_whole()
         self.start_checkpoint = start.path if start else None
         self.position = start.state.position if start else 0  # in the data, after the newest whole step
-        self._updates: list[int] | None = (
-            None  # the trainer's count after that step, if its weights are sound
-        )
+        # The trainer's count of updates after that step, if its weights are sound.
+        self._updates: list[int] | None = None
         step = self._progress.step = self._saved_step = start.step if start else 0
         workers, backend = context.workers.size, context.config.rollout.backend
         self._events.emit(StartedEvent(context.folder.name, step, total_steps, workers, backend, os.getpid()))

@@ -80,8 +80,8 @@ def of_one(trial: Trial, tokenizer: Callable[[], PromptTokenizer | None]) -> Ite
     signature = trial.attempter.binder.signature
     sees_response = signature.takes_any or set(RESPONSE_PARAMETERS) & set(signature.names)
     if scored and sees_response and not (failure and failure.severity == "error"):
-        judge = _unearned if trial.attempter.uses_answer else _constant
-        if finding := _out_of_reach(trial, scored[0].prompt, tokenizer) or judge(trial, scored):
+        verdict = _unearned if trial.attempter.uses_answer else _constant
+        if finding := _out_of_reach(trial, scored[0].prompt, tokenizer) or verdict(trial, scored):
             yield finding
     if trial.is_built_in and trial.name == "math":
         yield from _guessed_answers(trial, scored)
