@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_check.py [PART ...] [--cpu]
 
-Parts: gradients, steps, speed, launch. --cpu runs the same code on a tiny model, to keep it tested.
+Parts: gradients, steps, speed, trials. --cpu runs the same code on a tiny model, to keep it tested.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = [str(ROOT / folder) for folder in (".", "app", "engine")]
-PARTS = ("gradients", "steps", "speed", "launch")
+PARTS = ("gradients", "steps", "speed", "trials")
 
 
 def main() -> int:

@@ -1,15 +1,16 @@
-"""Three full steps in each precision and offload mode, with planned and measured memory for each phase."""
+"""Three of a trial's steps in each precision and offload mode, with torch's memory against the plan."""
 
 import random
 import time
-import zlib
 from typing import Any
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
-from rltui_engine.samples import Request, Sampling, sample_seeds
+from rltui_engine.jobs.episodes import EpisodeRunner
+from rltui_engine.jobs.trial_steps import TrialSteps
+from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.samples import Prompt
 
 PHASES = ("sync", "generate", "train")
-LARGEST_GAP = 0.05
 # The plan's parts that torch's allocator doesn't count.
 UNCOUNTED = ("overhead", "other_processes")
 
@@ -45,6 +46,8 @@ def run_case(bench: Bench, name: str, settings: dict[str, Any]) -> list[str]:
     report = bench.plan(sizes | settings)
     config, rng = report.config, random.Random(0)
     workers, peaks, seconds, problems = bench.load(config), {}, {}, []
+    episodes = EpisodeRunner(workers.rollouts, load_tokenizer(config.model), config.seed)
+    steps = TrialSteps(workers.trainer, episodes, bench.progress)
 
     def timed(phase: str, action: Any, *args: Any) -> Any:
         bench.take_peak()
@@ -55,15 +58,10 @@ def run_case(bench: Bench, name: str, settings: dict[str, Any]) -> list[str]:
         return result
 
     for step in (1, 2, 3):
-        seeds = (sample_seeds(0, str(step), index, config.rollout.group_size) for index in range(prompts))
-        requests = [Request(random_tokens(rng, prompt_tokens), each) for each in seeds]
-        timed("sync", workers.sync)
-        samples = timed("generate", workers.generate, requests, Sampling.for_training(config), False)
-        rewards = [
-            [zlib.crc32(str(each.response_ids).encode()) / 2**32 for each in group] for group in samples
-        ]
-        metrics = timed("train", workers.learn, samples, rewards, step, 3).metrics
-        if not (metrics["policy/grad_norm"] > 0 and metrics["policy/rollout_gap"] < LARGEST_GAP):
+        batch = [Prompt(random_tokens(rng, prompt_tokens), "") for _ in range(prompts)]
+        timed("sync", steps.sync)
+        metrics = timed("train", steps.train, timed("generate", steps.generate, batch, response_tokens))
+        if not (metrics["policy/grad_norm"] > 0 and metrics["policy/rollout_gap"] <= config.rollout.max_gap):
             problems.append(f"{name}, step {step}: {metrics}")
 
     cells = []

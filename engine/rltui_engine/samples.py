@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,7 @@ class Sampling:
     top_p: float = 1.0
     top_k: int = 0  # 0 is off
     stop: tuple[str, ...] = ()
+    ignore_eos: bool = field(default=False, repr=False)  # stored journals hold a hash of the repr
 
     @classmethod
     def for_training(cls, config: Config) -> Sampling:
@@ -50,6 +51,11 @@ class Sampling:
         return cls(
             rollout.max_response_tokens, rollout.temperature, rollout.top_p, top_k, tuple(rollout.stop)
         )
+
+    @classmethod
+    def of_length(cls, config: Config, tokens: int) -> Sampling:
+        """As in training, but no response ends before it has this many tokens."""
+        return replace(cls.for_training(config), max_tokens=tokens, stop=(), ignore_eos=True)
 
     @classmethod
     def for_eval(cls, config: Config) -> Sampling:

@@ -38,7 +38,7 @@ def plan(rltui, models):
 
 def test_json(plan):
     status, report = plan("--json", model=MEDIUM, hardware="8xA100-80G")
-    assert list(report) == ["ok", "findings", "fix", "config", "data", "memory"]
+    assert list(report) == ["ok", "findings", "fix", "config", "data", "memory", "cost"]
     assert (status, report["ok"], report["fix"]) == (0, True, None)
     assert [finding["code"] for finding in report["findings"]] == ["not-checked"]
     assert (report["config"]["model"]["dtype"], report["config"]["cluster"]["workers"]) == ("bfloat16", 8)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import prompt_at, read_sources
+from rltui_engine.models.random_model import CHAT_TEMPLATE, END_ID, write_tokenizer
 from rltui_engine.models.tokenizer import PromptTokenizer
-from tests.support.tiny_models import CHAT_TEMPLATE, END_ID, write_tokenizer
 
 
 def config_with(**settings) -> Config:

@@ -1,15 +1,8 @@
 """Tiny models with random weights and a byte-level tokenizer, made without the network."""
 
-import json
 from pathlib import Path
 
-CHAT_TEMPLATE = (
-    "{% for turn in messages %}<|start|>{{ turn['role'][0] }}{{ turn['content'] }}<|end|>{% endfor %}"
-    "{% if add_generation_prompt %}<|start|>a{% endif %}"
-)
-START_ID, END_ID, PAD_ID = 256, 257, 258
-# Larger than the tokenizer's 259, as real models' padded vocabularies are.
-VOCABULARY = 320
+from rltui_engine.models.random_model import END_ID, PAD_ID, START_ID, VOCABULARY, write_tokenizer
 
 _SHAPE = {
     "hidden_size": 128,
@@ -80,20 +73,6 @@ WRAPPERS = {
     ),
     "mistral3": ("mistral", _TOWER | {"model_type": "pixtral", "image_size": 8, "patch_size": 2}),
 }
-
-
-def write_tokenizer(folder: Path, chat_template: str | None = CHAT_TEMPLATE) -> None:
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<|start|>", "<|end|>", "<|pad|>"])
-    folder.mkdir(parents=True, exist_ok=True)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|end|>", "pad_token": "<|pad|>"}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"chat_template": chat_template}))
 
 
 def tiny_config(family: str = "llama", **changes):

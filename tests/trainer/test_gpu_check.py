@@ -10,5 +10,5 @@ def test_the_gpu_check_runs_on_a_cpu():
     script = Path(__file__).parents[2] / "benchmarks" / "gpu_check.py"
     done = subprocess.run([sys.executable, script, "--cpu"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    for line in ("float16, between_phases", "plain", "to step 3", "\n0 problems"):
+    for line in ("float16, between_phases", "plain", "✓ resume", "\n0 problems"):
         assert line in done.stdout

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from rltui.console.printer import WIDEST_TEXT, Printer
 from rltui.drawing.lines import Line, clip, flow, text_of, wrap
-from rltui.drawing.plan import count, fit_mark, legend, planned_bar
+from rltui.drawing.plan import cost_rows, count, fit_mark, legend, planned_bar
+from rltui.drawing.trial import rehearsal_rows
 from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding
@@ -26,16 +27,24 @@ PROMPT_LINES = 6
 ABOUT_ROWS = ("column-", "data-", "template-", "answer-", "prompt-picture")
 
 
-def print_report(report: Report, command: list[str], out: Printer, shown: Collection[Finding] = ()) -> None:
+def print_report(
+    report: Report,
+    command: list[str],
+    out: Printer,
+    shown: Collection[Finding] = (),
+    fix_was_tried: bool = False,
+) -> None:
     """Prints the report on the `command` that was typed, less the findings that were `shown` already."""
     findings = [line for each in report.findings if each not in shown for line in out.finding(each)]
     errors = [each.code for each in report.findings if each.severity == "error"]
     is_about_rows = errors and all(code.startswith(ABOUT_ROWS) for code in errors)
     plan = [] if is_about_rows else list(_plan(report, out.width))
-    for section in (list(_summary(report, out.width)), plan, findings):
+    tried = rehearsal_rows(report.trial, report.memory) if report.trial else []
+    cost = [] if is_about_rows else cost_rows(report, min(out.width, WIDEST_TEXT))
+    for section in (list(_summary(report, out.width)), plan, tried, cost, findings):
         if section:
             out.print(*section, "")
-    out.print(*_verdict(report, command))
+    out.print(*_verdict(report, command, fix_was_tried))
 
 
 def _summary(report: Report, width: int) -> Iterator[Line]:
@@ -109,14 +118,23 @@ def _plan(report: Report, width: int) -> Iterator[Line]:
     yield [(f"  {plan.host_gib:,.1f}{host} GiB of host RAM{disk}", "")]
 
 
-def _verdict(report: Report, command: list[str]) -> list[Line | str]:
+def _verdict(report: Report, command: list[str], fix_was_tried: bool) -> list[Line | str]:
     errors, warnings = count(report, "error"), count(report, "warning")
     if report.ok:
         with_warnings = f", with {plural(warnings, 'warning')}" if warnings else ""
-        return [[("✓", "good"), (f" The check passes{with_warnings}.", "")]]
+        return [
+            [
+                ("✓", "good"),
+                (f" The check {'and the trial pass' if report.trial else 'passes'}{with_warnings}.", ""),
+            ]
+        ]
     if not report.fix:
         return [f"{plural(errors, 'error')} to mend."]
+    passed = "the check and the trial" if fix_was_tried else "the whole check"
+    return [f"{plural(errors, 'error')}. This passes {passed}:", mended_command(command, report.fix)]
+
+
+def mended_command(command: list[str], fix: list[str]) -> Line:
     words = command[1:] if command[:1] == ["rltui"] else command
-    replaced = tuple(override.partition("=")[0] + "=" for override in report.fix)
-    mended = command_line(*(word for word in words if not word.startswith(replaced)), *report.fix)
-    return [f"{plural(errors, 'error')}. This passes the whole check:", [(f"  {mended}", "bold")]]
+    replaced = tuple(override.partition("=")[0] + "=" for override in fix)
+    return [("  " + command_line(*(word for word in words if not word.startswith(replaced)), *fix), "bold")]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from rltui.drawing.bars import stacked_bar
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, Span, flow, joined, wrap
-from rltui.text import format_count, plural
+from rltui.text import format_bytes, format_count, format_duration, format_number, plural
 from rltui_engine.config.schema import Config
+from rltui_engine.machine.units import GIB
 from rltui_engine.planning.memory import TIGHT, MemoryPlan
 from rltui_engine.preflight.check import Report
 
@@ -112,7 +113,44 @@ def step_rows(config: Config, report: Report, width: int) -> list[Line]:
     if (data := report.data) and data.rows is not None:
         parts.append(plural(data.rows, "row") + (f" ({data.dropped:,} dropped)" if data.dropped else ""))
         parts += [f"prompts up to {data.longest:,} tokens"] if data.longest else []
+    if cost := report.cost:
+        disk = _size((cost.checkpoints_gib or 0) + cost.samples_gib)
+        parts.append(f"{plural(cost.steps, 'step')}: ≤ {format_count(cost.tokens)} tokens, {disk} of disk")
     return flow(([(part, "")] for part in parts), width)
+
+
+def cost_rows(report: Report, width: int) -> list[Line]:
+    cost = report.cost
+    if not cost:
+        return []
+    epochs = f", {format_number(cost.epochs)} passes over the data" if cost.epochs else ""
+    checkpoints = f"{_size(cost.checkpoints_gib)} for checkpoints" if cost.checkpoints_gib else ""
+    samples = f"up to {_size(cost.samples_gib)} for samples"
+    if cost.runs_free_gib is None:
+        disk = " and ".join(filter(None, [checkpoints, samples])) + _of_free(cost.free_gib)
+    else:
+        disk = checkpoints and f"{checkpoints}{_of_free(cost.free_gib)}; "
+        disk += samples + _of_free(cost.runs_free_gib)
+    texts = [
+        plural(cost.steps, "step") + epochs,
+        f"up to {format_count(cost.tokens)} tokens, {format_count(cost.response_tokens)} of them generated",
+        disk,
+    ]
+    if report.hours is not None:
+        time = f"{report.hours:,.1f} hours" if report.hours >= 1 else format_duration(report.hours * 3600)
+        texts.append(f"{time} if every step is that full, and more for evals and checkpoints")
+    return [
+        [("The whole run", "bold")],
+        *(row for text in texts for row in wrap(text, width, lead=("  ", ""))),
+    ]
+
+
+def _size(gib: float) -> str:
+    return format_bytes(gib * GIB)
+
+
+def _of_free(gib: float | None) -> str:
+    return "" if gib is None else f", of {_size(gib)} free"
 
 
 def command_rows(command: str, width: int) -> list[Line]:

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.runs.summary import RunSummary
+from rltui_engine.runs.trial import TrialState
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
+    from rltui_engine.runs.info import TrialKind
 
 LOCAL = "local"
 
@@ -79,6 +81,14 @@ class HostCalls(Protocol):
     @uninterrupted
     def remove(self, run: str) -> None: ...
 
+    @polled
+    def read_trial(self, name: str) -> TrialState:
+        """A trial that nobody reads for two minutes ends."""
+
+    @uninterrupted
+    def end_trial(self, name: str) -> None:
+        """Stops it if it is live, and removes it unless it has failed."""
+
 
 class Host(HostCalls, Protocol):
     """This machine or an SSH host. Calls may block, come from any thread, and raise `Refusal`."""
@@ -97,6 +107,9 @@ class Host(HostCalls, Protocol):
 
     def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
+
+    def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
+        """Checks the draft, starts a detached driver, and returns the trial's name."""
 
     def log_in(self) -> None:
         """Connects, letting ssh ask its questions on the terminal. Suspend the app around this call."""

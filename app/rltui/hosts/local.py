@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
+    from rltui_engine.runs.info import TrialKind
+    from rltui_engine.runs.trial import TrialState
 
 
 class LocalHost:
@@ -85,6 +87,21 @@ class LocalHost:
         from rltui_engine.launch.lifecycle import export
 
         return export(run, output, step, adapter)
+
+    def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
+        from rltui_engine.launch.trial import start_trial
+
+        return start_trial(draft, kind, gpus)
+
+    def read_trial(self, name: str) -> TrialState:
+        from rltui_engine.launch.trial import read_trial
+
+        return read_trial(name)
+
+    def end_trial(self, name: str) -> None:
+        from rltui_engine.launch.trial import end_trial
+
+        end_trial(name)
 
     def log_in(self) -> None:
         pass

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
+    from rltui_engine.runs.info import TrialKind
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)
 
@@ -69,6 +70,11 @@ class RemoteHost(Connection):
         from rltui.hosts.service import PathCalls
 
         return self.call(PathCalls.export, run, output, os.path.expanduser("~"), step, adapter)
+
+    def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
+        from rltui.hosts.service import PathCalls
+
+        return self.call(PathCalls.start_trial, draft, self._upload(draft.values), kind, gpus)
 
     def _upload(self, values: Mapping[str, Any]) -> UploadManifest:
         """Sends the files that a check will need."""

@@ -20,6 +20,7 @@ from rltui_engine.launch import lifecycle
 from rltui_engine.launch.lifecycle import Launch
 from rltui_engine.preflight.facts import Facts
 from rltui_engine.runs.folder import find_run
+from rltui_engine.runs.info import TrialKind
 
 
 class PathCalls:
@@ -67,6 +68,12 @@ class PathCalls:
         overrides = [*overrides, *(format_override(key, value) for key, value in changed.items())]
         launch = lifecycle.resume(run, overrides, gpus, launch_id)
         return replace(launch, findings=[*launch.findings, *findings])
+
+    def start_trial(self, draft: Draft, manifest: UploadManifest, kind: TrialKind, gpus: str | None) -> str:
+        placed, findings = _place(draft, manifest)
+        if has_errors(findings):
+            raise Refusal(*findings)
+        return LocalHost().start_trial(placed, kind, gpus)
 
     def abandon(self) -> None:
         """Ends a launch that is still checking, as Ctrl-C would if it were typed here."""

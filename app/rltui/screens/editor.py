@@ -18,6 +18,7 @@ from rltui.screens.check_panels import CheckPanels, preview_lines
 from rltui.screens.dialogs import Reader
 from rltui.screens.page import HELP, Page
 from rltui.screens.targets import ask_for_target
+from rltui.screens.trial import try_config
 from rltui.state.checking import LiveCheck
 from rltui.state.editing import Editing, choices_of
 from rltui.state.external_editor import edit_externally, editor_command
@@ -56,6 +57,7 @@ class Editor(Page):
         key("ctrl+k", "preview", "prompts", "Read the first prompts as the model sees them"),
         key("ctrl+l", "command", "", "Show and copy the command line"),
         key("f5", "recheck", "", "Check again, after a file has changed or to log in"),
+        key("f6", "trial", "trial", "Rehearse the fullest step: memory, time and the rollout gap"),
         key("ctrl+q", "quit", "", "Quit"),
         HELP,
         key("escape", "back", "back", "Go back"),
@@ -248,7 +250,7 @@ class Editor(Page):
     def action_fix(self) -> None:
         def found(fix: list[str] | None) -> None:
             if fix:
-                self._edit(lambda: self.editing.apply(fix))
+                self._apply(fix)
             else:
                 self.say(
                     "No fix passes the whole check. ^n goes to the setting, and del resets it.", "warning"
@@ -274,6 +276,16 @@ class Editor(Page):
             self.action_next_finding()
         else:
             run_actions.launch(self, self.editing.draft, self.editing.mark_kept, self._refused)
+
+    def action_trial(self) -> None:
+        self._end_typing()
+        if self.planned or self.purpose == "generate" or self.check.blocks_launch:
+            self.say("A trial needs a config that trains, and passes the check on a real machine.", "warning")
+        else:
+            try_config(self, self.editing.draft, lambda: self.check.report, self._apply)
+
+    def _apply(self, fix: list[str]) -> None:
+        self._edit(lambda: self.editing.apply(fix))
 
     def _refused(self, refusal: Refusal) -> None:
         self.say(refusal.findings[0].message, "error")

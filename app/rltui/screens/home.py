@@ -45,6 +45,7 @@ class Home(Page):
         key("left,right", "other_list", "switch", "Switch between presets and runs", shown_as="tab"),
         key("tab", "other_list"),
         key("t", "target", "target", "Choose the machine to check and launch on"),
+        key("f6", "trial", "trial", "Try the machine: train a tiny model, stage by stage"),
         key("slash", "search", "filter", "Filter the runs by name, state, host, model or setting"),
         BACK,
         HELP,
@@ -167,6 +168,11 @@ class Home(Page):
 
     def action_target(self) -> None:
         ask_for_target(self, self.feed.refresh)
+
+    def action_trial(self) -> None:
+        from rltui.screens.trial import try_machine
+
+        try_machine(self)
 
     def action_search(self) -> None:
         self.search.open()

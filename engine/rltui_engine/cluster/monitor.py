@@ -102,6 +102,10 @@ class Monitor:
             watched.excused = watched.silent
         return None
 
+    def stacks(self) -> dict[int, str | None]:
+        """Where each rank that is in a call stands, if it has stood there for a while."""
+        return {rank: getattr(self._ranks[rank].beat, "stack", None) for rank in sorted(self._busy)}
+
     def _hear(self, rank: int, beat: Beat | None, seconds: float) -> None:
         watched = self._ranks[rank]
         last = watched.beat
@@ -125,7 +129,7 @@ class Monitor:
         if self._quiet < limit or phase.name in self._alerted:
             return
         self._alerted.add(phase.name)
-        stacks = {rank: getattr(self._ranks[rank].beat, "stack", None) for rank in sorted(self._busy)}
+        stacks = self.stacks()
         for rank, stack in stacks.items():
             log.warning("Stack of rank %d, with no progress in %s:\n%s", rank, phase.name, stack)
         if not stacks:

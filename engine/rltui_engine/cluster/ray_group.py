@@ -93,6 +93,7 @@ class RayGroup:
         self._monitor = Monitor(progress, self.size, timeouts)
         self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
         self.connected, self._ready, self._closed = threading.Event(), threading.Event(), threading.Event()
+        self.prepared = threading.Event()  # each worker has made its imports, and is about to join
         self._calling = threading.Lock()
         self._actors: Actors
 
@@ -107,6 +108,9 @@ class RayGroup:
         with self._calling:
             phase = self._progress.phase_number
             return self._on_all("call", [(phase, method, tuple(args)) for args in arguments])
+
+    def stacks(self) -> dict[int, str | None]:
+        return self._monitor.stacks()
 
     def close(self) -> None:
         self._closed.set()
@@ -175,6 +179,7 @@ class RayGroup:
         common = (self._logs, settings, folder, self._timeouts.stall / 3)
         watcher.start()
         self._on_all("prepare", [(info, self._actors.publisher(info.rank), *common) for info in infos])
+        self.prepared.set()
         self._on_all("join", [()] * self.size, self._timeouts.probe)
 
     def _on_all(

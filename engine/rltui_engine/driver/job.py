@@ -11,6 +11,7 @@ from rltui_engine.cluster.ray_group import RayGroup
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.driver.signals import Requests
 from rltui_engine.jobs.context import JobContext, Outcome
+from rltui_engine.jobs.stages import Stages
 from rltui_engine.runs.failure import Fault, RunFailure, diagnose, explained
 from rltui_engine.runs.progress import START_PHASES, RunProgress
 
@@ -31,12 +32,12 @@ class Job(threading.Thread):
         except BaseException as problem:
             self._result = explain(problem, self._context.config, self._context.progress)
 
-    def supervise(self, workers: RayGroup, requests: Requests) -> Outcome | RunFailure:
-        """Waits until the job ends, a worker is lost, or a stop needs no checkpoint."""
+    def supervise(self, workers: RayGroup, requests: Requests, stages: Stages) -> Outcome | RunFailure:
+        """Waits until the job ends, a worker is lost, a stage hangs, or a stop needs no checkpoint."""
         progress = self._context.progress
         while True:
             self.join(POLL_SECONDS)
-            if result := self._result or workers.failure:
+            if result := self._result or workers.failure or stages.overdue(workers):
                 return result
             if requests.stop_now.is_set() or (requests.stop.is_set() and progress.phase.name in START_PHASES):
                 log.info("Stopping at once, in the %s phase", progress.phase.name)

@@ -3,13 +3,12 @@
 import faulthandler
 import logging
 import os
-import threading
 from functools import partial
 from pathlib import Path
 
 from rltui_engine.cluster.guards import make_scratch_folder
 from rltui_engine.cluster.rank import LOG_FORMAT
-from rltui_engine.cluster.ray_group import start_workers
+from rltui_engine.cluster.ray_group import RayGroup, start_workers
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.driver.job import Job, explain
 from rltui_engine.driver.signals import Requests
@@ -17,11 +16,12 @@ from rltui_engine.driver.trackers import Trackers
 from rltui_engine.driver.watchdog import start_watchdog
 from rltui_engine.findings import Refusal
 from rltui_engine.jobs.context import JobContext, Outcome
+from rltui_engine.jobs.stages import Stages
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.events import FinishedEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import LOCK_VARIABLE, RunFolder
-from rltui_engine.runs.info import InferenceJob
+from rltui_engine.runs.info import AnyJob, TrialJob
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.runs.writer import EventWriter
 
@@ -76,28 +76,34 @@ def _run_job(
     trackers: Trackers,
 ) -> Outcome | RunFailure:
     folder.logs.mkdir(exist_ok=True)
-    inference = folder.info().job
-    store = CheckpointStore(folder, config) if inference is None else None
+    asked, stages = folder.info().job, Stages(progress.events)
+    store = CheckpointStore(folder, config) if asked is None else None
     if store:
         resumed = store.newest_whole(checksums=False)
         progress.step = resumed.step if resumed else 0
         trackers.start(config.log.trackers)
     with start_workers(config, progress, folder.logs, scratch, store.root if store else None) as workers:
         context = JobContext(config, folder, progress, requests.stop, workers)
-        job = Job(partial(_work, workers.connected, inference), context)
+        job = Job(partial(_work, workers, asked, stages), context)
         job.start()
-        result = job.supervise(workers, requests)
+        result = job.supervise(workers, requests, stages)
     job.join(UNWIND_SECONDS)
     return result
 
 
-def _work(connected: threading.Event, inference: InferenceJob | None, context: JobContext) -> Outcome:
+def _work(workers: RayGroup, asked: AnyJob | None, stages: Stages, context: JobContext) -> Outcome:
     """Runs the job. It imports here, on its own thread, while the workers start."""
-    connected.wait()  # until then, HOME and the working folder are Ray's
-    if inference:
+    if isinstance(asked, TrialJob):
+        stages.begin("ray")
+    workers.connected.wait()  # until then, HOME and the working folder are Ray's
+    if isinstance(asked, TrialJob):
+        from rltui_engine.jobs.trial import run_trial
+
+        return run_trial(context, asked.kind, stages, workers.prepared)
+    if asked:
         from rltui_engine.jobs.inference import run_job
 
-        return run_job(context, inference)
+        return run_job(context, asked)
     from rltui_engine.jobs.loop import train
 
     return train(context)

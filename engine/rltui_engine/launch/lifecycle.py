@@ -27,7 +27,7 @@ from rltui_engine.launch.record import Plan, new_info, write_record
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, all_runs, check_name, find_run, runs_folder
-from rltui_engine.runs.info import InferenceJob, RunInfo
+from rltui_engine.runs.info import AnyJob, RunInfo
 from rltui_engine.runs.summary import recorded_state
 
 JOB_LIFETIME_SECONDS = 7 * 86400
@@ -85,8 +85,8 @@ def resume(
         return Launch(folder.name, offset, plan.findings)
 
 
-def start_job(config: Config, job: InferenceJob, gpus: str | None = None) -> RunFolder:
-    """Starts `generate` or `eval` in a folder that is not listed as a run, and is deleted after a week."""
+def start_job(config: Config, job: AnyJob, gpus: str | None = None) -> RunFolder:
+    """Starts `generate`, `eval` or a trial in a folder that is not listed, and is deleted after a week."""
     jobs = rltui_home() / "jobs"
     for old in map(RunFolder, jobs.glob("*")):
         if time.time() - old.launched() > JOB_LIFETIME_SECONDS and not old.is_live():
@@ -216,7 +216,7 @@ def _default_names(source: str) -> Iterator[str]:
 
 
 def _create(
-    root: Path, names: Sequence[str] | Iterator[str], plan: Plan, job: InferenceJob | None = None
+    root: Path, names: Sequence[str] | Iterator[str], plan: Plan, job: AnyJob | None = None
 ) -> RunFolder:
     """The folder gets its name only when it is whole and locked, by a rename that can't replace a run."""
     staging = RunFolder(root / f".new-{secrets.token_hex(4)}")

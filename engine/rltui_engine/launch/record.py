@@ -22,7 +22,7 @@ from rltui_engine.files import replace_file
 from rltui_engine.findings import Finding
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
-from rltui_engine.runs.info import FORMAT, Fingerprints, InferenceJob, LaunchInfo, RunInfo
+from rltui_engine.runs.info import FORMAT, AnyJob, Fingerprints, LaunchInfo, RunInfo
 from rltui_engine.usercode import keep_copies
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Plan:
     inputs: Fingerprints = field(default_factory=dict)
 
 
-def new_info(name: str, draft: Draft, job: InferenceJob | None = None) -> RunInfo:
+def new_info(name: str, draft: Draft, job: AnyJob | None = None) -> RunInfo:
     overrides = [] if job else _overrides(draft)
     return RunInfo(FORMAT, name, secrets.token_hex(4), time.time(), draft.source, overrides, job=job)
 

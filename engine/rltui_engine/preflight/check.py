@@ -12,12 +12,14 @@ from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, has_errors
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.planning.memory import MemoryPlan
+from rltui_engine.preflight.cost import Cost, cost_of
 from rltui_engine.preflight.facts import Facts, facts_key, gather_facts, with_quick_probes
 from rltui_engine.preflight.fixes import FIX_NOTES, find_fix
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.validation import validate
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.records import to_json
+from rltui_engine.runs.trial import Rehearsal
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,17 @@ class Report:
     memory: MemoryPlan | None = None
     hardware: Hardware | None = None
     automatic: list[str] = field(default_factory=list)  # the settings that were on auto
+    cost: Cost | None = None
+    trial: Rehearsal | None = None
 
     @property
     def ok(self) -> bool:
         return not has_errors(self.findings)
+
+    @property
+    def hours(self) -> float | None:
+        """Of the whole run, if each step is as full as the trial's."""
+        return self.cost.steps * self.trial.step_seconds / 3600 if self.cost and self.trial else None
 
     def to_json(self) -> dict[str, Any]:
         data = to_json(self.data)
@@ -43,6 +52,7 @@ class Report:
             "config": self.config.to_json() if self.config else None,
             "data": data and {name: data[name] for name in ("rows", "dropped", "eval_rows", "preview")},
             "memory": self.memory.to_json() if self.memory else None,
+            "cost": to_json(self.cost) | {"hours": self.hours} if self.cost else None,
         }
 
 
@@ -62,6 +72,7 @@ def evaluate(draft: Draft, facts: Facts, purpose: Purpose = "train", *, search_f
         case.plan,
         facts.hardware,
         draft.config.on_auto(),
+        cost_of(case),
     )
 
 

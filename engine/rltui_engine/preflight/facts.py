@@ -34,6 +34,7 @@ class Facts:
     disk_bytes: int | None = None  # free, where checkpoints go
     findings: tuple[Finding, ...] = ()
     vllm_parameters: dict[str, str] = field(default_factory=dict)  # empty if vLLM is not installed
+    runs_disk_bytes: int | None = None  # free, where samples go, if that is another disk
 
     def changed(self, config: Config) -> set[str]:
         """The settings that have another value than when these were gathered."""
@@ -100,11 +101,21 @@ def _with_model(facts: Facts, config: Config) -> Facts:
 
 def _with_disk(facts: Facts, config: Config) -> Facts:
     folder = Path(config.checkpoint.dir or rltui_home() / "runs")
-    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    existing = _nearest(folder)
     if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
         why = "is read-only" if os.path.isdir(existing) else "is a file"
         way_out = "checkpoint.dir" if config.checkpoint.dir else "RLTUI_HOME"
         message = f"Can't write to {folder}: {existing} {why}. Point {way_out} at another folder."
         return _adding(facts, error("folder-unwritable", message, "checkpoint.dir"))
-    usage = shutil.disk_usage(existing)
-    return replace(facts, disk_bytes=usage.free if usage.total else None)  # some network mounts report 0 of 0
+    runs = _nearest(rltui_home() / "runs")
+    is_apart = runs.stat().st_dev != existing.stat().st_dev
+    return replace(facts, disk_bytes=_free(existing), runs_disk_bytes=_free(runs) if is_apart else None)
+
+
+def _nearest(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.parents) if os.path.exists(each))
+
+
+def _free(folder: Path) -> int | None:
+    usage = shutil.disk_usage(folder)
+    return usage.free if usage.total else None  # some network mounts report 0 of 0

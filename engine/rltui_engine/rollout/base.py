@@ -73,7 +73,8 @@ class StopRule:
         """Returns whether that was the last token."""
         sample.response_ids.append(token)
         sample.logprobs.append(logprob)
-        ended = token in self._tokenizer.eos_ids or self._has_stop_text(sample.response_ids)
+        is_eos = token in self._tokenizer.eos_ids and not self._sampling.ignore_eos
+        ended = is_eos or self._has_stop_text(sample.response_ids)
         sample.truncated = not ended
         return ended or len(sample.response_ids) >= self._sampling.max_tokens
 

@@ -155,7 +155,8 @@ class VllmSampler:
             top_p=sampling.top_p,
             top_k=sampling.top_k,
             seed=seed,
-            stop_token_ids=list(self._setup.tokenizer.eos_ids),
+            stop_token_ids=[] if sampling.ignore_eos else list(self._setup.tokenizer.eos_ids),
+            ignore_eos=sampling.ignore_eos,
             logprobs=0,
             detokenize=False,
             # Stop texts are found here, token by token. Without any, one output a request is cheaper.

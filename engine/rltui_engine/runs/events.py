@@ -89,6 +89,22 @@ class RowsEvent(_Event, tag="rows"):
     total: Count
 
 
+class StageEvent(_Event, tag="stage"):
+    """A stage of a trial begins or ends. One that fails is still running at `finished`."""
+
+    name: str
+    status: Literal["running", "passed", "skipped"]
+    detail: str = ""
+
+
+class RehearsalEvent(_Event, tag="rehearsal"):
+    """What a config's fullest step took in its trial."""
+
+    peak_gib: dict[str, float]
+    step_seconds: float
+    rollout_gap: float | None
+
+
 class AlertEvent(_Event, tag="alert"):
     severity: Severity
     code: str
@@ -122,6 +138,8 @@ Event = (
     | SamplesEvent
     | CheckpointEvent
     | RowsEvent
+    | StageEvent
+    | RehearsalEvent
     | AlertEvent
     | FinishedEvent
 )

@@ -73,7 +73,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         r"(?:creating|extend|attaching to) (?:shared memory segment )?/dev/shm|/dev/shm\S* .*No space left"
         r"|insufficient shared memory",
         "Shared memory (/dev/shm) ran out",
-        "Enlarge it (in Docker: --shm-size=16g), or resume with NCCL_SHM_DISABLE=1 set.",
+        "Enlarge it (in Docker: --shm-size=16g), or try again with NCCL_SHM_DISABLE=1 set.",
     ),
     (
         "disk-full",
@@ -107,7 +107,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         "nccl-peer-access",
         r"peer access is not supported|peer mapping resources exhausted|cudaErrorPeerAccess|P2P is disabled",
         "The GPUs could not reach each other's memory",
-        "This is NCCL's peer access, not a lack of memory. Resume with NCCL_P2P_DISABLE=1 set.",
+        "This is NCCL's peer access, not a lack of memory. Try again with NCCL_P2P_DISABLE=1 set.",
     ),
     (
         "collective-timeout",
@@ -126,7 +126,7 @@ _SIGNS: list[tuple[str, str, str, Remedy]] = [
         "gpu-fault",
         r"uncorrectable ECC|fallen off the bus|GPU is lost|busy or unavailable",
         "The GPU stopped working",
-        "Look at nvidia-smi and dmesg, then resume on other cards with --gpus.",
+        "Look at nvidia-smi and dmesg, then choose other cards with --gpus.",
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -28,12 +28,24 @@ class LaunchInfo(msgspec.Struct):
     inputs: Fingerprints = {}
 
 
-class InferenceJob(msgspec.Struct):
+class InferenceJob(msgspec.Struct, tag="inference"):
     """What `generate` or `eval` asks of a driver."""
 
     step: int = 0
     checkpoint: str | None = None  # None is the model as it is
     output: str | None = None  # None is an eval
+
+
+TrialKind = Literal["machine", "config"]
+
+
+class TrialJob(msgspec.Struct, tag="trial"):
+    """What `doctor --trial` or `check --trial` asks of a driver."""
+
+    kind: TrialKind
+
+
+AnyJob = InferenceJob | TrialJob
 
 
 class RunInfo(msgspec.Struct):
@@ -53,7 +65,7 @@ class RunInfo(msgspec.Struct):
     hardware: dict[str, Any] | None = None  # these two as `rltui doctor` and `rltui check` print them
     memory: dict[str, Any] | None = None
     launches: list[LaunchInfo] = []
-    job: InferenceJob | None = None  # None is training
+    job: AnyJob | None = None  # None is training
     pinned: bool = False  # whether its launch wrote the hub's commits into config.yaml
 
     @property

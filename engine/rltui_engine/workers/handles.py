@@ -89,6 +89,9 @@ class TrainerHandle:
     def save(self, folder: Path) -> None:
         self._group.call("save", folder)
 
+    def restore(self, folder: Path) -> None:
+        self._group.call("restore", folder)
+
     def _plan(self, episodes: Sequence[Episode]) -> list[list[MicroBatch]]:
         return plan_micro_batches(
             episodes, self._group.size, self.config.train.micro_batch_tokens, self._packed

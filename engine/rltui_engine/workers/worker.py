@@ -30,6 +30,7 @@ from rltui_engine.trainer.offload import Offloader
 from rltui_engine.trainer.policy import Role, build_network
 from rltui_engine.trainer.trainer import Trainer
 from rltui_engine.trainer.weights import full_weights, load_pretrained
+from rltui_engine.workers.peak import PeakWatch
 
 
 class Worker:
@@ -111,6 +112,19 @@ class Worker:
 
     def save(self, folder: Path) -> None:
         self.trainer().save(folder)
+
+    def restore(self, folder: Path) -> None:
+        self.trainer().restore(folder)
+
+    def watch_memory(self, of_trainer: bool) -> None:
+        """Starts on a phase's peak, once the phase before has given back what it held."""
+        if of_trainer:
+            self.trainer()
+        self._collect()
+        self._peak = PeakWatch(self._device)
+
+    def peak_bytes(self) -> int:
+        return self._peak.stop()
 
     def trainer(self) -> Trainer:
         """The trainer, with the device to itself."""

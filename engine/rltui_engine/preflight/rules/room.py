@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from rltui_engine.config.setting import AUTO
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.machine.units import GIB, ceil_div, counted, gib
+from rltui_engine.machine.units import GIB, counted, gib
 from rltui_engine.planning import devices, memory
 from rltui_engine.planning import sampler_memory as sampler
+from rltui_engine.preflight.cost import checkpoints_at_once, cost_of
 from rltui_engine.preflight.situation import Situation
 
 DOING = {"generate": "Generating", "train": "Training", "sync": "Handing the weights to the sampler"}
@@ -155,13 +156,7 @@ def disk(case: Situation) -> Iterator[Finding]:
     plan, free, checkpoint = case.plan, case.facts.disk_bytes, case.requested.checkpoint
     if not plan or free is None or "checkpoint.dir" in case.facts.changed(case.requested):
         return
-    # The oldest is deleted only once the newest is whole.
-    at_once = checkpoint.most_kept + 1 if checkpoint.every else 1
-    if checkpoint.every and case.total_steps:
-        at_once = min(at_once, ceil_div(case.total_steps, checkpoint.every))
-    elif checkpoint.every and checkpoint.keep == "all":
-        at_once = 2  # the least, until the data tells the length of the run
-    size = plan.checkpoint_gib * GIB
+    at_once, size = checkpoints_at_once(case), plan.checkpoint_gib * GIB
     if at_once * size > free:
         message = (
             f"Checkpoints need {gib(at_once * size)} ({counted(at_once, 'checkpoint')} of {gib(size)} "
@@ -171,4 +166,18 @@ def disk(case: Situation) -> Iterator[Finding]:
         yield error("disk-too-small", message, "checkpoint.keep", "checkpoint.dir")
 
 
-RULES = (gpu_memory, host_memory, slow_offload, disk)
+def disk_for_samples(case: Situation) -> Iterator[Finding]:
+    """Only a warning, as responses may stay far below their limit."""
+    cost = cost_of(case)
+    if not cost or cost.free_gib is None:
+        return
+    left = cost.free_gib - (cost.checkpoints_gib or 0) if cost.runs_free_gib is None else cost.runs_free_gib
+    if cost.samples_gib > left >= 0:
+        message = (
+            f"The samples of {counted(cost.steps, 'step')} take up to {gib(cost.samples_gib * GIB)}, and the "
+            f"disk that holds the runs has {gib(left * GIB)} for them. Make room, or set RLTUI_HOME."
+        )
+        yield warning("disk-tight", message)
+
+
+RULES = (gpu_memory, host_memory, slow_offload, disk, disk_for_samples)

@@ -1,0 +1,47 @@
+"""The phases of a training step one by one, for a trial to time and measure. Nothing is recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rltui_engine.jobs.episodes import EpisodeRunner
+from rltui_engine.jobs.learning import learn
+from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.progress import RunProgress
+from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
+from rltui_engine.workers.handles import TrainerHandle
+
+
+@dataclass
+class TrialSteps:
+    trainer: TrainerHandle
+    episodes: EpisodeRunner
+    progress: RunProgress
+    taken: int = 0
+
+    def sync(self) -> None:
+        self.progress.begin_phase("sync", 0)
+        self.episodes.rollouts.update_weights(self.taken)
+
+    def generate(self, prompts: Sequence[Prompt], tokens: int) -> list[Group]:
+        """A group for each prompt, with exactly this many tokens in each response."""
+        config = self.trainer.config
+        size, sampling = config.rollout.group_size, Sampling.of_length(config, tokens)
+        self.progress.begin_phase("generate", 0, size * len(prompts))
+        return self.episodes.run(dict(enumerate(prompts)), f"trial {self.taken}", size, sampling)
+
+    def train(self, groups: Sequence[Group]) -> dict[str, float]:
+        """Learns from every response: none is tied with its group, cut off, or in the critic's warm-up."""
+        for index, episode in enumerate(episodes_of(groups)):
+            episode.score, episode.sample.truncated = Score(index % 2), False
+        step = self.trainer.config.critic.warmup_steps + 1
+        metrics = learn(self.trainer, groups, step, step + 1, self.progress).metrics
+        self.taken += 1
+        if metrics["policy/skipped"]:
+            message = (
+                "A training step gave a gradient that is not finite. "
+                "If model.dtype=float32 mends that, the model overflows; if not, try another device."
+            )
+            raise RunFailure("gradient-unusable", message)
+        return metrics

@@ -1,0 +1,60 @@
+"""The size of a whole run: its steps, its tokens and its share of the disk."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rltui_engine.machine.units import GIB, ceil_div
+from rltui_engine.preflight.situation import Situation
+
+TOKEN_BYTES = 4  # of English text
+RESPONSE_BYTES = 160  # what a samples file holds beside a response's text
+
+
+@dataclass(frozen=True)
+class Cost:
+    """With every response at its limit, and every prompt at the median, or at its limit if none was read."""
+
+    steps: int
+    epochs: float | None
+    tokens: int  # each response, with its prompt
+    response_tokens: int
+    checkpoints_gib: float | None  # all that exist at once
+    samples_gib: float
+    free_gib: float | None  # where checkpoints go
+    runs_free_gib: float | None  # where samples go, if that is another disk
+
+
+def cost_of(case: Situation) -> Cost | None:
+    """None while the length of the run is not known."""
+    config, data, steps = case.requested, case.data, case.total_steps
+    if case.purpose != "train" or not steps:
+        return None
+    prompts, limit = steps * config.train.prompts_per_step, config.data.max_prompt_tokens
+    prompt_tokens = min((data and data.median) or limit, limit)
+    responses = prompts * config.rollout.group_size
+    generated = responses * config.rollout.max_response_tokens
+    # A group holds its prompt twice: as the model saw it, and as the user's question.
+    sample_bytes = (2 * prompts * prompt_tokens + generated) * TOKEN_BYTES + responses * RESPONSE_BYTES
+    facts, is_outdated = case.facts, "checkpoint.dir" in case.facts.changed(config)
+    return Cost(
+        steps=steps,
+        epochs=prompts / data.rows if data and data.rows else None,
+        tokens=generated + responses * prompt_tokens,
+        response_tokens=generated,
+        checkpoints_gib=checkpoints_at_once(case) * case.plan.checkpoint_gib if case.plan else None,
+        samples_gib=sample_bytes / GIB,
+        free_gib=None if is_outdated or facts.disk_bytes is None else facts.disk_bytes / GIB,
+        runs_free_gib=None if facts.runs_disk_bytes is None else facts.runs_disk_bytes / GIB,
+    )
+
+
+def checkpoints_at_once(case: Situation) -> int:
+    """The oldest is deleted only once the newest is whole."""
+    checkpoint = case.requested.checkpoint
+    if not checkpoint.every:
+        return 1
+    if case.total_steps:
+        return min(checkpoint.most_kept + 1, ceil_div(case.total_steps, checkpoint.every))
+    # Two are the least for `all`, until the data tells the length of the run.
+    return 2 if checkpoint.keep == "all" else checkpoint.most_kept + 1
