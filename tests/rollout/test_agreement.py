@@ -62,6 +62,13 @@ def test_a_parameter_that_only_vllm_has_is_named(tiny_model, tmp_path):
     assert failure.fix == ["rollout.backend=transformers"]
 
 
+def test_weights_that_vllm_counts_but_loses_are_named(tmp_path):
+    model = write_model(tmp_path / "model", "gpt_oss", num_local_experts=4, num_experts_per_tok=2)
+    failure = failure_of(engine_config(model, 1, VLLM | {"model.dtype": "bfloat16"}), tmp_path)
+    assert failure.code == "sync-incomplete"
+    assert "model.layers.0." in failure.message
+
+
 def test_a_mismatched_sampler_is_stopped_also_on_a_resume_and_the_fix_works(tiny_model, tmp_path):
     run_loop(engine_config(tiny_model()), tmp_path, stop_after=1)
     config = engine_config(tiny_model(), 1, VLLM | {"rollout.vllm_args": OTHER_NORM})

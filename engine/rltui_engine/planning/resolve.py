@@ -13,8 +13,8 @@ from rltui_engine.models.shape import read_shape
 from rltui_engine.planning import devices
 from rltui_engine.planning.layout import CACHE_SHARE_OF_RAM, choose_layout
 
-# Several times what rounding alone makes of the rollout gap, also where it flips a choice of experts.
-MAX_GAPS = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.15}
+# Well above what rounding alone makes of the rollout gap, also where it flips a choice of experts.
+MAX_GAPS = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.1}
 
 
 def resolve(

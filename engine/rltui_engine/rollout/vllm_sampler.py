@@ -121,25 +121,29 @@ class VllmSampler:
         return samples
 
     def _reload(self, weights: Iterator[tuple[str, torch.Tensor]]) -> set[str]:
-        """Returns vLLM's parameters that took nothing. vLLM itself only logs them, and goes on."""
+        """Returns vLLM's parameters that took nothing. vLLM itself at most logs them, and goes on."""
         [model] = self._llm.apply_model(lambda model: model)
-        unloaded, load = set(dict(model.named_parameters())), model.load_weights
+        # A quantised model has scales that vLLM works out itself.
+        wanted = {} if self._llm.model_config.quantization else dict(model.named_parameters())
+        uncounted, load = set(wanted), model.load_weights
+        # Some models count a weight that they copied into a placeholder, so each must also lose its mark.
+        marks = {n: p.data[(0,) * p.dim()] for n, p in wanted.items() if p.numel() and p.is_floating_point()}
+        for mark in marks.values():
+            mark.fill_(torch.nan)
 
-        def load_and_note(weights: Iterator[tuple[str, torch.Tensor]]) -> set[str] | None:
+        def load_and_count(weights: Iterator[tuple[str, torch.Tensor]]) -> set[str] | None:
             loaded = load(weights)
-            # Not every model keeps count, and a quantised one has scales that vLLM works out itself.
-            is_counted = loaded is not None and not self._llm.model_config.quantization
-            unloaded.difference_update(loaded if is_counted else set(unloaded))
+            uncounted.difference_update(wanted if loaded is None else loaded)  # not every model counts
             return loaded
 
-        model.load_weights = load_and_note
+        model.load_weights = load_and_count
         try:
             self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
         except (KeyError, ValueError, AssertionError) as problem:  # a name or a shape that it doesn't know
             raise sync_failed(self._setup.config, f"refused a weight ({problem!r:.200})") from problem
         finally:
             model.load_weights = load
-        return unloaded
+        return uncounted | {name for name, mark in marks.items() if mark.isnan()}
 
     def _kv_cache_used(self) -> float | None:
         """From vLLM's internals: its public figure needs statistics kept for every request."""
