@@ -190,7 +190,7 @@ class TrainConfig(Generic[OrAuto]):
     betas: list[float] = setting(
         [0.9, 0.999], "How slowly AdamW forgets the gradient, and its square.", minimum=0, below=1, length=2
     )
-    eps: float = setting(1e-8, "AdamW's epsilon, which keeps its divisor from 0.", minimum=1e-30, maximum=1)
+    eps: float = setting(1e-8, "AdamW's epsilon, which is added to its divisor.", minimum=1e-30, maximum=1)
     weight_decay: float = setting(0.0, "AdamW's weight decay.", minimum=0)
     max_grad_norm: float = setting(1.0, "Gradients are scaled down to this norm; 0 is off.", minimum=0)
     micro_batch_tokens: int | OrAuto = setting(
