@@ -30,6 +30,9 @@ class Family:
     context_is_scaled: bool = False  # max_position_embeddings already counts RoPE scaling
     overflows_float16: bool = False  # and vLLM refuses that dtype
 
+    wraps_text: bool = False  # a vision wrapper, of which the text model alone is trained
+    vllm_skips_loaders: bool = False  # for stacked experts and sinks, which a plain reload therefore loses
+
 
 UNKNOWN = Family(packs=False, planned=False)
 
@@ -58,7 +61,12 @@ FAMILIES = {
     ),
     "phi": Family(gated_mlp=False, norm="layer", norms_per_layer=1, biases="all", partial_rope=True),
     "phi3": Family(fused_projections=True, partial_rope=True),
-    "gemma3": replace(UNKNOWN, context_is_scaled=True, overflows_float16=True),
+    "gemma3": replace(UNKNOWN, wraps_text=True, context_is_scaled=True, overflows_float16=True),
+    "gemma4": replace(UNKNOWN, wraps_text=True),
+    "mistral3": replace(UNKNOWN, wraps_text=True),
+    "qwen3_5": replace(UNKNOWN, wraps_text=True),
+    "qwen3_5_moe": replace(UNKNOWN, wraps_text=True),
+    "gpt_oss": replace(UNKNOWN, vllm_skips_loaders=True),
     "gemma3n_text": replace(UNKNOWN, context_is_scaled=True),
     "glm4": replace(UNKNOWN, overflows_float16=True),
 }
