@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 import shlex
+from itertools import groupby
 
 from rltui_engine.config.secrets import masked_override
 
 NOTHING = "–"
 # Controls other than newline and tab; line separators; marks that reverse text; lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ESCAPES = {"\n": "\\n", "\t": "\\t", "\\": "\\\\", "'": "\\'"}
 
 
 def plain(text: object) -> str:
@@ -46,16 +46,13 @@ def command_line(*words: str) -> str:
 
 def shell_word(word: str) -> str:
     """Quotes a word. What can't be shown on one line is escaped inside $'…', which bash and zsh read."""
-    if one_line(word) == word:
-        return shlex.quote(word)
-    return "$'" + "".join(map(_escaped, word)) + "'"
+    runs = groupby(word, lambda character: one_line(character) == character)
+    return "".join((shlex.quote if is_shown else _escaped)("".join(run)) for is_shown, run in runs) or "''"
 
 
-def _escaped(character: str) -> str:
-    if character in _ESCAPES or not _UNSAFE.match(character):
-        return _ESCAPES.get(character, character)
-    errors = "surrogateescape" if "\udc80" <= character <= "\udcff" else "surrogatepass"
-    return "".join(f"\\x{byte:02x}" for byte in character.encode(errors=errors))
+def _escaped(text: str) -> str:
+    text = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text)  # surrogates that stand for no byte
+    return "$" + repr(text.encode(errors="surrogateescape")).removeprefix("b")
 
 
 def format_duration(seconds: float | None) -> str:
