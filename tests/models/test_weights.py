@@ -42,7 +42,7 @@ def llama(tiny_model, tmp_path):
 @pytest.mark.parametrize(
     ("family", "changes"),
     [
-        *((family, {}) for family in FAMILIES if family != "gpt2"),
+        *((family, {}) for family in FAMILIES if family not in ("gpt2", "granite")),
         ("llama", {"attention_bias": True, "mlp_bias": True}),
     ],
 )

@@ -24,6 +24,7 @@ FAMILIES = {
     "gemma3_text": _SHAPE | _SLIDING | {"query_pre_attn_scalar": 32},
     "phi": _SHAPE,
     "phi3": _SHAPE | {"original_max_position_embeddings": 1024},
+    "granite": _SHAPE | {"logits_scaling": 2.0, "attention_multiplier": 0.2},
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 1024},
 }
 

@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from rltui_engine.compute.attention import IMPLEMENTATION
 from rltui_engine.config.schema import ModelConfig
-from rltui_engine.models.families import family_of
+from rltui_engine.models.families import UNKNOWN, Family, family_of
 
 
 def read_architecture(folder: Path, model: ModelConfig, longest_sequence: int) -> Any:
@@ -33,10 +33,14 @@ def compute_dtype(model: ModelConfig) -> torch.dtype:
     return getattr(torch, model.dtype)
 
 
-def is_packable(architecture: Any) -> bool:
+def family(architecture: Any) -> Family:
     # A repository's own code may reuse a family's name and still compute something else.
     is_built_in = type(architecture).__module__.startswith("transformers.")
-    return is_built_in and family_of(architecture.model_type).packs
+    return family_of(architecture.model_type) if is_built_in else UNKNOWN
+
+
+def is_packable(architecture: Any) -> bool:
+    return family(architecture).packs
 
 
 def final_softcap(architecture: Any) -> float | None:

@@ -13,7 +13,8 @@ class Family:
 
     # What transformers assumes where config.json is silent.
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    packs: bool = True  # tokens meet only in attention, and the head is a plain or soft-capped product
+    plain_head: bool = True  # the logits are a plain or soft-capped product, so they can come in chunks
+    tokens_meet_in: Literal["attention", "attention_and_delta_net", "unknown"] = "attention"
     planned: bool = True  # the rest of this record is enough for a memory plan
 
     fused_projections: bool = False  # qkv_proj and gate_up_proj
@@ -33,8 +34,13 @@ class Family:
     wraps_text: bool = False  # a vision wrapper, of which the text model alone is trained
     vllm_skips_loaders: bool = False  # for stacked experts and sinks, which a plain reload therefore loses
 
+    @property
+    def packs(self) -> bool:
+        """Whether rows need no padding and share their prompts: both hold for each layer that rltui knows."""
+        return self.tokens_meet_in != "unknown"
 
-UNKNOWN = Family(packs=False, planned=False)
+
+UNKNOWN = Family(plain_head=False, tokens_meet_in="unknown", planned=False)
 
 _GEMMA = Family(norm="rms_in_float32", bias_switches=("attention_bias",))
 _GEMMA_DEFAULTS = {"head_dim": 256, "tie_word_embeddings": True, "num_key_value_heads": 4}
@@ -67,6 +73,8 @@ FAMILIES = {
     "qwen3_5": replace(UNKNOWN, wraps_text=True),
     "qwen3_5_moe": replace(UNKNOWN, wraps_text=True),
     "gpt_oss": replace(UNKNOWN, vllm_skips_loaders=True),
+    "gpt2": replace(UNKNOWN, plain_head=True),
+    "granite": replace(UNKNOWN, tokens_meet_in="attention"),
     "gemma3n_text": replace(UNKNOWN, context_is_scaled=True),
     "glm4": replace(UNKNOWN, overflows_float16=True),
 }

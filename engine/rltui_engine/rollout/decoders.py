@@ -13,7 +13,7 @@ from torch import Tensor
 from rltui_engine.compute.attention import LayerOptions, PackedAttention, additive_mask, masked_attention
 from rltui_engine.compute.logprobs import head_logits
 from rltui_engine.compute.packing import Packing
-from rltui_engine.compute.skeleton import final_softcap
+from rltui_engine.compute.skeleton import family, final_softcap
 
 
 class Decoder(Protocol):
@@ -41,7 +41,7 @@ class SharedPromptDecoder:
     def start(self, prompts: Sequence[list[int]]) -> Tensor:
         self._rows, self._column = len(prompts), max(map(len, prompts))
         self._padding = self._tensor([self._column - len(prompt) for prompt in prompts])
-        return self._logits(torch.cat([self._prefill(prompts, rows) for rows in self._chunks(prompts)]))
+        return torch.cat([self._prefill(prompts, rows) for rows in self._chunks(prompts)])
 
     def keep(self, rows: list[int]) -> None:
         if moves := [(new, old) for new, old in enumerate(rows) if new != old]:
@@ -53,14 +53,14 @@ class SharedPromptDecoder:
 
     def step(self, tokens: Tensor) -> Tensor:
         visible = torch.arange(self._column + 1, device=self._device) >= self._padding[:, None]
-        hidden = self._model.base_model(
+        logits = self._logits(
+            slice(None),
             input_ids=tokens[:, None],
             position_ids=(self._column - self._padding)[:, None],
-            use_cache=False,
             attend=partial(self._attend_to_cache, additive_mask(visible, self._model.dtype)[:, None, None]),
-        ).last_hidden_state
+        )
         self._column += 1
-        return self._logits(hidden[:, 0])
+        return logits
 
     def _chunks(self, prompts: Sequence[list[int]]) -> Iterator[slice]:
         start = tokens = 0
@@ -89,13 +89,12 @@ class SharedPromptDecoder:
                 cache[rows, :, : self._column] = computed[0][:, places].transpose(0, 1)
             return attention(query, key, value, options)
 
-        hidden = self._model.base_model(
+        return self._logits(
+            places[:, -1],
             input_ids=self._tensor([packing.tokens]),
             position_ids=self._tensor([packing.positions]),
-            use_cache=False,
             attend=attend,
-        ).last_hidden_state
-        return hidden[0, places[:, -1]]
+        )
 
     def _attend_to_cache(
         self, mask: Tensor, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions
@@ -111,7 +110,10 @@ class SharedPromptDecoder:
         )
         return output.reshape(self._rows, 1, query.shape[1], -1)
 
-    def _logits(self, hidden: Tensor) -> Tensor:
+    def _logits(self, columns: Tensor | slice, **inputs: Any) -> Tensor:
+        if not family(self._model.config).plain_head:
+            return self._model(**inputs, use_cache=False, logits_to_keep=columns)[0].flatten(0, 1).float()
+        hidden = self._model.base_model(**inputs, use_cache=False)[0][:, columns].flatten(0, 1)
         head = self._model.get_output_embeddings()
         return head_logits(hidden, head.weight, head.bias, final_softcap(self._model.config))
 

@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from rltui_engine.compute.attention import PackedAttention
 from rltui_engine.compute.logprobs import chunked_logprobs, plain_logprobs
 from rltui_engine.compute.packing import Packing
-from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, final_softcap, is_packable
+from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, family, final_softcap
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.lora import add_adapters
@@ -38,31 +38,32 @@ class Network(nn.Module):
         super().__init__()
         self.model = model
         self.device = device
-        self.packs = is_packable(model.config)
+        self.family = family(model.config)
 
     def __call__(self, samples: Sequence[Sample], *args: Any) -> Any:
         # FSDP searches lists and dataclasses for tensors, and would visit every token id.
         return super().__call__(UserList(samples), *args)
 
-    def _packed_hidden(self, samples: Sequence[Sample]) -> Tensor:
-        """The hidden state that predicts each response token."""
+    def _inputs(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], Tensor]:
+        """The model's arguments, and the place in its flattened output that predicts each response token."""
+        inputs, places = self._packed(samples) if self.family.packs else self._padded(samples)
+        return inputs | {"use_cache": False}, self._tensor(places)
+
+    def _packed(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], list[int]]:
         packing = Packing([sample.prompt_ids for sample in samples])
         places: list[int] = []
         for sample, prompt in zip(samples, packing.prompts, strict=True):
             # The last token predicts nothing, so it is never fed in.
             whole = packing.extend(prompt, sample.response_ids[:-1])
             places += packing.places(whole)[len(sample.prompt_ids) - 1 :]
-        places_on_device = self._tensor(places)
-        hidden = self.model.base_model(
-            input_ids=self._tensor([packing.tokens]),
-            position_ids=self._tensor([packing.positions]),
-            use_cache=False,
-            attend=PackedAttention(packing, self.device),
-        ).last_hidden_state
-        return hidden.squeeze(0)[places_on_device]
+        return {
+            "input_ids": self._tensor([packing.tokens]),
+            "position_ids": self._tensor([packing.positions]),
+            "attend": PackedAttention(packing, self.device),
+        }, places
 
-    def _padded(self, module: nn.Module, samples: Sequence[Sample]) -> Tensor:
-        """The module's own output at the same places. Padding comes last, where nothing attends to it."""
+    def _padded(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], list[int]]:
+        """Padding comes last, where nothing attends to it."""
         rows = [sample.prompt_ids + sample.response_ids[:-1] for sample in samples]
         width = max(map(len, rows))
         places = [
@@ -70,12 +71,10 @@ class Network(nn.Module):
             for index, sample in enumerate(samples)
             for column in range(len(sample.prompt_ids) - 1, len(rows[index]))
         ]
-        output = module(
-            input_ids=self._tensor([row + [0] * (width - len(row)) for row in rows]),
-            attention_mask=self._tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows]),
-            use_cache=False,
-        )[0]
-        return output.flatten(0, 1)[self._tensor(places)]
+        return {
+            "input_ids": self._tensor([row + [0] * (width - len(row)) for row in rows]),
+            "attention_mask": self._tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows]),
+        }, places
 
     def _tensor(self, values: list[Any]) -> Tensor:
         return torch.tensor(values, device=self.device)
@@ -85,9 +84,11 @@ class Policy(Network):
     def forward(self, samples: Sequence[Sample], temperature: float) -> tuple[Tensor, Tensor]:
         """Log-probabilities and entropies."""
         targets = self._tensor([token for sample in samples for token in sample.response_ids])
-        if not self.packs:
-            return plain_logprobs(self._padded(self.model, samples), targets, temperature)
-        hidden, head = self._packed_hidden(samples), self.model.get_output_embeddings()
+        inputs, places = self._inputs(samples)
+        if not self.family.plain_head:
+            return plain_logprobs(self.model(**inputs)[0].flatten(0, 1)[places], targets, temperature)
+        hidden = self.model.base_model(**inputs)[0].flatten(0, 1)[places]
+        head = self.model.get_output_embeddings()
         return chunked_logprobs(hidden, head, targets, temperature, final_softcap(self.model.config))
 
 
@@ -98,7 +99,8 @@ class Critic(Network):
         model.set_output_embeddings(nn.Identity())
 
     def forward(self, samples: Sequence[Sample]) -> Tensor:
-        hidden = self._packed_hidden(samples) if self.packs else self._padded(self.model.base_model, samples)
+        inputs, places = self._inputs(samples)
+        hidden = self.model.base_model(**inputs)[0].flatten(0, 1)[places]
         return self.value_head(hidden)[:, 0].to(torch.float32, copy=True)
 
 

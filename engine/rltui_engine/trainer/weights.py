@@ -75,7 +75,7 @@ def full_weights(network: Network, dtype: torch.dtype, copy: bool) -> Iterator[t
                 network.model.get_submodule(name.removesuffix(".base_layer.weight")), weight, gather
             )
         yield lora.without_adapter(name), weight
-    if not network.packs:
+    if not network.family.packs:
         yield from _saved_buffers(network.model).items()
 
 
