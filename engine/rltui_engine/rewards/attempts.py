@@ -39,10 +39,8 @@ STYLES = (
     "<think>\nSo.\n</think>\n<answer>\n{}\n</answer>",
     "<think>\n" + _WORKING + "</think>\n\n\\boxed{{{}}}",
 )
-_RAMBLES = (
-    "WELL!",
-    *("well, 好, so we go on. " * times for times in (4, 16, 64, 512)),
-)  # for rewards of style
+# For rewards of style.
+_RAMBLES = ("WELL!", *("well, 好, so we go on. " * times for times in (4, 16, 64, 512)))
 _SECONDS_FOR_ORIGINS, _SECONDS_FOR_THE_REST = 10, 3
 
 
