@@ -86,6 +86,12 @@ def test_an_input_that_only_late_rows_have_is_noticed_and_may_be_empty_in_the_re
             "id": "a.json",
         },
         {"instruction": "Name a fish.", "output": "Trout", "text": "Below is a task. Name a fish. Trout"},
+        {"question": "Mend this HTML: <img src='a.png'"},
+        {
+            "prompt": "How many singers?",
+            "question": "How many singers?",
+            "query": "SELECT count(*) FROM band",
+        },
         {"prompt": "Sort a list.", "input": ["3 1", "2"], "output": ["1 3", "2"]},
         {"prompt": "Add three and four.", "a": 3, "b": 4},
         {"prompt": "What do the <image> and <img> tags do? And `![a](b.png)`?"},
@@ -105,6 +111,8 @@ def test_tools_may_reach_the_model_through_the_chat_template(review):
     ("row", "severity"),
     [
         ({"prompt": "<image>How many?"}, "error"),
+        ({"prompt": "Look at <image> and count."}, "error"),
+        ({"prompt": 'Find x. <img alt="" src="1.png">'}, "error"),
         ({"prompt": "Compare <image 1> with this."}, "error"),
         ({"prompt": user("<|vision_start|><|image_pad|>How many?")}, "error"),
         ({"prompt": user("How many?", images=["a.png"])}, "error"),
@@ -157,6 +165,12 @@ def test_one_prompt_with_two_answers_points_to_the_column_that_differs(review):
     [finding] = review(rows)
     assert advice_of(finding) == {"data.prompt_template": "{prompt} Figure: {figure}"}
     assert review(rows, **advice_of(finding)) == ()
+
+
+def test_an_unseen_column_explains_repeats_only_where_it_differs(review):
+    one, other = ({"prompt": "Triple it.", "input": n, "answer": 3 * n} for n in (1, 2))
+    assert [finding.code for finding in review([one, other])] == ["column-unseen"]
+    assert [finding.code for finding in review([one, one])] == ["column-unseen", "prompts-repeated"]
 
 
 def test_eval_rows_that_are_training_rows_are_found_in_any_layout(review):

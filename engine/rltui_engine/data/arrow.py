@@ -56,26 +56,20 @@ def _parquet_batches(file: io.BufferedIOBase, packed: int) -> Iterator[pa.Record
         # `group.column` aborts the process on damaged metadata. This raises instead, and unpacks nothing.
         list(opened().reader.iter_batches(0, [number], use_threads=False))
         chunks = [group.column(index) for index in range(group.num_columns)]
-        declared += (
-            size := sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
-        )
+        size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        declared += size
         _check_rows(size, group.num_rows)
         check_unpacked(declared, packed)
         # A text that rows share is stored once: as a prefix, whose length is unknown, or in a dictionary.
         prefixed = [chunk for chunk in chunks if "DELTA_BYTE_ARRAY" in chunk.encodings]
         longest = size // group.num_rows + sum(chunk.total_uncompressed_size for chunk in prefixed)
-        shared = [
-            chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page and chunk not in prefixed
-        ]
-        undecoded = opened(read_dictionary=shared).iter_batches(
-            _fitting(longest), [number], use_threads=False
-        )
-        if first := next(undecoded, None):
+        shared = [each.path_in_schema for each in chunks if each.has_dictionary_page and each not in prefixed]
+        trial = opened(read_dictionary=shared).iter_batches(_fitting(longest), [number], use_threads=False)
+        if first := next(trial, None):
             _check_rows(size := _size(first), len(first))
-            longest += size // len(first) + sum(
-                pc.max(lengths).as_py() or 0 for lengths, _ in _dictionaries(first)
-            )
-        undecoded.close()
+            longest += size // len(first)
+            longest += sum(pc.max(lengths).as_py() or 0 for lengths, _ in _dictionaries(first))
+        trial.close()
         yield from opened().iter_batches(_fitting(longest), [number], use_threads=False)
 
 

@@ -35,9 +35,9 @@ def review_rows(
     """`passed_on` names the chat template's own arguments."""
     reviews = {source: _review(source, frozenset(passed_on)) for source in (*train, *held_out)}
     findings = [finding for review in reviews.values() for finding in review.findings]
-    if not any(finding.code in ("column-unseen", "prompt-picture") for finding in findings):
-        # Otherwise those findings say why prompts repeat.
-        findings += [*_repeats(train, reviews), *_repeats(held_out, reviews)]
+    is_explained = any(finding.code != "template-column-empty" for finding in findings)
+    for sources in (train, held_out):
+        findings += _repeats(sources, reviews, is_explained)
     return [*findings, *_leaks(train, held_out, reviews)]
 
 
@@ -64,7 +64,10 @@ def _rows(
         yield from zip(repeat(source), count(), reviews[source].prompts, reviews[source].tasks)
 
 
-def _repeats(sources: Sequence[Source], reviews: dict[Source, _Review]) -> Iterator[Finding]:
+def _repeats(
+    sources: Sequence[Source], reviews: dict[Source, _Review], is_explained: bool
+) -> Iterator[Finding]:
+    """`is_explained` if another finding has named what the prompts lack to tell them apart."""
     seen: set[int] = set()
     first = None
     for source, index, prompt, task in _rows(sources, reviews):
@@ -89,6 +92,8 @@ def _repeats(sources: Sequence[Source], reviews: dict[Source, _Review]) -> Itera
         and not _NOT_FOR_PROMPTS.search(plain_name(name))
     ]
     if differing and (task != its_task or not layout.answer):
+        if is_explained:
+            return
         message += (
             f"They differ in {listing(differing)}. If the task needs that, set {showing(differing, layout)}"
         )

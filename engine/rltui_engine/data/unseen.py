@@ -26,13 +26,12 @@ _MEDIA_NAME = re.compile(r"image|img|picture|photo|figure|diagram|screenshot|vid
 _MEDIA_FILE = r"\.(png|jpe?g|gif|webp|bmp|tiff?|mp4|wav|mp3|flac)"
 _MEDIA_PATH = re.compile(rf"{_MEDIA_FILE}(\?\S*|['\"]\])?\Z", re.IGNORECASE)  # a list in a CSV too
 _MEDIA_START = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF", b"iVBORw0KGgo", b"/9j/", b"data:image/")
-# A bare <image> inside a sentence may be a question about SVG.
 _PLACEHOLDER = re.compile(
-    r"\A\s*<(image|video|audio)>|<(image|video|audio)>\s*\Z|^<image>$|<image[ _]?\d+>|<start_of_image>"
-    r"|<\|(image|vision|video|audio)\w*\|>|data:image/\w+;base64,[\w+/]{64}",
-    re.MULTILINE,
+    r"\A<(image|video|audio)>|<(video|audio)>\Z|<image[ _]?\d+>|<start_of_image>"
+    r"|<\|(image|vision|video|audio)\w*\|>|data:image/\w+;base64,[\w+/]{64}"
 )
-_LINK = re.compile(rf"(?<!`)!\[[^][\n]*\]\([^()\s]+{_MEDIA_FILE}")
+_LINK = re.compile(rf"(?<!`)(!\[[^][\n]*\]\(|<img [^<>]*src=)[^()<>\s]+{_MEDIA_FILE}")
+_ABOUT_MARKUP = re.compile(r"\b(tags?|element|attribute|svg|html|xml|css|markdown)\b|```", re.IGNORECASE)
 _MENTION = re.compile(
     r"<(image|img|video|audio)\b|\b(as shown|pictured|depicted)\b"
     r"|\b(the|this|these|following|given|attached) "
@@ -40,7 +39,8 @@ _MENTION = re.compile(
     re.IGNORECASE,
 )
 _SHOWN = 2 / 3  # of the letters in a value's first words: a prompt may well lay it out otherwise
-_MANY = 0.1  # of the rows
+_MANY_UNSEEN = 0.1  # of the rows that fill the column
+_MANY_LINKS = 0.2  # of the rows; sets that were scraped from the web have a few
 
 
 class Unseen:
@@ -69,7 +69,7 @@ class Unseen:
         media = [name for name, value in others.items() if _is_media(name, value)]
         if mark := _picture_mark(messages, has_column=bool(media)):
             yield "prompt-picture", mark
-        elif "![" in text and _LINK.search(text):
+        elif ("![" in text or "<img" in text) and _LINK.search(text) and not _ABOUT_MARKUP.search(text):
             yield "prompt-picture-link", ""
         for name in media:
             is_shown = plain_name(name) in self._in_template
@@ -92,6 +92,8 @@ class Unseen:
             return False
         if len(name) == 1:
             return {"a", "b", "c"} <= set(map(plain_name, row))
+        if name == "query":  # beside a question, it is the SQL that answers it
+            return "question" not in map(plain_name, row)
         if name in ("text", "input"):  # not a program's tests, nor the prompt over again with its answer
             prompt = lookup(row, self._layout.prompt or "instruction")
             return not isinstance(value, list) and as_text(prompt) not in as_text(value)
@@ -105,10 +107,11 @@ class Unseen:
         key, template = self._key, "data.prompt_template"
         text_only = "rltui gives the model only text: take those rows out, or put the picture into words."
         if marks := self._found["prompt-picture"]:
-            what = f"an image, video or sound ({excerpt(next(iter(marks)), 30)})"
-            yield error(
-                "prompt-picture", f"The prompt needs {what} in {where(*marks.values())}. {text_only}", key
+            message = (
+                f"The prompt needs an image, video or sound ({excerpt(next(iter(marks)), 30)}) in "
+                f"{where(*marks.values())}. {text_only}"
             )
+            yield error("prompt-picture", message, key)
         elif columns := self._found["picture-unused"]:
             message = (
                 f"The model never sees the images, video or sound in {listing([*columns])}: "
@@ -116,16 +119,13 @@ class Unseen:
             )
             yield warning("picture-unused", message, key)
         for rows in self._found["prompt-picture-link"].values():
-            tell = error if len(rows) > 2 * _MANY * self._rows else warning  # scraped sets have a few
+            tell = error if len(rows) > _MANY_LINKS * self._rows else warning
             yield tell("prompt-picture", f"The prompt links to an image in {where(rows)}. {text_only}", key)
         for name, rows in self._found["template-column-empty"].items():
             message = f"{template} has a gap for {{{name}}}, which is empty in {where(rows)}. Fill it in."
             yield warning("template-column-empty", message, template, key)
-        columns = {
-            n: rows
-            for n, rows in self._found["column-unseen"].items()
-            if len(rows) >= _MANY * self._filled[n]
-        }
+        unseen = self._found["column-unseen"].items()
+        columns = {name: rows for name, rows in unseen if len(rows) >= _MANY_UNSEEN * self._filled[name]}
         if columns:
             message = (
                 f"The prompt leaves out {listing([*columns])} in {where(*columns.values())}: "
@@ -147,9 +147,11 @@ def showing(columns: list[str], layout: Layout) -> str:
 
 def _picture_mark(messages: Messages, has_column: bool) -> str | None:
     for message in messages:
-        text = message["content"]
+        text = message["content"].strip()
         if ("<" in text or "base64," in text) and (found := _PLACEHOLDER.search(text)):
-            return found[0].strip()
+            return found[0]
+        if "<image>" in text and not _ABOUT_MARKUP.search(text):
+            return "<image>"
         if has_column and (found := _MENTION.search(text)):
             return found[0]
     return None
