@@ -92,6 +92,7 @@ def test_a_mistake_is_named_and_its_fix_passes(overrides, hardware, model, code,
         ("", "1xH100", {"model_type": "t5", "is_encoder_decoder": True}, "not-a-causal-model"),
         ("", "1xH100", figures_of(SMALL) | {"quantization_config": {"bits": 4}}, "model-quantized"),
         ("rollout.groupsize=2", "1xH100", SMALL, "unknown-key"),
+        ("rollout.group_size=1e7", "1xH100", SMALL, "batch-too-large"),
     ],
 )
 def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, model, code):
@@ -102,6 +103,7 @@ def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, mod
 @pytest.mark.parametrize(
     ("overrides", "hardware", "code"),
     [
+        ("train.prompts_per_step=1e5", machine("1xH100", host_bytes=32 * GIB), "batch-too-large"),
         ("train.lr=1e-3", "1xH100", "learning-rate-unusual"),
         ("train.lr=1e-9", "1xH100", "learning-rate-unusual"),
         ("algorithm.advantage=gae critic.lr=0.1", "1xH100", "learning-rate-unusual"),

@@ -25,6 +25,9 @@ LEVERS = {
 }
 LORA_RANK = 32
 SIZE_KEYS = ("model.name", "cluster.workers")
+# What the driver holds of an `Episode`, by tracemalloc.
+RESPONSE_BYTES, TOKEN_BYTES = 1200, 84
+MOST_RESPONSES = 1_000_000
 
 
 def gpu_memory(case: Situation) -> Iterator[Finding]:
@@ -127,6 +130,26 @@ def host_memory(case: Situation) -> Iterator[Finding]:
         yield warning("host-memory-in-use", f"{needs}, and other programs leave only {gib(free)} just now.")
 
 
+def driver_memory(case: Situation) -> Iterator[Finding]:
+    """The driver holds a whole step's responses, or at least one prompt's in an eval."""
+    config, ram = case.requested, case.hardware.host_bytes
+    batches = {("eval.samples",): config.eval.samples}
+    if case.purpose == "train":
+        step = config.rollout.group_size * config.train.prompts_per_step
+        batches["rollout.group_size", "train.prompts_per_step"] = step
+    for keys, responses in batches.items():
+        size = responses * (RESPONSE_BYTES + config.longest_response * TOKEN_BYTES)
+        holds, advice = (
+            f"The driver would hold {responses:,} responses at once",
+            f"Lower {' or '.join(keys)}.",
+        )
+        if responses > MOST_RESPONSES:
+            yield error("batch-too-large", f"{holds}, and the limit is {MOST_RESPONSES:,}. {advice}", *keys)
+        elif ram and size > ram:
+            message = f"{holds}. At their longest they take {gib(size)}, and there is {gib(ram)} of RAM."
+            yield warning("batch-too-large", f"{message} {advice}", *keys)
+
+
 def slow_offload(case: Situation) -> Iterator[Finding]:
     plan, is_chosen = (
         case.plan,
@@ -180,4 +203,4 @@ def disk_for_samples(case: Situation) -> Iterator[Finding]:
         yield warning("disk-tight", message)
 
 
-RULES = (gpu_memory, host_memory, slow_offload, disk, disk_for_samples)
+RULES = (gpu_memory, host_memory, driver_memory, slow_offload, disk, disk_for_samples)
