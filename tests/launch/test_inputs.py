@@ -17,6 +17,7 @@ from rltui_engine.samples import Prompt
 from rltui_engine.usercode import COPIES_VARIABLE
 from tests.support.episodes import answered
 from tests.support.runs import save_checkpoint, wait_until
+from tests.support.tiny_models import write_bare_adapter
 
 pytestmark = pytest.mark.usefixtures("own_home", "scripted")
 
@@ -90,6 +91,16 @@ def test_a_resume_names_what_differs_from_the_launch_that_saved_its_checkpoint(p
     (project / file).write_text("other")
     for _ in range(2):
         assert f"Changed after step 3: {said}." in stopped(resume("r"))["inputs-changed"]
+
+
+def test_the_adapter_that_a_run_started_from_must_stay_as_it_was(project):
+    write_bare_adapter(project / "sft")
+    trained("model.adapter=./sft", "model.lora_rank=4")
+    with pytest.raises(Refusal, match=r"model\.adapter can't become"):
+        resume("r", ["model.adapter=null"])
+    write_bare_adapter(project / "sft", lora_alpha=1)
+    with pytest.raises(Refusal, match=r"sft have changed \(adapter_config\.json\)"):
+        resume("r")
 
 
 def test_files_that_were_only_touched_or_moved_have_not_changed(project):

@@ -10,12 +10,14 @@ from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.launch import exporting, lifecycle
 from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.subject import find_subject
+from rltui_engine.models.adapter import find_adapter
 from rltui_engine.models.files import model_folder
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import find_run
 from tests.support.data import prompts_of
 from tests.support.fake_hub import COMMIT, fake_hub
 from tests.support.runs import finished, make_run, save_checkpoint, started
+from tests.support.tiny_models import write_bare_adapter
 
 pytestmark = [pytest.mark.usefixtures("own_home", "scripted"), pytest.mark.slow]
 
@@ -44,6 +46,19 @@ def move_the_cached_branches(server):
 def used_by(config):
     weights = (model_folder(config.model, "weights") / "model.safetensors").read_text()
     return weights, [prompt.text for prompt in prompts_of(config.data.train[0])]
+
+
+def test_a_run_keeps_the_commit_of_its_adapter(server, tmp_path):
+    files = {file.name: file.read_bytes() for file in write_bare_adapter(tmp_path / "sft").iterdir()}
+    server.repositories["mirrored/sft"] = files
+    draft = load_config("quickstart", [*SETTINGS, "model.adapter=mirrored/sft"])
+    find_adapter(draft.config.model)  # as the check does
+    folder = find_run(lifecycle.launch(draft, "r").name)
+    server.push("mirrored/sft", files | {"adapter_config.json": b'{"peft_type": "IA3"}'})
+    save_checkpoint(CheckpointStore(folder, folder.config()), 1)
+    lifecycle.resume("r")
+    assert folder.config().model.adapter == f"mirrored/sft@{COMMIT}"
+    assert find_adapter(folder.config().model)[0]["r"] == 2
 
 
 def test_workers_resumes_and_evals_use_the_commits_of_the_launch(server):

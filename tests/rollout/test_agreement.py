@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import pytest
 
 from rltui_engine.config.loading import Draft
+from rltui_engine.models.families import UNKNOWN
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import RunFolder
-from tests.support.engine import engine_config, run_loop, series
+from tests.support.engine import engine_config, loaded_workers, run_loop, series
 from tests.support.runs import written
 from tests.support.tiny_models import write_model
 from tests.support.workers import shared_group
@@ -62,11 +63,12 @@ def test_a_parameter_that_only_vllm_has_is_named(tiny_model, tmp_path):
     assert failure.fix == ["rollout.backend=transformers"]
 
 
-def test_weights_that_vllm_counts_but_loses_are_named(tmp_path):
-    model = write_model(tmp_path / "model", "gpt_oss", num_local_experts=4, num_experts_per_tok=2)
-    failure = failure_of(engine_config(model, 1, VLLM | {"model.dtype": "bfloat16"}), tmp_path)
-    assert failure.code == "sync-incomplete"
-    assert "model.layers.0." in failure.message
+def test_weights_that_vllm_counts_but_loses_are_named(tiny_model):
+    workers = loaded_workers(engine_config(tiny_model("gpt_oss"), 1, VLLM))
+    workers.group.run(lambda worker: setattr(worker._sampler, "_family", UNKNOWN))  # so, a plain reload
+    with pytest.raises(RunFailure, match=r"such as model\.layers\.0\.") as raised:
+        workers.sync()
+    assert raised.value.code == "sync-incomplete"
 
 
 def test_a_mismatched_sampler_is_stopped_also_on_a_resume_and_the_fix_works(tiny_model, tmp_path):

@@ -11,7 +11,14 @@ import pytest
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Request, Sampling, sample_seeds
-from tests.support.engine import engine_config, loaded_workers, only_the_first_sync, run_loop, series
+from tests.support.engine import (
+    engine_config,
+    gaps_around_an_update,
+    loaded_workers,
+    only_the_first_sync,
+    run_loop,
+    series,
+)
 from tests.support.tiny_models import END_ID, FAMILIES, write_model
 
 pytestmark = pytest.mark.slow
@@ -48,6 +55,16 @@ def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backen
     assert (outcome.status, outcome.step) == ("completed", 3)
     assert min(series(events, "policy/grad_norm")) > 0
     assert max(series(events, "policy/rollout_gap")) < 1e-3
+
+
+# The whole sweep is benchmarks/families.py.
+@pytest.mark.parametrize(
+    ("family", "dtype", "bound"),
+    [("mixtral", "float32", 1e-3), ("gpt_oss", "float32", 1e-3)],
+)
+def test_vllm_takes_experts_sinks_and_a_wrappers_text_model(tiny_model, family, dtype, bound):
+    before, after, stale = gaps_around_an_update(tiny_model(family), dtype)
+    assert max(before, after) < bound < stale
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Tiny models with random weights and a byte-level tokenizer, made without the network."""
 
+import json
 from pathlib import Path
 
 from rltui_engine.models.random_model import END_ID, PAD_ID, START_ID, VOCABULARY, write_tokenizer
@@ -74,6 +75,20 @@ WRAPPERS = {
     ),
     "mistral3": ("mistral", _TOWER | {"model_type": "pixtral", "image_size": 8, "patch_size": 2}),
 }
+
+
+def write_bare_adapter(folder: Path, width: int = 128, layer: int = 0, **changes) -> Path:
+    """A PEFT adapter of one layer's queries, made without torch."""
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    folder.mkdir(parents=True, exist_ok=True)
+    name = f"base_model.model.model.layers.{layer}.self_attn.q_proj"
+    factors = {f"{name}.lora_A.weight": np.ones((2, width)), f"{name}.lora_B.weight": np.ones((width, 2))}
+    save_file(factors, folder / "adapter_model.safetensors")
+    config = {"peft_type": "LORA", "r": 2, "lora_alpha": 4} | changes
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    return folder
 
 
 def tiny_config(family: str = "llama", **changes):

@@ -9,20 +9,33 @@ from typing import Any
 import torch
 from accelerate import init_empty_weights
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.modeling_utils import load_state_dict
 
 from rltui_engine.compute.attention import IMPLEMENTATION
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.models.families import UNKNOWN, Family, family_of
+from rltui_engine.models.files import weight_files
 
 
 def read_architecture(folder: Path, model: ModelConfig, longest_sequence: int) -> Any:
     architecture = AutoConfig.from_pretrained(folder, trust_remote_code=model.trust_remote_code)
+    if family_of(architecture.model_type).wraps_text:
+        architecture = _text_model(architecture, folder)
+    vars(architecture).pop("quantization_config", None)  # MXFP4 is unpacked as it is read
     if rope_type(architecture) == "longrope":
         rope = architecture.rope_parameters
         if longest_sequence > rope["original_max_position_embeddings"]:
             # transformers picks by each batch's length, so the split would matter. vLLM picks once.
             rope["short_factor"] = rope["long_factor"]
     return architecture
+
+
+def _text_model(wrapper: Any, folder: Path) -> Any:
+    text = wrapper.text_config
+    if text.tie_word_embeddings != wrapper.tie_word_embeddings and (files := weight_files(folder)):
+        keys = (key for file in files for key in load_state_dict(folder / file))
+        text.tie_word_embeddings = not any(key.endswith("lm_head.weight") for key in keys)
+    return text
 
 
 def rope_type(architecture: Any) -> str | None:

@@ -25,6 +25,11 @@ class ModelConfig(Generic[OrAuto]):
 
     name: str | None = setting(None, "A Hugging Face hub id or a model folder.", path="model", common=True)
     revision: str | None = setting(None, "The branch, tag or commit of a hub model.")
+    adapter: str | None = setting(
+        None,
+        "A PEFT LoRA adapter to start from, merged into the model: a folder, or ID[@REVISION].",
+        path="model",
+    )
     dtype: Literal["bfloat16", "float16", "float32"] | OrAuto = setting(
         AUTO,
         "Precision of forward passes and of the sampler. Trained weights are always kept in float32.",
@@ -42,7 +47,7 @@ class ModelConfig(Generic[OrAuto]):
         None, "The adapter's output is scaled by alpha / rank. Unset: twice the rank.", above=0
     )
     lora_targets: list[str] = setting(
-        ["all-linear"], "Layers that get an adapter, such as q_proj; all-linear leaves out only the head."
+        ["all-linear"], "Layers that get an adapter, such as q_proj; all-linear leaves out head and experts."
     )
 
 

@@ -25,12 +25,15 @@ class JobContext:
 
     def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> Handles:
         # Imported on the job's thread, so that Ray need not wait for them.
+        from rltui_engine.models.adapter import find_adapter
         from rltui_engine.models.files import model_folder
         from rltui_engine.models.weights import require_whole_weights
         from rltui_engine.workers.handles import load_workers
 
         folder = model_folder(self.config.model, "weights")  # downloaded once here, not by every worker
         require_whole_weights(self.config.model, folder)
+        if self.config.model.adapter:
+            find_adapter(self.config.model)
         self.progress.begin_phase("loading", self.progress.step)
         return load_workers(self.workers, self.config, purpose, checkpoint)
 

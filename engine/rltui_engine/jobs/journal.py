@@ -25,7 +25,7 @@ def journal_path(output: Path) -> Path:
 def basis_of(config: Config, dataset: Dataset, checkpoint: str | None) -> dict[str, str]:
     """What decides the responses. The backend and the number of workers may change between sittings."""
     data = config.data
-    parts = {
+    parts: dict[str, object] = {
         # The None keeps the hash of the first release, which had a branch's name there and no commit.
         "model": (config.model.name, None, checkpoint and os.stat(checkpoint).st_mtime_ns),
         "model's commit": cached_commit(config.model),
@@ -34,6 +34,8 @@ def basis_of(config: Config, dataset: Dataset, checkpoint: str | None) -> dict[s
         "chat template": (config.model.chat_template, config.model.chat_template_args),
         "sampling": (Sampling.for_eval(config), config.eval.samples, config.seed),
     }
+    if config.model.adapter:  # and only then, so that earlier journals still match
+        parts["model"] = (parts["model"], config.model.adapter)
     return {name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 

@@ -15,6 +15,7 @@ from rltui_engine.config.schema import Config
 from rltui_engine.data.locate import locate
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Finding, Refusal, note, refuse, warning
+from rltui_engine.models.adapter import CONFIG_FILE, WEIGHT_FILES
 from rltui_engine.models.files import TOKENIZER_FILES, weight_files
 from rltui_engine.runs.checkpoints import Checkpoint
 from rltui_engine.runs.folder import RunFolder
@@ -100,8 +101,9 @@ def _differing(before: list[tuple[str, str]], now: list[tuple[str, str]]) -> str
 
 def _other_weights(config: Config, checkpoint: Checkpoint, names: str) -> Refusal:
     use = "its adapter fits only those" if config.model.lora_rank else "its KL is measured against those"
+    places = " and ".join(filter(None, [config.model.name, config.model.adapter]))
     message = (
-        f"The base weights in {config.model.name} have changed ({names}). Step {checkpoint.step:,} was "
+        f"The base weights in {places} have changed ({names}). Step {checkpoint.step:,} was "
         f"trained with the earlier ones, and {use}. Put them back, or start a new run."
     )
     return refuse("base-weights-changed", message, "model.name")
@@ -118,7 +120,12 @@ def _data(sources: Iterable[str], key: str) -> Iterator[tuple[str, str]]:
 
 def _weights(config: Config) -> list[tuple[str, str]]:
     names = weight_files(Path(model)) if os.path.isabs(model := config.model.name or "") else []
-    return [(file.name, _sampled_hash(file)) for file in _model_files(config, *map(glob.escape, names))]
+    files = _model_files(config, *map(glob.escape, names))
+    if os.path.isabs(adapter := config.model.adapter or ""):  # it is merged into them
+        files += [
+            file for name in (CONFIG_FILE, *WEIGHT_FILES) if os.access(file := Path(adapter, name), os.R_OK)
+        ]
+    return [(file.name, _sampled_hash(file)) for file in files]
 
 
 def _model_files(config: Config, *patterns: str) -> list[Path]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import Config
 from rltui_engine.data.locate import as_first_matched, pinned_source
+from rltui_engine.models.adapter import pinned_adapter
 from rltui_engine.models.files import cached_commit, commit_used
 from rltui_engine.runs.folder import RunFolder
 
@@ -19,7 +20,10 @@ _SOURCES = ("data.train", "data.eval")
 def pinned(config: Config) -> Config:
     """The config with the commits that the check has just read. It asks only the cache."""
     sources = {key: [pinned_source(source, key) for source in config.get(key)] for key in _SOURCES}
-    return config.replace({**sources, "model.revision": cached_commit(config.model) or config.model.revision})
+    revision = cached_commit(config.model) or config.model.revision
+    return config.replace(
+        {**sources, "model.revision": revision, "model.adapter": pinned_adapter(config.model)}
+    )
 
 
 def launched_config(folder: RunFolder) -> Config:
@@ -45,6 +49,8 @@ def launched_draft(folder: RunFolder, overrides: Sequence[str]) -> Draft:
     values: dict[str, object] = {}
     if (now.model.name, now.model.revision) == (before.model.name, before.model.revision):
         values["model.revision"] = launched.model.revision
+    if now.model.adapter == before.model.adapter:
+        values["model.adapter"] = launched.model.adapter
     for key in _SOURCES:
         pins = {
             old: pin for old, pin in zip(before.get(key), launched.get(key), strict=False) if "://" in old

@@ -8,7 +8,7 @@ from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, Refusal, error, note, warning
 from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 
-_WEIGHTS = ("model.name", "model.revision", "model.lora_rank")
+_WEIGHTS = ("model.name", "model.revision", "model.adapter", "model.lora_rank")
 _ADAPTER = ("model.lora_alpha", "model.lora_targets")
 FIXED_BY_A_CHECKPOINT = (*_WEIGHTS, *_ADAPTER)
 _DATA_ORDER = ("seed", "data.train", "data.weights", "data.max_prompt_tokens")

@@ -106,7 +106,7 @@ def _download(repository: Repository, needs: Needs, with_code: bool) -> Path:
         raise refuse("model-incomplete", f"{repository.name} has no {lacking}.", "model.name")
     patterns = ["generation_config.json", *(["*.py"] if with_code else [])]
     if needs != "config":
-        patterns += TOKENIZER_FILES
+        patterns += [*TOKENIZER_FILES, "*processor_config.json"]  # a vision wrapper's export needs those
     wanted = ["config.json", *(file for file in files if any(fnmatch(file, p) for p in patterns))]
     weights = [name for name in _WEIGHT_FILES if name in files][:1] if needs == "weights" else []
     folder = repository.download(wanted + weights, () if needs == "config" else _OPTIONAL_FILES)
@@ -130,7 +130,7 @@ def _lacking(folder: Path, needs: Needs) -> str | None:
 
 def _no_config(is_adapter: bool) -> str:
     if is_adapter:
-        return "config.json: it is a LoRA adapter. Merge it into its base model first"
+        return "config.json: it is a LoRA adapter. Give it as model.adapter, and its base as model.name"
     return "config.json, so it is not a model in the Hugging Face format"
 
 

@@ -17,12 +17,15 @@ from rltui_engine.home import rltui_home
 from rltui_engine.machine.detection import vllm_parameters
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.logout import logout_findings
+from rltui_engine.models.adapter import adapter_findings
 from rltui_engine.models.files import model_folder, read_json
 from rltui_engine.models.weights import require_whole_weights
 from rltui_engine.preflight import probes
 from rltui_engine.preflight.trackers import tracker_findings
 
-DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, "checkpoint.dir", "log.trackers", "log.project")))
+DEPENDS_ON = tuple(
+    dict.fromkeys((*probes.DEPENDS_ON, "model.adapter", "checkpoint.dir", "log.trackers", "log.project"))
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ def _with_model(facts: Facts, config: Config) -> Facts:
         if not facts.hardware.planned:
             folder = model_folder(config.model, "weights") if os.path.isabs(config.model.name) else folder
             require_whole_weights(config.model, folder)  # what the cache lacks is checked at launch
+            if config.model.adapter:
+                facts = _adding(facts, *adapter_findings(config.model, facts.model or {}))
     except Refusal as refusal:
         return _adding(facts, *refusal.findings)
     except OSError as problem:

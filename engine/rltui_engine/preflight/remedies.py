@@ -34,7 +34,14 @@ NEUTRAL_KEYS = frozenset(
     {*MEMORY_KEYS, "cluster.device", "rollout.vllm_args"}
     | {key for key in SETTINGS if key.startswith(("checkpoint.", "log."))}
 )
-NEVER_CHANGED = ("model.name", "model.revision", "data.train", "data.eval", "reward.functions")
+NEVER_CHANGED = (
+    "model.name",
+    "model.revision",
+    "model.adapter",
+    "data.train",
+    "data.eval",
+    "reward.functions",
+)
 SHORTEST_RESPONSE = 256
 
 

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import itertools
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
+from transformers.core_model_loading import revert_weight_conversion
 from vllm import LLM, SamplingParams
 from vllm.distributed.parallel_state import destroy_model_parallel
 from vllm.sampling_params import RequestOutputKind
 
 from rltui_engine.compute.skeleton import build_skeleton, rope_type
+from rltui_engine.models.families import family_of
+from rltui_engine.models.files import read_json
 from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing, sync_failed
 from rltui_engine.samples import Request, Sample, Sampling
 
@@ -60,10 +66,11 @@ class VllmSampler:
         self._setup = setup
         self._can_sleep = setup.device.type == "cuda"
         self._request_ids = map(str, itertools.count())
-        skeleton = build_skeleton(setup.architecture, setup.config.model)
+        self._skeleton = skeleton = build_skeleton(setup.architecture, setup.config.model)
         self._weight_names = set(dict(skeleton.named_parameters()))
-        with _left_as_it_was(type(skeleton.get_decoder())):
-            self._llm = LLM(**engine_arguments(setup))
+        self._family = family_of(setup.architecture.model_type)
+        with _left_as_it_was(type(skeleton.get_decoder())), _config_folder(setup.folder, skeleton) as folder:
+            self._llm = LLM(**engine_arguments(replace(setup, folder=folder)))
         self._asleep: set[str] = set()
         self.sleep()
 
@@ -74,13 +81,19 @@ class VllmSampler:
         ):
             weights = _with_tied_head(weights)
         unsent = set(self._weight_names)  # vLLM counts a fused weight as loaded once any part of it is
+        later: dict[
+            str, torch.Tensor
+        ] = {}  # during a reload these would be copied into placeholders, and lost
 
         def ticked_off() -> Iterator[tuple[str, torch.Tensor]]:
             for name, weight in weights:
                 unsent.discard(name)
-                yield name, weight
+                if self._family.vllm_skips_loaders and name.endswith(".sinks"):
+                    later[name] = weight
+                else:
+                    yield from self._as_published(name, weight)
 
-        unloaded = self._reload(ticked_off())
+        unloaded = self._reload(ticked_off(), later)
         require_none_missing(self._setup.config, unsent or unloaded)
 
     def wake(self) -> None:
@@ -120,7 +133,16 @@ class VllmSampler:
             self._setup.progress.kv_cache_used = self._kv_cache_used()
         return samples
 
-    def _reload(self, weights: Iterator[tuple[str, torch.Tensor]]) -> set[str]:
+    def _as_published(self, name: str, weight: torch.Tensor) -> Iterable[tuple[str, torch.Tensor]]:
+        """vLLM reads the names of a model's files, where transformers has fused or renamed some."""
+        layer, found, stack = name.partition(".experts.")
+        if found and self._family.vllm_skips_loaders:  # one by one, they do go through their loaders
+            return ((f"{layer}.experts.{index}.{stack}", each) for index, each in enumerate(weight))
+        return revert_weight_conversion(self._skeleton, {name: weight}).items()
+
+    def _reload(
+        self, weights: Iterator[tuple[str, torch.Tensor]], later: dict[str, torch.Tensor]
+    ) -> set[str]:
         """Returns vLLM's parameters that took nothing. vLLM itself at most logs them, and goes on."""
         [model] = self._llm.apply_model(lambda model: model)
         # A quantised model has scales that vLLM works out itself.
@@ -131,14 +153,18 @@ class VllmSampler:
         for mark in marks.values():
             mark.fill_(torch.nan)
 
-        def load_and_count(weights: Iterator[tuple[str, torch.Tensor]]) -> set[str] | None:
+        def load_and_count(weights: Iterable[tuple[str, torch.Tensor]]) -> set[str] | None:
             loaded = load(weights)
             uncounted.difference_update(wanted if loaded is None else loaded)  # not every model counts
             return loaded
 
+        if self._setup.device.type == "cpu":
+            _forget_expert_kernels(model)
         model.load_weights = load_and_count
         try:
             self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
+            if later:
+                load_and_count(later.items())
         except (KeyError, ValueError, AssertionError) as problem:  # a name or a shape that it doesn't know
             raise sync_failed(self._setup.config, f"refused a weight ({problem!r:.200})") from problem
         finally:
@@ -193,6 +219,27 @@ def _with_tied_head(weights: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tup
         yield name, weight
         if name.endswith(".embed_tokens.weight"):
             yield "lm_head.weight", weight
+
+
+def _forget_expert_kernels(model: torch.nn.Module) -> None:
+    """On a CPU, experts compute from a packed layout, and vLLM packs only as it makes their kernel."""
+    for layer in model.modules():
+        method: Any = getattr(layer, "quant_method", None)
+        if hasattr(method, "moe_kernel"):
+            method.moe_kernel = None
+
+
+@contextmanager
+def _config_folder(folder: Path, skeleton: Any) -> Iterator[Path]:
+    """Where vLLM finds the model that is trained: out of its vision wrapper, and not quantised."""
+    published = read_json(folder / "config.json")
+    if not (family_of(published.get("model_type")).wraps_text or published.get("quantization_config")):
+        yield folder
+        return
+    skeleton.config.architectures = [type(skeleton).__name__]
+    with tempfile.TemporaryDirectory() as other:
+        skeleton.config.save_pretrained(other)
+        yield Path(other)
 
 
 @contextmanager

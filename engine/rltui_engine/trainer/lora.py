@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from accelerate import init_empty_weights
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import refuse
@@ -17,13 +18,30 @@ from rltui_engine.findings import refuse
 ADAPTER = "default"
 
 
-def lora_config(model: ModelConfig) -> Any:
+def lora_targets(skeleton: Any, model: ModelConfig) -> list[str]:
+    """Linear layers, by their whole names: from a short one, peft would go on to the experts and routers."""
+    ends = (skeleton.get_input_embeddings(), skeleton.get_output_embeddings())
+    is_all = model.lora_targets in ([], ["all-linear"])
+    suffixes = tuple(f".{target}" for target in model.lora_targets)
+    named = {name: layer for name, layer in skeleton.named_modules() if f".{name}".endswith(suffixes)}
+    if any(layer in ends for layer in named.values()):
+        message = "The embeddings and the head can't take an adapter. Remove them from model.lora_targets."
+        raise refuse("lora-target", message, "model.lora_targets")
+    layers = skeleton.named_modules() if is_all else named.items()
+    targets = [name for name, layer in layers if isinstance(layer, nn.Linear | Conv1D) and layer not in ends]
+    if not targets:
+        message = "model.lora_targets names no linear layer of this model. Try all-linear."
+        raise refuse("lora-target", message, "model.lora_targets")
+    return targets
+
+
+def lora_config(model: ModelConfig, targets: list[str]) -> Any:
     from peft import LoraConfig
 
     return LoraConfig(
         r=model.lora_rank,
         lora_alpha=model.lora_alpha or 2 * model.lora_rank,
-        target_modules="all-linear" if model.lora_targets in ([], ["all-linear"]) else model.lora_targets,
+        target_modules=targets,
         task_type="CAUSAL_LM",
     )
 
@@ -32,10 +50,7 @@ def add_adapters(skeleton: Any, model: ModelConfig) -> None:
     from peft import inject_adapter_in_model
 
     with init_empty_weights(include_buffers=False):
-        inject_adapter_in_model(lora_config(model), skeleton)
-    if is_adapted(skeleton.get_input_embeddings()) or is_adapted(skeleton.get_output_embeddings()):
-        message = "The embeddings and the head can't take an adapter. Remove them from model.lora_targets."
-        raise refuse("lora-target", message, "model.lora_targets")
+        inject_adapter_in_model(lora_config(model, lora_targets(skeleton, model)), skeleton)
     skeleton.eval()
 
 

@@ -21,6 +21,7 @@ from rltui_engine.trainer.batching import MicroBatch, filler
 from rltui_engine.trainer.lora import adapters_off
 from rltui_engine.trainer.objectives import critic_objective, policy_objective
 from rltui_engine.trainer.optimizer import Optimizer
+from rltui_engine.trainer.weights import load_checkpoint
 
 OBJECTIVES = {"policy": policy_objective, "critic": critic_objective}
 
@@ -88,7 +89,7 @@ class Trainer:
 
     def restore(self, folder: Path) -> None:
         states = {role: optimizer.state() for role, optimizer in self.optimizers.items()}
-        dcp.load(states, checkpoint_id=folder)
+        load_checkpoint(states, folder)
         for role, optimizer in self.optimizers.items():
             optimizer.restore_counters(states[role])
 

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed as dist
-from safetensors import safe_open
+import torch.distributed.checkpoint as dcp
 from torch import Tensor
 from torch.distributed.tensor import DTensor
-from transformers import AutoModelForCausalLM
 
 from rltui_engine.compute.skeleton import move_buffers
 from rltui_engine.config.schema import ResolvedConfig
-from rltui_engine.findings import refuse
 from rltui_engine.trainer import lora
 from rltui_engine.trainer.policy import Network
+from rltui_engine.trainer.stored import ALL, StoredModel
 
 
 def local(tensor: Tensor) -> Tensor:
@@ -42,22 +39,35 @@ def allocate(network: Network, config: ResolvedConfig) -> None:
 def load_pretrained(network: Network, folder: Path, config: ResolvedConfig) -> None:
     """Each rank reads only its own rows, so no rank ever holds the whole model."""
     allocate(network, config)
-    stored: dict[str, Tensor] = {}
-    for name, parameter in network.named_parameters():
+    stored = StoredModel(folder, network.model.config, config.model)
+    for name, tensor in chain(network.named_parameters(), _saved_buffers(network).items()):
+        shard, rows = local(tensor), _own_rows(tensor)
         if lora.is_adapter_weight(name):
-            _keep_own_rows(parameter, lora.initial_adapter_weight(name, parameter.shape, config.seed))
+            shard.copy_(lora.initial_adapter_weight(name, tensor.shape, config.seed)[rows])
         elif name.startswith("value_head."):
-            local(parameter).zero_()
-        else:
-            stored[lora.without_adapter(name.removeprefix("model."))] = parameter
-    stored |= _saved_buffers(network.model)
-    with ExitStack() as files:
-        slices = _open_slices(folder, network.model.base_model_prefix, files)
-        if all(name in slices and slices[name].get_shape() == list(t.shape) for name, t in stored.items()):
-            for name, tensor in stored.items():
-                _keep_own_rows(tensor, slices[name])
-            return
-    _load_through_first_rank(stored, folder, config, network.device)
+            shard.zero_()
+        elif shard.numel():
+            shard.copy_(stored.read(lora.without_adapter(name.removeprefix("model.")), rows))
+
+
+def load_checkpoint(states: dict[str, dict[str, Any]], folder: Path, no_dist: bool = False) -> None:
+    """Fills each role's tensors in place. Earlier releases trained a text model inside its vision wrapper."""
+    saved = dcp.FileSystemReader(folder).read_metadata().state_dict_metadata
+
+    def as_saved(role: str, name: str) -> str:
+        wrapped = name.replace("model.model.", "model.model.language_model.", 1)
+        return wrapped if f"{role}.weights.{wrapped}" in saved else name
+
+    renamed = {
+        role: {
+            part: {as_saved(role, name): each for name, each in held.items()}
+            if isinstance(held, dict)
+            else held
+            for part, held in state.items()
+        }
+        for role, state in states.items()
+    }
+    dcp.load(renamed, checkpoint_id=folder, no_dist=no_dist)
 
 
 def full_weights(network: Network, dtype: torch.dtype, copy: bool) -> Iterator[tuple[str, Tensor]]:
@@ -75,8 +85,7 @@ def full_weights(network: Network, dtype: torch.dtype, copy: bool) -> Iterator[t
                 network.model.get_submodule(name.removesuffix(".base_layer.weight")), weight, gather
             )
         yield lora.without_adapter(name), weight
-    if not network.family.packs:
-        yield from _saved_buffers(network.model).items()
+    yield from _saved_buffers(network.model).items()
 
 
 def _merged(layer: Any, weight: Tensor, gather: Callable[[Tensor, torch.dtype], Tensor]) -> Tensor:
@@ -102,48 +111,9 @@ def _saved_buffers(model: Any) -> dict[str, Tensor]:
     return {name: buffer for name, buffer in model.named_buffers(remove_duplicate=False) if name in saved}
 
 
-def _open_slices(folder: Path, base_prefix: str, files: ExitStack) -> dict[str, Any]:
-    index = folder / "model.safetensors.index.json"
-    names = (
-        set(json.loads(index.read_text())["weight_map"].values()) if index.exists() else {"model.safetensors"}
-    )
-    slices: dict[str, Any] = {}
-    for path in (folder / name for name in sorted(names) if (folder / name).exists()):
-        file = files.enter_context(safe_open(path, framework="pt"))
-        slices |= {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118
-    # Some files hold the base model alone, and so lack its prefix.
-    return {f"{base_prefix}.{name}": each for name, each in slices.items()} | slices
-
-
-def _keep_own_rows(tensor: Tensor, whole: Any) -> None:
-    shard = local(tensor)
+def _own_rows(tensor: Tensor) -> slice:
     if not isinstance(tensor, DTensor):
-        shard.copy_(whole[...])
-    elif len(shard):
-        mesh = tensor.device_mesh
-        start = mesh.get_local_rank(mesh.ndim - 1) * -(-len(tensor) // mesh.size(mesh.ndim - 1))
-        shard.copy_(whole[start : start + len(shard)])
-
-
-def _load_through_first_rank(
-    wanted: dict[str, Tensor], folder: Path, config: ResolvedConfig, device: torch.device
-) -> None:
-    """For files that transformers has to convert: other names, fused tensors, or not safetensors."""
-    source: dict[str, Tensor] = {}
-    if dist.get_rank() == 0:
-        model, report = AutoModelForCausalLM.from_pretrained(
-            folder, trust_remote_code=config.model.trust_remote_code, output_loading_info=True
-        )
-        if missing := sorted(set(report["missing_keys"]) & wanted.keys()):
-            message = (
-                f"{config.model.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
-                "Name a whole causal language model, or download this one again."
-            )
-            raise refuse("weights-missing", message, "model.name")
-        source = model.state_dict()
-    for name, tensor in wanted.items():
-        whole = torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
-        if source:
-            whole.copy_(source[name])
-        dist.broadcast(whole, src=0)
-        _keep_own_rows(tensor, whole)
+        return ALL
+    mesh = tensor.device_mesh
+    start = mesh.get_local_rank(mesh.ndim - 1) * -(-len(tensor) // mesh.size(mesh.ndim - 1))
+    return slice(start, start + len(local(tensor)))

@@ -10,7 +10,6 @@ from typing import Any, cast
 import numpy as np
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 from rltui_engine.algorithms.registry import has_critic, has_reference
@@ -29,7 +28,7 @@ from rltui_engine.trainer.lora import is_adapter_weight
 from rltui_engine.trainer.offload import Offloader
 from rltui_engine.trainer.policy import Role, build_network
 from rltui_engine.trainer.trainer import Trainer
-from rltui_engine.trainer.weights import full_weights, load_pretrained
+from rltui_engine.trainer.weights import full_weights, load_checkpoint, load_pretrained
 from rltui_engine.workers.peak import PeakWatch
 
 
@@ -142,7 +141,7 @@ class Worker:
             saved = {
                 n: p.detach() for n, p in network.named_parameters() if is_adapter_weight(n) == adapters_only
             }
-            dcp.load({"policy": {"weights": saved}}, checkpoint_id=checkpoint)
+            load_checkpoint({"policy": {"weights": saved}}, checkpoint)
             del saved
         sampler = cast(Sampler, self._sampler)
         sampler.load_weights(full_weights(network, compute_dtype(self._config.model), copy=False))

@@ -191,7 +191,7 @@ FEATURES = (
             "*.lora.dropout": (0,),
             "*.lora.type": ("lora",),
         },
-        instead="Merge an adapter into the model first.",
+        instead="Set model.adapter to start from an adapter.",
     ),
     Feature(
         "Megatron's LoRA options",

@@ -1,0 +1,31 @@
+"""Measures the gap between vLLM and the trainer around an update, on a tiny random model of each family.
+
+python -m benchmarks.families [FAMILY…]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from rltui_engine.runs.failure import RunFailure
+from tests.support.engine import gaps_around_an_update
+from tests.support.tiny_models import RECENT_FAMILIES, write_model
+
+NEEDS_BFLOAT16 = ("qwen3_5", "qwen3_5_moe")  # Gated DeltaNet's kernel
+
+
+def main() -> None:
+    print("| Family | dtype | Before | After an update | After it, with no sync |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for family in sys.argv[1:] or RECENT_FAMILIES:
+            dtype = "bfloat16" if family in NEEDS_BFLOAT16 else "float32"
+            model = write_model(Path(folder) / family, family)
+            try:
+                figures = " | ".join(f"{gap:.1e}" for gap in gaps_around_an_update(model, dtype))
+            except RunFailure as failure:
+                figures = f"{failure} | |"
+            print(f"| `{family}` | {dtype} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
