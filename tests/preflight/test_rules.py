@@ -103,7 +103,11 @@ def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, mod
 @pytest.mark.parametrize(
     ("overrides", "hardware", "code"),
     [
-        ("train.prompts_per_step=1e5", machine("1xH100", host_bytes=32 * GIB), "batch-too-large"),
+        (
+            "train.prompts_per_step=1e5 rollout.max_response_tokens=2k",
+            machine("1xH100", host_bytes=32 * GIB),
+            "batch-too-large",
+        ),
         ("train.lr=1e-3", "1xH100", "learning-rate-unusual"),
         ("train.lr=1e-9", "1xH100", "learning-rate-unusual"),
         ("algorithm.advantage=gae critic.lr=0.1", "1xH100", "learning-rate-unusual"),

@@ -133,7 +133,7 @@ def host_memory(case: Situation) -> Iterator[Finding]:
 def driver_memory(case: Situation) -> Iterator[Finding]:
     """The driver holds a whole step's responses, or at least one prompt's in an eval."""
     config, ram = case.requested, case.hardware.host_bytes
-    batches = {("eval.samples",): config.eval.samples}
+    batches: dict[tuple[str, ...], int] = {("eval.samples",): config.eval.samples}
     if case.purpose == "train":
         step = config.rollout.group_size * config.train.prompts_per_step
         batches["rollout.group_size", "train.prompts_per_step"] = step
