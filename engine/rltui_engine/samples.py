@@ -97,6 +97,7 @@ class Score:
     # Unweighted, by name and in order; extra figures as NAME/FIGURE.
     parts: dict[str, float | None] = field(default_factory=dict)
     problem: str | None = None  # why there is no total
+    notes: dict[str, str] = field(default_factory=dict)  # what the functions said of it, as NAME/LABEL
 
 
 @dataclass(eq=False)

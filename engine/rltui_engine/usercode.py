@@ -12,18 +12,20 @@ from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType
 
+from rltui_engine.config.reward_entry import RewardEntry
+
 # Names the folder in which a launch's copies lie, each at its original's full path.
 COPIES_VARIABLE = "RLTUI_CODE_COPIES"
 
 
-def code_files(specs: Iterable[str]) -> list[str]:
+def code_files(entries: Iterable[RewardEntry]) -> list[str]:
     """The files behind `file.py:function` entries, each once."""
-    named = (Path(file) for spec in specs if os.path.isfile(file := spec.rpartition(":")[0]))
+    named = (Path(entry.file) for entry in entries if os.path.isfile(entry.file))
     return list(dict.fromkeys(file for path in named for file in with_imports(path)))
 
 
-def keep_copies(specs: Iterable[str], folder: Path) -> None:
-    for file in code_files(specs):
+def keep_copies(entries: Iterable[RewardEntry], folder: Path) -> None:
+    for file in code_files(entries):
         copy = Path(f"{folder}{file}")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)
@@ -35,10 +37,14 @@ def source_of(path: str) -> str:
     return copy if os.path.exists(copy) else path
 
 
-def module_spec(name: str, path: str) -> ModuleSpec | None:
-    """How to import a user's file. From now on, the modules beside it come from the copies too."""
+def import_from_copies() -> None:
+    """From now on, a module of which this launch has a copy comes from that copy."""
     if COPIES_VARIABLE in os.environ and _CopyFinder not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _CopyFinder)
+
+
+def module_spec(name: str, path: str) -> ModuleSpec | None:
+    """How to import a user's file."""
     loader = _CopyLoader(name, path) if source_of(path) != path else None
     return spec_from_file_location(name, path, loader=loader)
 
@@ -61,32 +67,50 @@ class _CopyFinder:
         return None
 
 
+def import_root(file: Path) -> Path:
+    """The folder above the package that a file imports from, or its own folder if it needs no package."""
+    folders, depth = file.parents, 0
+    for level, name in _imports(file):
+        depth = max(depth, min(level, len(folders) - 1))
+        if not level and not _modules(file.parent, name[:1]):
+            own = (
+                n for n, each in enumerate(folders, 1) if each.name == name[0] and _modules(each.parent, name)
+            )
+            depth = max(depth, next(own, 0))
+    while 0 < depth < len(folders) - 1 and _modules(folders[depth], ["__init__"]):
+        depth += 1
+    return folders[depth]
+
+
 def with_imports(reward: Path) -> list[str]:
-    """A reward file, and the modules in its own folder that it imports, directly or not."""
-    found = [reward]
+    """A reward file, and the modules of its own folder or package that it imports, directly or not."""
+    root = import_root(reward)
+    found = list(dict.fromkeys([reward, *_modules(root, reward.parent.relative_to(root).parts)]))
     for file in found:
-        for name in _imported_names(file, reward.parent):
-            base = reward.parent.joinpath(*name)
-            for module in (base.with_name(base.name + ".py"), base / "__init__.py"):
-                if module not in found and os.path.isfile(module):
+        for level, name in _imports(file):
+            starts = file.parents[level - 1 : level] if level else (reward.parent, root)
+            for module in (each for start in starts for each in _modules(start, name)):
+                if module not in found and module.is_relative_to(root):
                     found.append(module)
     return [str(file) for file in found]
 
 
-def _imported_names(file: Path, root: Path) -> Iterator[tuple[str, ...]]:
-    """Each import's dotted name from `root`, and the packages above it."""
+def _modules(folder: Path, name: Sequence[str]) -> list[Path]:
+    """The files in `folder` that an import of this dotted name runs."""
+    stems = (folder.joinpath(*name[:length]) for length in range(1, len(name) + 1))
+    files = (file for stem in stems for file in (f"{stem}.py", f"{stem}/__init__.py"))
+    return [Path(file) for file in files if os.path.isfile(source_of(file))]
+
+
+def _imports(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each import's count of leading dots, and the parts of its name."""
     try:
-        tree = ast.parse(file.read_bytes())
+        tree = ast.parse(Path(source_of(str(file))).read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
         return  # the check reports it
-    package = file.parent.relative_to(root).parts
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            names = [tuple(alias.name.split(".")) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package):
-            start = package[: len(package) - node.level + 1] if node.level else ()
-            start += tuple(node.module.split(".")) if node.module else ()
-            names = [(*start, alias.name) for alias in node.names]
-        else:
-            continue
-        yield from (name[:length] for name in names for length in range(1, len(name) + 1))
+            yield from ((0, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = node.module.split(".") if node.module else []
+            yield from ((node.level, [*start, alias.name]) for alias in node.names)

@@ -11,7 +11,6 @@ import pytest
 
 from rltui_engine.machine.units import GIB, MIB
 from rltui_engine.rewards import health, prints, process_pool
-from rltui_engine.rewards.arguments import reward_names
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.failure import RunFailure
@@ -263,7 +262,8 @@ def test_a_stuck_reward_and_its_children_die_with_a_killed_parent(tmp_path):
 
 def test_names_are_distinct():
     specs = ["math", "/a/math.py:math", "/a/x.py:score", "/b/x.py:score", "/a/y.py:other"]
-    assert reward_names(specs) == ["math", "math.math", "x.score", "x.score.2", "other"]
+    names = [entry.name for entry in config_with(reward__functions=specs).reward.entries]
+    assert names == ["math", "math.math", "x.score", "x.score.2", "other"]
 
 
 def test_metrics_leave_out_missing_rewards():

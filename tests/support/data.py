@@ -13,7 +13,7 @@ def config_with(**settings) -> Config:
     """config_with(data__train=[path]) sets data.train."""
     values = {key.replace("__", "."): value for key, value in settings.items()}
     for key in {"data.train", "data.eval", "reward.functions"} & values.keys():
-        values[key] = [str(item) for item in values[key]]
+        values[key] = [item if isinstance(item, dict) else str(item) for item in values[key]]
     return Config().replace(values)
 
 

@@ -89,7 +89,11 @@ def prompt_text(prompt: str, answer: str, width: int) -> list[Line]:
 def response_text(response: StoredResponse, width: int) -> list[Line]:
     lines = wrap(response.problem[:2000], width, "warn", lead=("▲ ", "warn")) if response.problem else []
     lines = lines + full_text(response.text, width)
-    return [*lines, [("▲ cut off at the token limit", "warn")]] if response.truncated else lines
+    if response.truncated:
+        lines.append([("▲ cut off at the token limit", "warn")])
+    for name, text in response.notes.items():
+        lines += [[], *wrap(name, width, "accent"), *wrap(text, width, "dim")]
+    return lines
 
 
 def reward_parts(response: StoredResponse) -> Line:

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Refusal, refuse
@@ -25,15 +26,16 @@ def pack(values: Mapping[str, Any], host: str) -> UploadManifest:
 def sent_before(values: Mapping[str, Any], host: str) -> dict[str, Any]:
     """A run's settings that name copies on its host, with the originals that can be sent again instead."""
 
-    def original(key: str, text: str) -> str:
-        if not (bundle := BUNDLE_NAME.search(text)):
-            return text
+    def original(key: str, item: Any) -> Any:
+        if not (bundle := BUNDLE_NAME.search(text := SETTINGS[key].main_of(item))):
+            return item
         path = text[bundle.end() :]
         entries = pack({key: [path] if SETTINGS[key].is_list else path}, host).items
-        return path if all(entry.action == "travels" for entry in entries) else text
+        travels = all(entry.action == "travels" for entry in entries)
+        return SETTINGS[key].with_main(item, path) if travels else item
 
     originals = {
-        key: [original(key, text) for text in value] if SETTINGS[key].is_list else original(key, value)
+        key: [original(key, item) for item in value] if SETTINGS[key].is_list else original(key, value)
         for key, value in values.items()
         if value and SETTINGS[key].path
     }
@@ -45,13 +47,13 @@ def _paths(values: Mapping[str, Any]) -> Iterator[ManifestEntry]:
         setting = SETTINGS[key]
         if setting.path is None or value is None:
             continue
-        for index, text in enumerate(value) if setting.is_list else [(None, value)]:
+        for index, text in enumerate(map(setting.main_of, value)) if setting.is_list else [(None, value)]:
             # Loading made every path absolute. A bundle's path, as in a cloned run, is the host's already.
             if not text.startswith("/") or BUNDLE_NAME.search(text):
                 continue
             if setting.path == "reward" and ":" in os.path.basename(text):
-                path, _, function = text.rpartition(":")
-                yield ManifestEntry(key, index, path, "travels", f":{function}")
+                reward = RewardEntry(text)
+                yield ManifestEntry(key, index, reward.file, "travels", f":{reward.attribute}")
             elif setting.path == "model":
                 yield ManifestEntry(key, index, text, "model")
             elif setting.path == "file":

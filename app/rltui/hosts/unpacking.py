@@ -10,6 +10,7 @@ from typing import Any
 
 from rltui.hosts.manifest import LIMIT_BYTES, ManifestEntry, UploadManifest
 from rltui.hosts.store import FileStore
+from rltui_engine.config.schema import SETTINGS
 from rltui_engine.files import matching_paths
 from rltui_engine.findings import Finding, error, note, warning
 
@@ -29,7 +30,8 @@ def unpack(
         if entry.index is None:
             placed[entry.key] = path + entry.tail
         else:
-            placed.setdefault(entry.key, list(values[entry.key]))[entry.index] = path + entry.tail
+            items = placed.setdefault(entry.key, list(values[entry.key]))
+            items[entry.index] = SETTINGS[entry.key].with_main(items[entry.index], path + entry.tail)
     return placed, findings
 
 

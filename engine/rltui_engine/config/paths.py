@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rltui_engine.config.reward_entry import is_module_name
 from rltui_engine.config.setting import PathKind, Setting
 
 
@@ -13,7 +14,9 @@ def anchor_paths(setting: Setting, value: Any, folder: Path) -> Any:
     if setting.path is None or value is None:
         return value
     if setting.is_list:
-        return [_anchor(setting.path, item, folder) for item in value]
+        return [
+            setting.with_main(item, _anchor(setting.path, setting.main_of(item), folder)) for item in value
+        ]
     return _anchor(setting.path, value, folder)
 
 
@@ -29,6 +32,9 @@ def _anchor(kind: PathKind, text: str, folder: Path) -> str:
         return text if "{" in text else absolute(text)
     if kind == "reward":
         file, colon, function = text.rpartition(":")
+        if is_module_name(file):  # one that lies here is the user's own code, and any other is installed
+            stem = absolute(file.replace(".", "/"))
+            return f"{next(filter(os.path.isfile, (f'{stem}/__init__.py', f'{stem}.py')), file)}:{function}"
         if colon:
             return f"{absolute(file)}:{function}"
         return absolute(text) if text.endswith(".py") else text.lower()

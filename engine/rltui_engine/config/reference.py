@@ -112,6 +112,10 @@ def json_schema() -> dict[str, Any]:
 
 def _setting_schema(setting: Setting) -> dict[str, Any]:
     forms = [_value_schema(setting)]
+    if setting.members:
+        members = {name: _setting_schema(member) for name, member in setting.members.items()}
+        mapping = {"type": "object", "additionalProperties": False, "required": [*members][:1]}
+        forms = [{"anyOf": [forms[0], mapping | {"properties": members}]}]
     if setting.length:
         forms = [{"type": "array", "items": forms[0], "minItems": setting.length, "maxItems": setting.length}]
     elif setting.is_list:

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import chain, repeat
 from typing import Any, Generic, Literal, Never, cast
 
 from typing_extensions import TypeVar
 
+from rltui_engine.config.reward_entry import RewardEntry, named
 from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
 
@@ -89,17 +91,32 @@ class DataConfig:
 class RewardConfig:
     """How a response is scored."""
 
-    functions: list[str] = setting(
+    functions: list[str | dict[str, Any]] = setting(
         [],
-        "Built-ins (math, exact, countdown, format, length) or file.py:function.",
+        "Built-ins (math, exact, countdown, format, length), file.py:function or package.module:function. "
+        "One with settings of its own is a mapping, such as {function: length, weight: 0.1}.",
         path="reward",
         common=True,
+        members=settings_of(RewardEntry),
     )
     weights: list[float] = setting([], "Weight of each function in the sum. Unset: 1 each.")
     args: dict[str, Any] = setting({}, "Extra arguments, given to each function that has such a parameter.")
     timeout_seconds: float = setting(
         30.0, "A call that takes longer is ended and its sample left out.", above=0, unit="seconds"
     )
+    completions: Literal["auto", "text", "messages"] = setting(
+        "auto", "The form of prompts and completions for a function in TRL's style. auto: as in the data."
+    )
+
+    @property
+    def entries(self) -> list[RewardEntry]:
+        """The functions, each with this section's settings wherever it gives none of its own."""
+        entries = []
+        for item, weight in zip(self.functions, chain(self.weights, repeat(1.0)), strict=False):
+            own: dict[str, Any] = item if isinstance(item, dict) else {"function": item}
+            shared = {"weight": weight, "timeout_seconds": self.timeout_seconds}
+            entries.append(RewardEntry(**shared | own | {"args": self.args | own.get("args", {})}))
+        return named(entries)
 
 
 @dataclass

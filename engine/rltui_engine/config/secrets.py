@@ -58,7 +58,8 @@ def masked(value: Any, name: str = "") -> Any:
 def masked_override(override: str) -> str:
     """For KEY=VALUE, as it was typed. Any other word of a command passes through."""
     key, equals, text = override.partition("=")
-    if "args" not in key or not text.startswith(("{", "[")):
+    has_args = "args" in key or ("functions" in key and "args" in text)
+    if not has_args or not text.lstrip().startswith(("{", "[")):
         return key + equals + masked(text, key)
     import yaml  # slow to import, and seldom needed
 

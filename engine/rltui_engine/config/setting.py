@@ -38,10 +38,19 @@ class Setting:
     spellings: Mapping[str, str] = field(default_factory=dict)
     path: PathKind | None = None
     common: bool = False
+    # An item of the list may be a mapping of these. A bare item gives the first.
+    members: Mapping[str, Setting] = field(default_factory=dict)
 
     @property
     def allows_auto(self) -> bool:
         return AUTO in self.words
+
+    def main_of(self, item: Any) -> Any:
+        """A bare item, or the member of a mapping that a bare item would give."""
+        return item[next(iter(self.members))] if isinstance(item, dict) else item
+
+    def with_main(self, item: Any, value: Any) -> Any:
+        return item | {next(iter(self.members)): value} if isinstance(item, dict) else value
 
 
 def setting(default: Any, help: str, **details: Any) -> Any:
@@ -69,7 +78,9 @@ def _shape(hint: Any) -> dict[str, Any]:
         main, *others = arguments
         shape: dict[str, Any] = _shape(main) | {"optional": type(None) in others}
         literals = [Auto if isinstance(each, typing.TypeVar) else each for each in others]  # OrAuto
-        shape["words"] = tuple(word for each in literals for word in typing.get_args(each))
+        shape["words"] = tuple(
+            word for each in literals if typing.get_origin(each) is Literal for word in typing.get_args(each)
+        )
         if "choices" in shape:
             shape["choices"] = (*shape["words"], *shape["choices"])
         return shape

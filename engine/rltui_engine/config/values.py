@@ -35,6 +35,9 @@ def parse_node(setting: Setting, node: yaml.Node) -> Any:
         return yaml_nodes.untyped(node)
     if not setting.is_list:
         return _parse_scalar(setting, _text_of(setting, node))
+    if setting.members and not isinstance(node, yaml.ScalarNode):
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        return [_parse_item(setting, item) for item in items]
     if isinstance(node, yaml.SequenceNode):
         return _parse_list(setting, [_text_of(setting, item) for item in node.value])
     return _parse_items(setting, _text_of(setting, node))
@@ -46,7 +49,8 @@ def parse_text(setting: Setting, text: str) -> Any:
     is_free_text = setting.kind == "text" and not setting.is_list and not setting.optional
     if stripped in _UNSET and not is_free_text and not (setting.kind == "text" and text.isspace()):
         return _unset(setting)
-    if setting.kind == "mapping" or (setting.is_list and stripped[:1] == "[" and stripped[-1] == "]"):
+    is_bracketed = setting.is_list and stripped[:1] == "[" and stripped[-1] == "]"
+    if setting.kind == "mapping" or is_bracketed or (setting.members and re.match(r"\[?\s*\{", stripped)):
         return _parse_collection(setting, stripped)
     return _parse_items(setting, text) if setting.is_list else _parse_scalar(setting, text)
 
@@ -60,7 +64,8 @@ def describe_type(setting: Setting) -> str:
     limits |= {"at most": setting.maximum, "below": setting.below}
     bounds = [f"{words} {bound:g}" for words, bound in limits.items() if bound is not None]
     text = noun.get(setting.kind, "text") + (", " + " and ".join(bounds) if bounds else "")
-    return ", or ".join([text, *setting.words])
+    mapping = [f"a mapping of {', '.join(setting.members)}"] if setting.members else []
+    return ", or ".join([text, *setting.words, *mapping])
 
 
 def _unset(setting: Setting) -> Any:
@@ -91,10 +96,31 @@ def _parse_collection(setting: Setting, text: str) -> Any:
         node = yaml_nodes.compose(text)
     except Unreadable as problem:
         # Globs and URLs hold characters that YAML keeps for itself.
-        if setting.path and not re.search(r"""["']""", text):
+        if setting.path and not re.search(r"""["'{]""" if setting.members else r"""["']""", text):
             return _parse_list(setting, [item.strip() for item in text[1:-1].split(",")])
         raise BadValue(f"can't be read: {problem}") from None
     return parse_node(setting, node) if node else _unset(setting)
+
+
+def _parse_item(setting: Setting, node: yaml.Node) -> Any:
+    """An item of a list that may hold mappings. It keeps the form that it was written in."""
+    if not isinstance(node, yaml.MappingNode):
+        return _parse_scalar(setting, _text_of(setting, node))
+    item = {}
+    for key, value in yaml_nodes.entries(node):
+        if (name := str(key.value)) not in setting.members:
+            known = ", ".join(setting.members)
+            raise BadValue(f"has an entry with {name[:80]!r}, which is not one of {known}")
+        if name in item:
+            raise BadValue(f"has an entry that gives {name} twice")
+        try:
+            if value.tag != yaml_nodes.NULL_TAG:
+                item[name] = parse_node(setting.members[name], value)
+        except BadValue as problem:
+            raise BadValue(f"has an entry whose {name} {problem}") from None
+    if (main := next(iter(setting.members))) not in item:
+        raise BadValue(f"has an entry with no {main}")
+    return item
 
 
 def _parse_items(setting: Setting, text: str) -> list[Any]:

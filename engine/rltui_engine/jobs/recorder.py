@@ -143,6 +143,7 @@ def _stored(group: Group) -> StoredGroup:
             tokens=len(each.sample.response_ids),
             truncated=each.sample.truncated,
             problem=each.score.problem,
+            notes=each.score.notes,
         )
         for each in group.episodes
     ]

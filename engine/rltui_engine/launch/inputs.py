@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rltui_engine.algorithms.registry import has_reference
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import SETTINGS, Config
 from rltui_engine.data.locate import locate
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Finding, Refusal, note, refuse, warning
@@ -36,10 +36,10 @@ _KINDS = {
 
 def fingerprints(config: Config) -> Fingerprints:
     """They hold no folder's name, so a file that was moved, or sent to a host, is still the same."""
-    functions = [spec.rpartition(":")[2] for spec in config.reward.functions]
+    functions = [each.function if each.module else each.attribute for each in config.reward.entries]
     template = [path] if os.path.isfile(path := config.model.chat_template or "") else []
     return {
-        "code": [*_hashed(code_files(config.reward.functions)), *((name, name) for name in functions)],
+        "code": [*_hashed(code_files(config.reward.entries)), *((name, name) for name in functions)],
         "train": list(_data(config.data.train, "data.train")),
         "eval": list(_data(config.data.eval, "data.eval")),
         "model": _hashed([*_model_files(config, "config.json", *TOKENIZER_FILES), *template]),
@@ -72,17 +72,17 @@ def require_same_base(folder: RunFolder, config: Config, checkpoint: Checkpoint)
 
 def with_kept_code(folder: RunFolder, draft: Draft) -> tuple[Draft, list[Finding]]:
     """Puts the newest copy in the place of a reward file that is gone."""
-    specs, findings = [], []
-    for spec in draft.config.reward.functions:
-        file = spec.rpartition(":")[0]
+    reward, items, findings = draft.config.reward, [], []
+    for item, entry in zip(reward.functions, reward.entries, strict=True):
+        file = entry.file
         launches = map(folder.code, range(len(folder.info().launches), 0, -1))
         copies = next((each for each in launches if os.path.isfile(f"{each}{file}")), None)
         if copies and not os.path.exists(file):
             message = f"There is no {file} any more, so the run goes on with its own copy."
             findings.append(note("code-kept", message, "reward.functions"))
-            spec = f"{copies}{spec}"
-        specs.append(spec)
-    return draft.with_values({"reward.functions": specs} if findings else {}), list(dict.fromkeys(findings))
+            item = SETTINGS["reward.functions"].with_main(item, f"{copies}{entry.function}")
+        items.append(item)
+    return draft.with_values({"reward.functions": items} if findings else {}), list(dict.fromkeys(findings))
 
 
 def _recorded(folder: RunFolder, checkpoint: Checkpoint) -> Fingerprints:

@@ -79,7 +79,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         pinned=True,
         launches=[*info.launches, launch],
     )
-    keep_copies(config.reward.functions, folder.code(len(info.launches)))
+    keep_copies(config.reward.entries, folder.code(len(info.launches)))
     folder.logs.mkdir(exist_ok=True)
     if private := has_secrets(config.flat()):
         folder.logs.chmod(0o700)  # a reward or vLLM may print what it was given

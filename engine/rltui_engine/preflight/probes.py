@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from rltui_engine.config.schema import Config, Purpose
@@ -45,7 +47,7 @@ def probe_quickly(
             unchecked.append(key)
             config = config.replace({key: []})
     data = probe_data(config, purpose, tokenize=False)
-    absent = [each for each in _reward_files(config) if not os.path.exists(each)]
+    absent = _absent_rewards(config)
     if absent and files_may_be_elsewhere:
         findings.append(_not_here(absent[0], "reward.functions"))
         unchecked.append("reward.functions")
@@ -65,7 +67,7 @@ def _try_rewards(config: Config, purpose: Purpose, tokenize: bool) -> tuple[Find
         return DataFacts(findings=tuple(trial.try_rewards(config, purpose, tokenize)))
 
     # A user's function may import or read anything, so there is no telling when its result is outdated.
-    if not all(name in BUILT_IN for name in config.reward.functions):
+    if not all(entry.function in BUILT_IN for entry in config.reward.entries):
         return attempt().findings
     settings = DEPENDS_ON if tokenize else trial.DEPENDS_ON
     return _remembered(_key(config, purpose, settings), attempt).findings
@@ -77,8 +79,11 @@ def _key(config: Config, purpose: Purpose, settings: Iterable[str]) -> str:
     return json.dumps([purpose, values, stamps], default=str)
 
 
-def _reward_files(config: Config) -> list[str]:
-    return [name.rpartition(":")[0] for name in config.reward.functions if ":" in name]
+def _absent_rewards(config: Config) -> list[str]:
+    entries = config.reward.entries
+    files = [each.file for each in entries if each.file and not os.path.exists(each.file)]
+    packages = [each.module.partition(".")[0] for each in entries if each.module]
+    return files + [name for name in packages if name not in sys.modules and not find_spec(name)]
 
 
 def _are_quick_to_read(sources: list[str]) -> bool:

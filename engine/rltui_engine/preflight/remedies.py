@@ -130,6 +130,10 @@ def _less_disk(finding: Finding, case: Situation) -> Iterator[Change]:
     yield {"checkpoint.every": 0}
 
 
+def _other_completions(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"reward.completions": "messages" if finding.code == "reward-wants-messages" else "text"}
+
+
 def _one_worker(finding: Finding, case: Situation) -> Iterator[Change]:
     yield {"cluster.workers": 1}
 
@@ -159,6 +163,7 @@ _MENDED_BY_DEFAULT = (
 REMEDIES: dict[str, Remedy] = {
     **dict.fromkeys(_MENDED_BY_DEFAULT, _to_default),
     **dict.fromkeys(("out-of-memory", "out-of-host-memory", "model-too-large"), _less_memory),
+    **dict.fromkeys(("reward-wants-messages", "reward-wants-text"), _other_completions),
     "bad-value": _as_before,
     "no-length": _one_epoch,
     "too-many-updates": _fewer_updates,

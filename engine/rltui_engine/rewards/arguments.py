@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.schema import Config
 from rltui_engine.data.columns import ABSENT, VERL_ANSWER, lookup
 from rltui_engine.data.order import total_steps
 from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Refusal
-from rltui_engine.rewards.protocol import Call, Signature
+from rltui_engine.rewards.protocol import HOOKS, Call, Signature
 from rltui_engine.samples import Episode, Group, Prompt, with_prompts
 
 Getter = Callable[[Prompt, Episode], Any]
@@ -48,27 +48,30 @@ _VERL: dict[str, Getter] = {
     "data_source": _column_or("data_source", lambda prompt, _: prompt.place.rpartition(", ")[0]),
     "extra_info": _column_or("extra_info", lambda *_: {}),
 }
-_TRL: dict[str, Getter] = {
-    "prompts": lambda prompt, _: prompt.messages if prompt.is_chat else prompt.question,
-    "completions": lambda prompt, episode: [_reply(episode)] if prompt.is_chat else episode.text,
-    "completion_ids": lambda _, episode: episode.sample.response_ids,
-    "answer": _column_or("answer", _OWN["answer"]),  # TRL hands over columns as they are
-}
-ANSWER_PARAMETERS = ("answer", "ground_truth")
+_VERL_BATCHED = {f"{name}s": _column_or(f"{name}s", get) for name, get in _VERL.items()}
+ANSWER_PARAMETERS = ("answer", "ground_truth", "ground_truths")
 TOKEN_PARAMETERS = ("response_tokens", "completion_ids")
-RESPONSE_PARAMETERS = ("response", "solution_str", "completions", "messages", "truncated", *TOKEN_PARAMETERS)
+RESPONSE_PARAMETERS = (
+    "response",
+    "solution_str",
+    "solution_strs",
+    "completions",
+    "messages",
+    "truncated",
+    *TOKEN_PARAMETERS,
+)
 
 
-def reward_names(specs: Sequence[str]) -> list[str]:
-    """A function's name; with its file's, and then a number, where that doesn't tell two apart."""
-    names = [os.path.basename(spec.rpartition(":")[2]) for spec in specs]
-    files = [os.path.basename(spec.rpartition(":")[0]).removesuffix(".py") for spec in specs]
-    names = [f"{f}.{n}" if f and names.count(n) > 1 else n for f, n in zip(files, names, strict=True)]
-    seen: Counter[str] = Counter()
-    for index, name in enumerate(list(names)):
-        seen[name] += 1
-        names[index] = name if seen[name] == 1 else f"{name}.{seen[name]}"
-    return names
+def _trl(form: str) -> dict[str, Getter]:
+    def as_messages(prompt: Prompt) -> bool:
+        return prompt.is_chat if form == "auto" else form == "messages"
+
+    return {
+        "prompts": lambda prompt, _: prompt.messages if as_messages(prompt) else prompt.question,
+        "completions": lambda prompt, episode: [_reply(episode)] if as_messages(prompt) else episode.text,
+        "completion_ids": lambda _, episode: episode.sample.response_ids,
+        "answer": _column_or("answer", _OWN["answer"]),  # TRL hands over columns as they are
+    }
 
 
 def readable_sources(config: Config, split: Split) -> Iterator[Source]:
@@ -88,6 +91,10 @@ class Binder:
     signature: Signature
     config: Config
     max_steps: Callable[[], int]  # it may take the training data to tell
+
+    @cached_property
+    def entry(self) -> RewardEntry:
+        return self.config.reward.entries[self.function]
 
     def call(self, groups: Sequence[Group], step: int = 0) -> Call:
         """The call for these groups' episodes, which must be just one unless the function is batched."""
@@ -109,16 +116,18 @@ class Binder:
 
     def unknown_parameters(self, columns: Sequence[str]) -> list[str]:
         """Required parameters that nothing fills."""
-        known, row = {*self._provided(), *self._constants(0)}, dict.fromkeys(columns)
+        hooks = HOOKS if self.signature.is_batched else ()
+        known, row = {*self._provided(), *self._constants(0), *hooks}, dict.fromkeys(columns)
         return [name for name in self.signature.required if name not in known and lookup(row, name) is ABSENT]
 
     def _provided(self) -> dict[str, Getter]:
-        return _OWN | _VERL | (_TRL if self.signature.is_batched else {})
+        batched = _VERL_BATCHED | _trl(self.config.reward.completions) if self.signature.is_batched else {}
+        return _OWN | _VERL | batched
 
     def _constants(self, step: int) -> dict[str, Any]:
         signature = self.signature
         named: dict[str, Any] = {"max_response_tokens": self.config.rollout.max_response_tokens}
-        to_all = dict(self.config.reward.args)
+        to_all = dict(self.entry.args)
         if signature.is_batched and (signature.takes_any or "trainer_state" in signature.names):
             to_all["trainer_state"] = SimpleNamespace(global_step=step, max_steps=self.max_steps())
         return {name: value for name, value in named.items() if name in signature.names} | {
@@ -128,9 +137,11 @@ class Binder:
     def _getters(self, groups: Sequence[Group]) -> dict[str, Getter]:
         signature, provided = self.signature, self._provided()
         columns = dict.fromkeys(column for group in groups for column in group.prompt.row)
-        names = list(signature.names)
+        names = [name for name in signature.names if not (signature.is_batched and name in HOOKS)]
         if signature.takes_any:
-            if signature.is_batched:
+            if "solution_strs" in signature.names:
+                names += list(_VERL_BATCHED)
+            elif signature.is_batched:
                 names += ["prompts", "completion_ids", *(column for column in columns if column != "prompt")]
             else:
                 is_verl = "solution_str" in signature.names

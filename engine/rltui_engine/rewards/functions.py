@@ -8,15 +8,25 @@ import math
 import os
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.secrets import scrubbed
 from rltui_engine.rewards.builtin import BUILT_IN
-from rltui_engine.rewards.protocol import Call, CallFailure, FailureKind, Result, Signature
-from rltui_engine.usercode import module_spec, source_of
+from rltui_engine.rewards.protocol import (
+    HOOKS,
+    LONGEST_NOTE,
+    Call,
+    CallFailure,
+    FailureKind,
+    Result,
+    Signature,
+)
+from rltui_engine.usercode import import_from_copies, import_root, module_spec, source_of
 
 _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -27,8 +37,8 @@ class Unusable(Exception):
 
 
 class RewardFunction:
-    def __init__(self, spec: str) -> None:
-        self._function = _load(spec)
+    def __init__(self, entry: RewardEntry) -> None:
+        self._function = _load(entry)
         parameters = inspect.signature(self._function).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
@@ -39,23 +49,48 @@ class RewardFunction:
         )
 
     def score(self, call: Call) -> list[Result] | CallFailure:
-        given, arguments = call.arguments, dict(call.arguments)
+        logged = _Logged()
         try:
-            result = self._function(
-                *(arguments.pop(n) for n in self._positional if n in arguments), **arguments
-            )
-            if inspect.isawaitable(result):
-                result = _await(result)
-            if not self.signature.is_batched:
-                return [_result(result)]
-            is_list = hasattr(result, "__len__") and not isinstance(result, str | Mapping)
-            if not is_list or len(result) != call.samples:
-                wanted = f"a list of {call.samples}, one for each completion"
-                kind: FailureKind = "count" if is_list and len(result) == 1 else "value"
-                return CallFailure(kind, f"returned {_shown(result)}, not {wanted}")
-            return [_result(value) for value in result]
+            result = self._call(call, logged)
+            return self._results(call, _await(result) if inspect.isawaitable(result) else result, logged)
         except BaseException as problem:  # sys.exit() in a reward is its bug too
-            return describe(problem, given)
+            return describe(problem, call.arguments)
+
+    def _call(self, call: Call, logged: _Logged) -> Any:
+        signature = self.signature
+        hooks = [name for name in HOOKS if name in signature.names or signature.takes_any]
+        arguments = {name: getattr(logged, name) for name in hooks if signature.is_batched} | call.arguments
+        return self._function(*(arguments.pop(n) for n in self._positional if n in arguments), **arguments)
+
+    def _results(self, call: Call, result: Any, logged: _Logged) -> list[Result] | CallFailure:
+        if not self.signature.is_batched:
+            return [_result(result)]
+        is_list = hasattr(result, "__len__") and not isinstance(result, str | Mapping)
+        if not is_list or len(result) != call.samples:
+            wanted = f"a list of {call.samples}, one for each completion"
+            kind: FailureKind = "count" if is_list and len(result) == 1 else "value"
+            return CallFailure(kind, f"returned {_shown(result)}, not {wanted}")
+        return [logged.added_to(_result(value), index) for index, value in enumerate(result)]
+
+
+class _Logged:
+    """What a batched function hands to TRL's hooks during one call."""
+
+    def __init__(self) -> None:
+        self._metrics: dict[str, list[float]] = {}
+        self._columns: dict[str, list[str]] = {}
+
+    def log_metric(self, name: str, value: Any) -> None:
+        if (number := _number(value)) is not None:
+            self._metrics.setdefault(str(name), []).append(number)
+
+    def log_extra(self, column: str, values: Iterable[Any]) -> None:
+        self._columns.setdefault(str(column), []).extend(str(value)[:LONGEST_NOTE] for value in values)
+
+    def added_to(self, result: Result, index: int) -> Result:
+        means = {name: sum(values) / len(values) for name, values in self._metrics.items()}
+        notes = tuple((name, texts[index]) for name, texts in self._columns.items() if index < len(texts))
+        return result._replace(figures=means | result.figures, notes=notes)
 
 
 def describe(problem: BaseException, arguments: Mapping[str, Any] | None = None) -> CallFailure:
@@ -76,21 +111,34 @@ def describe(problem: BaseException, arguments: Mapping[str, Any] | None = None)
 _files: set[str] = set()
 
 
-def _load(spec: str) -> Callable[..., Any]:
+def _load(entry: RewardEntry) -> Callable[..., Any]:
+    spec, name, colon = entry.function, entry.attribute, ":" in entry.function
     if spec in BUILT_IN:
         return BUILT_IN[spec]
-    path, colon, name = spec.rpartition(":")
     if not colon and not spec.endswith(".py"):
         raise Unusable(
             f"is not one of the built-ins ({', '.join(BUILT_IN)}). Write your own as file.py:function"
         )
-    module = _import_file(path or spec)
+    path = entry.module or entry.file
+    module = _import_installed(path) if entry.module else _import_file(path or spec)
     function = getattr(module, name, None) if colon else None
     if callable(function) and not inspect.isclass(function):
         return function
     own = [n for n, f in vars(module).items() if inspect.isfunction(f) and f.__module__ == module.__name__]
     fault = f"is not a function in {path}" if colon else "names no function; write it as file.py:function"
     raise Unusable(f"{fault}. The file defines {', '.join(own) or 'no function'}")
+
+
+def _import_installed(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as problem:
+        if not f"{name}.".startswith(f"{problem.name}."):
+            raise
+        raise Unusable(
+            f"can't be loaded: the module {name} is not installed, and its file is not beside the config. "
+            "Install it, or write the reward as path/to/file.py:function"
+        ) from None
 
 
 @cache
@@ -102,10 +150,27 @@ def _import_file(path: str) -> ModuleType:
     if spec is None or spec.loader is None:
         raise Unusable(f"can't be loaded: {path} is not a Python file")
     _files.add(path)
-    sys.path.append(os.path.dirname(path))
+    import_from_copies()
+    file = Path(path)
+    sys.path.append(str(file.parent))
+    if (root := import_root(file)) != file.parent:
+        sys.path.append(str(root))
+        return _import_from_package(file, root)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _import_from_package(file: Path, root: Path) -> ModuleType:
+    parts = file.relative_to(root).with_suffix("").parts
+    found = importlib.util.find_spec(parts[0])
+    folders = map(os.path.realpath, found.submodule_search_locations or ()) if found else ()
+    if os.path.realpath(root / parts[0]) not in folders:
+        raise Unusable(
+            f"can't be loaded: Python would not find its package under the name {parts[0]!r}, which "
+            f"another module may have. Rename the folder {root / parts[0]}"
+        )
+    return importlib.import_module(".".join(parts).removesuffix(".__init__"))
 
 
 @cache

@@ -107,7 +107,11 @@ class Health:
         if self.example is None or left_out < _LEAST_SAMPLES or len(self.prompts) < _LEAST_PROMPTS:
             return
         failure, sample = self.example
-        advice = "Fix it, or raise reward.timeout_seconds." if failure.kind == "timeout" else ""
+        advice = (
+            "Fix it, or raise reward.timeout_seconds, or its own if it has one."
+            if failure.kind == "timeout"
+            else ""
+        )
         if failure is UNSCORED:
             advice = "None leaves a sample out: for a wrong or missing answer, return 0."
         message = (

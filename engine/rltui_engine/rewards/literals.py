@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from rltui_engine.config.reward_entry import RewardEntry
+
 # What these are given is thrown away or shown, not looked for.
 _INDIFFERENT = {"print", "debug", "info", "warning", "error", "replace", "removeprefix", "removesuffix"}
 _INDIFFERENT |= {"strip", "lstrip", "rstrip"}
 
 
-def literals_of(spec: str) -> set[str]:
+def literals_of(entry: RewardEntry) -> set[str]:
     """The strings in the function and in what it uses of its file, and the names of other code it uses."""
-    path, _, function = spec.rpartition(":")
+    path, function = entry.file, entry.attribute
     definitions: dict[str, list[ast.AST]] = defaultdict(list)
     with suppress(OSError, SyntaxError):
         for statement in ast.parse(Path(path).read_bytes()).body:

@@ -14,7 +14,7 @@ from rltui_engine.findings import Finding, refuse, warning
 from rltui_engine.machine.limits import usable_cores
 from rltui_engine.machine.units import MIB
 from rltui_engine.rewards import prints
-from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps, reward_names
+from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps
 from rltui_engine.rewards.health import UNSCORED, Growth, Health
 from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
 from rltui_engine.rewards.protocol import CallFailure, Result
@@ -45,16 +45,14 @@ class RewardPool:
                 f"reward.weights has {len(reward.weights)} weights for {len(reward.functions)} functions."
             )
             raise refuse("reward-weights", message, "reward.weights")
-        self.names = reward_names(reward.functions)
+        self.names = [entry.name for entry in reward.entries]
         self.max_steps: int | None = None  # for a training run to fill in
         self._config = config
-        self._weights = reward.weights or [1.0] * len(self.names)
+        self._weights = [entry.weight for entry in reward.entries]
         self._health = [Health(name) for name in self.names]
         most = _MOST_BESIDE_CPU_TRAINING if config.cluster.device == "cpu" else _MOST_PROCESSES
         self._prints = prints.Prints()
-        self._processes = ProcessPool(
-            reward.functions, reward.timeout_seconds, min(most, usable_cores()), self._prints.descriptor
-        )
+        self._processes = ProcessPool(reward.entries, min(most, usable_cores()), self._prints.descriptor)
         self._growth = Growth()
         self._alerted: set[str] = set()
 
@@ -156,15 +154,17 @@ class RewardPool:
         ]
         for episode in group.episodes:
             parts: dict[str, float | None] = {}
+            notes: dict[str, str] = {}
             total, problem = 0.0, None
             for function, name in enumerate(self.names):
-                score, figures, failure = results[function][episode]
+                score, figures, failure, texts = results[function][episode]
+                notes |= {f"{name}/{label}": text for label, text in texts}
                 parts |= {name: score} | {f"{name}/{figure}": value for figure, value in figures.items()}
                 if score is not None:
                     total += self._weights[function] * score
                 elif applies[function] or not any(applies):
                     problem = problem or f"{name} {(failure or UNSCORED).summary}"
-            episode.score = Score(None if problem else total, parts, problem)
+            episode.score = Score(None if problem else total, parts, problem, notes)
 
 
 def _tasks(binder: Binder, groups: Sequence[Group]) -> Iterator[_Task]:

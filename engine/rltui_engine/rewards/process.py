@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.rewards.protocol import Call, CallFailure
 from rltui_engine.rewards.reaper import SIGNALLED
 
@@ -26,14 +27,14 @@ _OWN_FOLDER = os.path.dirname(__file__)
 class RewardProcess:
     """Its first reply holds the functions' signatures; each later one answers a call."""
 
-    def __init__(self, specs: Sequence[str], timeout: float, output: int) -> None:
-        self._timeout = timeout
+    def __init__(self, entries: Sequence[RewardEntry], output: int) -> None:
+        self._entries = entries
         self._stacks = tempfile.TemporaryFile()  # noqa: SIM115  # closed by close()
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         their_lifeline, self._lifeline = os.pipe()
         theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno())
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs), *specs],
+            [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -47,7 +48,8 @@ class RewardProcess:
         self.pid = self._process.pid
         self.is_ready = False
         self.is_closed = False
-        self._allow(max(_LOAD_SECONDS, timeout))
+        self._allow(max([_LOAD_SECONDS, *(entry.timeout_seconds for entry in entries)]))
+        self._write(entries)
 
     def fileno(self) -> int:
         return self._replies.fileno()
@@ -66,9 +68,12 @@ class RewardProcess:
         return total
 
     def send(self, call: Call) -> None:
-        self._allow(self._timeout)
+        self._allow(self._entries[call.function].timeout_seconds)
+        self._write(call)
+
+    def _write(self, request: object) -> None:
         with suppress(BrokenPipeError):  # receive() will tell of its death
-            self._requests.write(pickle.dumps(call))
+            self._requests.write(pickle.dumps(request))
             self._requests.flush()
 
     def receive(self) -> Any:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.machine.limits import host_memory
 from rltui_engine.rewards.process import RewardProcess
 from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
@@ -30,9 +31,9 @@ class ProcessPool:
     """Runs reward calls. Each process costs memory, so there is one until scoring shows itself to be slow."""
 
     def __init__(
-        self, specs: Sequence[str], timeout: float, most: int = 1, output: int = subprocess.DEVNULL
+        self, entries: Sequence[RewardEntry], most: int = 1, output: int = subprocess.DEVNULL
     ) -> None:
-        self._start = lambda: RewardProcess(specs, timeout, output)
+        self._start = lambda: RewardProcess(entries, output)
         self._most = most
         self._size = 1
         self._processes = [self._start()]

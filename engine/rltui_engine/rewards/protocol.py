@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 FailureKind = Literal["exception", "timeout", "crash", "value", "count"]
+LONGEST_NOTE = 8000  # characters
+HOOKS = ("log_metric", "log_extra")  # TRL's; the reward process fills them in
 
 
 class Signature(NamedTuple):
@@ -14,8 +16,8 @@ class Signature(NamedTuple):
 
     @property
     def is_batched(self) -> bool:
-        """TRL's style: lists in, a list out."""
-        return "completions" in self.names
+        """TRL's style, or that of verl's batch manager: lists in, a list out."""
+        return "completions" in self.names or "solution_strs" in self.names
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,3 +42,4 @@ class Result(NamedTuple):
     score: float | None
     figures: dict[str, float]
     failure: CallFailure | None = None
+    notes: tuple[tuple[str, str], ...] = ()  # texts to keep with the sample, each after its name

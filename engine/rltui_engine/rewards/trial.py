@@ -20,7 +20,6 @@ from rltui_engine.rewards.arguments import (
     Binder,
     planned_steps,
     readable_sources,
-    reward_names,
 )
 from rltui_engine.rewards.attempts import Attempter, Fatal
 from rltui_engine.rewards.builtin import BUILT_IN
@@ -40,6 +39,7 @@ DEPENDS_ON = (
     "reward.functions",
     "reward.args",
     "reward.timeout_seconds",
+    "reward.completions",
     "rollout.stop",
 )
 _KEY = "reward.functions"
@@ -49,17 +49,18 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     """Never raises. Faults of the data are left to `probe_data`."""
     if not config.reward.functions:
         return []
-    names, trials = reward_names(config.reward.functions), []
+    entries = config.reward.entries
+    names, trials = [entry.name for entry in entries], []
     tokenizer = cache(lambda: _tokenizer(config) if tokenize else None)
     max_steps = cache(partial(planned_steps, config))
-    with closing(ProcessPool(config.reward.functions, config.reward.timeout_seconds)) as processes:
+    with closing(ProcessPool(entries)) as processes:
         sources = (
             source for split in probe.splits_for(purpose) for source in readable_sources(config, split)
         )
         coverage = {source: cover(source) for source in sources}  # while the process starts
         try:
             signatures = processes.signatures()
-            findings = _unused_arguments(config, signatures)
+            findings = list(_unused_arguments(config, signatures))
             for function, (name, signature) in enumerate(zip(names, signatures, strict=True)):
                 if isinstance(signature, CallFailure):
                     findings.append(
@@ -89,17 +90,17 @@ def _try(
     coverage: Mapping[Source, Coverage],
     tokenizer: Callable[[], PromptTokenizer | None],
 ) -> Trial:
-    signature, reward = binder.signature, binder.config.reward
-    spec = reward.functions[binder.function]
-    literals = set() if spec in BUILT_IN else literals_of(spec)
-    literals |= {str(value) for key, value in reward.args.items() if key in signature.names}
+    signature, entry = binder.signature, binder.entry
+    is_built_in = entry.function in BUILT_IN
+    literals = set() if is_built_in else literals_of(entry)
+    literals |= {str(value) for key, value in entry.args.items() if key in signature.names}
     columns = {plain_name(part.layout.answer or "answer") for source in coverage for part in source.parts}
     answers = {*ANSWER_PARAMETERS, *columns}
     uses_answer = bool(answers & {*signature.required, *(literals if signature.takes_any else ())})
     real = tokenizer() if "completion_ids" in signature.names else None
     encode = real.encode_response if real else lambda text: [0] * len(text.split())
     attempter = Attempter(binder, processes, encode, uses_answer)
-    return Trial(name, attempter, attempter.attempt_all(coverage), literals - answers, spec in BUILT_IN)
+    return Trial(name, attempter, attempter.attempt_all(coverage), literals - answers, is_built_in)
 
 
 def _tokenizer(config: Config) -> PromptTokenizer | None:
@@ -108,23 +109,26 @@ def _tokenizer(config: Config) -> PromptTokenizer | None:
     return None
 
 
-def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailure]) -> list[Finding]:
-    if any(isinstance(signature, CallFailure) or signature.takes_any for signature in signatures):
-        return []
-    taken = {name for signature in signatures if isinstance(signature, Signature) for name in signature.names}
-    return [
-        warning(
-            "reward-argument-unused", f"No reward has a parameter {name!r}, so it is unused.", "reward.args"
-        )
-        for name in config.reward.args
-        if name not in taken
-    ]
+def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailure]) -> Iterator[Finding]:
+    def is_taken(name: str, signature: Signature | CallFailure) -> bool:
+        return isinstance(signature, CallFailure) or signature.takes_any or name in signature.names
+
+    for name in config.reward.args:
+        if not any(is_taken(name, signature) for signature in signatures):
+            message = f"No reward has a parameter {name!r}, so it is unused."
+            yield warning("reward-argument-unused", message, "reward.args")
+    for entry, signature in zip(config.reward.entries, signatures, strict=True):
+        for name in entry.args:
+            if name not in config.reward.args and not is_taken(name, signature):
+                message = f"The reward {entry.name} has no parameter {name!r}, so it is unused."
+                yield warning("reward-argument-unused", message, _KEY)
 
 
 def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Finding]:
     signature = binder.signature
-    wants_answer = set(ANSWER_PARAMETERS) & set(signature.required) - set(binder.config.reward.args)
     for part in source.parts:
+        answers = set(ANSWER_PARAMETERS) - ({"ground_truths"} & set(part.columns))
+        wants_answer = answers & set(signature.required) - set(binder.entry.args)
         columns = f"The columns of {part.table.name} are {listing(part.columns)}."
         if unknown := binder.unknown_parameters(part.columns):
             message = (
@@ -132,7 +136,7 @@ def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Find
                 f"response, prompt or answer. {columns} Rename the parameter, or give it in reward.args."
             )
             yield error("reward-parameter", message, _KEY)
-        if part.layout.answer_doubt and set(ANSWER_PARAMETERS) & set(signature.names):
+        if part.layout.answer_doubt and answers & set(signature.names):
             message = f"{part.table.name}: {part.layout.answer_doubt}"
             yield error("column-ambiguous", message, "data.answer_column")
         elif wants_answer and not part.layout.answer and prompt_at(source, part.start, None).answer is None:

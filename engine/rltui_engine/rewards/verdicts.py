@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -24,7 +24,15 @@ from rltui_engine.samples import Prompt
 
 _KEY = "reward.functions"
 _MESSAGE_WORDS = {"content", "role", "assistant", "score"}
-_TEXT_PARAMETERS = {"response", "solution_str", "completions", "messages", "prompt", "prompts"}
+_TEXT_PARAMETERS = {
+    "response",
+    "solution_str",
+    "solution_strs",
+    "completions",
+    "messages",
+    "prompt",
+    "prompts",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Trial:
         origins = {_origin(each) for each in self.attempts}
         unmet = {text for text in self.literals - _MESSAGE_WORDS - origins if not _is_in_a_style(text)}
         names = () if self.attempter.uses_answer else self.attempter.binder.signature.names
-        return unmet | set(names) - _TEXT_PARAMETERS - set(self.attempter.binder.config.reward.args)
+        return unmet | set(names) - _TEXT_PARAMETERS - set(self.attempter.binder.entry.args)
 
     def among(self, some: Sequence[Attempt]) -> str:
         origin = f", whose data_source is {excerpt(_origin(some[0]))}" if _origin(some[0]) else ""
@@ -83,7 +91,7 @@ def of_one(trial: Trial, tokenizer: Callable[[], PromptTokenizer | None]) -> Ite
         verdict = _unearned if trial.attempter.uses_answer else _constant
         if finding := _out_of_reach(trial, scored[0].prompt, tokenizer) or verdict(trial, scored):
             yield finding
-    if trial.is_built_in and trial.name == "math":
+    if trial.is_built_in and trial.attempter.binder.entry.function == "math":
         yield from _guessed_answers(trial, scored)
 
 
@@ -106,9 +114,22 @@ def _failures(trial: Trial) -> Finding | None:
         for source in {each.source for each in whole}
     )
     if share >= FAILED_SHARE:  # the run would stop
+        if form := _form_that_works(trial.attempter, first):
+            advice = f"It works when completions are {form}: set reward.completions to {form}."
+            return error(f"reward-wants-{form}", f"{message} {advice}", "reward.completions", _KEY)
         return error("reward-fails", message, _KEY)
     advice = "Such rows teach nothing: have the reward handle them, or take them out of the data."
     return warning("reward-fails-rows", f"{message} It fails on {trial.among(whole)}. {advice}", _KEY)
+
+
+def _form_that_works(attempter: Attempter, failed: Attempt) -> str | None:
+    binder = attempter.binder
+    for form in ("messages", "text") if "completions" in binder.signature.names else ():
+        other = replace(binder, config=binder.config.replace({"reward.completions": form}))
+        results = replace(attempter, binder=other).call(failed.prompt, failed.results)
+        if not all(result.failure for result in results.values()):
+            return form
+    return None
 
 
 def _unearned(trial: Trial, scored: list[Attempt]) -> Finding | None:

@@ -23,6 +23,7 @@ class StoredResponse(msgspec.Struct, eq=False):
     tokens: int = 0
     truncated: bool = False
     problem: str | None = None  # why it has no reward
+    notes: dict[str, str] = {}  # what the rewards said of it
 
 
 class StoredGroup(msgspec.Struct, eq=False):

@@ -106,7 +106,7 @@ def _split(split: Value, name: Value, subset: Value) -> list[str] | None:
 
 def _reward(name: str) -> str | None:
     module, _, function = name.rpartition(".")
-    return _REWARDS.get(name) or (f"{module.replace('.', '/')}.py:{function}" if module else None)
+    return _REWARDS.get(name) or (f"{module}:{function}" if module else None)
 
 
 def _rewards(names: Value) -> list[str] | None:

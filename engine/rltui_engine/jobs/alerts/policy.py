@@ -110,9 +110,12 @@ def _cause_of_overflow(history: History, since: int) -> tuple[str, str, list[str
         return f"A reward leapt to {largest:.2g}: bound what its function returns.", "reward.functions", None
     if largest > HUGE_REWARD:
         scale = 10.0 ** -math.ceil(math.log10(largest))
-        weights = config.reward.weights or [1.0] * len(config.reward.functions)
+        weights = [entry.weight for entry in config.reward.entries]
+        advice = f"Rewards as large as {largest:.2g} overflow: scale them down."
+        if any(isinstance(item, dict) and "weight" in item for item in config.reward.functions):
+            return advice, "reward.functions", None
         fix = [format_override("reward.weights", [float(f"{weight * scale:.6g}") for weight in weights])]
-        return f"Rewards as large as {largest:.2g} overflow: scale them down.", "reward.weights", fix
+        return advice, "reward.weights", fix
     if config.model.dtype == "float16" or (since == 1 and config.model.dtype != "float32"):
         return (
             f"Most likely this model overflows in {config.model.dtype}.",

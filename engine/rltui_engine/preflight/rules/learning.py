@@ -112,14 +112,17 @@ def learning_rates(case: Situation) -> Iterator[Finding]:
 
 def length_reward(case: Situation) -> Iterator[Finding]:
     reward, limit = case.requested.reward, case.requested.rollout.max_response_tokens
-    free = reward.args.get("free_tokens")
-    if "length" in reward.functions and isinstance(free, int | float) and not 0 <= free < limit:
-        effect = "every response, however short" if free < 0 else "no response, however long"
-        message = (
-            f"reward.args.free_tokens is {free:,}, so the reward length penalises {effect}. "
-            f"Set it from 0 to below rollout.max_response_tokens, which is {limit:,}."
-        )
-        yield warning("length-range", message, "reward.args", "rollout.max_response_tokens")
+    for entry in reward.entries:
+        free = entry.args.get("free_tokens")
+        if entry.function == "length" and isinstance(free, int | float) and not 0 <= free < limit:
+            effect = "every response, however short" if free < 0 else "no response, however long"
+            is_shared = free == reward.args.get("free_tokens")
+            message = (
+                f"{'reward.args.' if is_shared else ''}free_tokens is {free:,}, so the reward {entry.name} "
+                f"penalises {effect}. Set it from 0 to below rollout.max_response_tokens, which is {limit:,}."
+            )
+            key = "reward.args" if is_shared else "reward.functions"
+            yield warning("length-range", message, key, "rollout.max_response_tokens")
 
 
 RULES = (group_size, sampling, updates, run_length, mixture, token_budget, learning_rates, length_reward)

@@ -1,6 +1,6 @@
 """What any command needs to be told, and settings that must agree with each other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 from rltui_engine.config.secrets import MASK, secrets_in
 from rltui_engine.findings import Finding, error, warning
@@ -51,10 +51,21 @@ def reward_weights(case: Situation) -> Iterator[Finding]:
     yield from check_weights(
         reward.weights, "reward.weights", reward.functions, "reward.functions", "function"
     )
+    weights = [entry.weight for entry in reward.entries]
+    if weights and not any(weights) and (any(reward.weights) or not reward.weights):
+        message = "The weights in reward.functions are all 0, so no function would count. Raise one."
+        yield error("entry-weights-all-zero", message, "reward.functions")
+    for entry, listed in zip(reward.entries, reward.weights, strict=False):
+        if entry.weight != listed:
+            message = (
+                f"The reward {entry.name} has a weight of its own, {entry.weight:g}, so its {listed:g} in "
+                "reward.weights is unused. Give it in one place."
+            )
+            yield warning("weight-twice", message, "reward.weights", "reward.functions")
 
 
 def check_weights(
-    weights: list[float], key: str, items: list[str], items_key: str, noun: str
+    weights: list[float], key: str, items: Sized, items_key: str, noun: str
 ) -> Iterator[Finding]:
     if not (weights and items):
         return

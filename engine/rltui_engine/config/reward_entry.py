@@ -1,0 +1,55 @@
+"""One entry of `reward.functions`: which function it is, and that function's own settings."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rltui_engine.config.setting import setting
+
+
+@dataclass(frozen=True)
+class RewardEntry:
+    function: str = setting("", "A built-in, file.py:function or package.module:function.", path="reward")
+    name: str = setting("", "Its name in charts and messages. Unset: the function's.")
+    weight: float = setting(1.0, "Its weight in the sum, in place of the one in reward.weights.")
+    args: dict[str, Any] = setting({}, "Arguments for it alone, on top of reward.args.")
+    timeout_seconds: float = setting(30.0, "In place of reward.timeout_seconds.", above=0, unit="seconds")
+
+    @property
+    def attribute(self) -> str:
+        """The function's name in its file or module."""
+        return self.function.rpartition(":")[2]
+
+    @property
+    def module(self) -> str:
+        """The installed module that holds the function, if one does."""
+        holder = self.function.rpartition(":")[0]
+        return holder if is_module_name(holder) else ""
+
+    @property
+    def file(self) -> str:
+        """The file that holds the function, if one does."""
+        return "" if self.module else self.function.rpartition(":")[0]
+
+
+def is_module_name(text: str) -> bool:
+    return not text.endswith(".py") and all(part.isidentifier() for part in text.split("."))
+
+
+def named(entries: Sequence[RewardEntry]) -> list[RewardEntry]:
+    """Names each after its function; with its file, and then a number, where that doesn't tell two apart."""
+    plain = [entry.name or os.path.basename(entry.attribute) for entry in entries]
+    seen: Counter[str] = Counter()
+    result = []
+    for entry, name in zip(entries, plain, strict=True):
+        holder = entry.module or os.path.basename(entry.file).removesuffix(".py")
+        if holder and not entry.name and plain.count(name) > 1:
+            name = f"{holder}.{name}"
+        name = name.replace("/", "_")  # in a metric's name, a figure follows the slash
+        seen[name] += 1
+        result.append(replace(entry, name=name if seen[name] == 1 else f"{name}.{seen[name]}"))
+    return result
