@@ -114,7 +114,7 @@ class RewardConfig:
         entries = []
         for item, weight in zip(self.functions, chain(self.weights, repeat(1.0)), strict=False):
             own: dict[str, Any] = item if isinstance(item, dict) else {"function": item}
-            shared = {"weight": weight, "timeout_seconds": self.timeout_seconds}
+            shared: dict[str, Any] = {"weight": weight, "timeout_seconds": self.timeout_seconds}
             entries.append(RewardEntry(**shared | own | {"args": self.args | own.get("args", {})}))
         return named(entries)
 
