@@ -155,12 +155,12 @@ def test_trl_flags(imported, flags, expected):
     assert conversion.unsupported == {}
 
 
-def test_an_unknown_trl_reward_is_reported_and_takes_its_weight_along(imported, tmp_path):
+def test_an_unknown_trl_reward_is_reported_and_takes_its_weight_along(imported):
     conversion = imported(
         "trl --reward_funcs accuracy_reward mystery my.rewards.short --reward_weights 1 2 3"
     )
 
-    assert conversion.values["reward.functions"] == ["math", f"{tmp_path}/my/rewards.py:short"]
+    assert conversion.values["reward.functions"] == ["math", "my.rewards:short"]
     assert conversion.values["reward.weights"] == [1, 3]
     assert "mystery" in conversion.unsupported["reward_funcs"]
 
