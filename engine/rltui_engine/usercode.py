@@ -88,9 +88,10 @@ def with_imports(reward: Path) -> list[str]:
     found = list(dict.fromkeys([reward, *_modules(root, reward.parent.relative_to(root).parts)]))
     for file in found:
         for level, name in _imports(file):
-            starts = file.parents[level - 1 : level] if level else (reward.parent, root)
+            packages = [each for each in file.parents[level - 1 : level] if root in each.parents]
+            starts = packages if level else [reward.parent, root]
             for module in (each for start in starts for each in _modules(start, name)):
-                if module not in found and module.is_relative_to(root):
+                if module not in found:
                     found.append(module)
     return [str(file) for file in found]
 

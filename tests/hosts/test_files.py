@@ -190,13 +190,16 @@ def test_a_remote_check_reads_the_copies_and_speaks_of_the_originals(connect, pr
             "part-2.csv": "prompt,answer\n1+2,3\n2+2,4\n",
             "chat.jinja": "Q: {{ messages[-1].content }}",
             "helpers.py": "def length(text):\n    return len(text)",
+            "grading/score.py": "from .text import size\ndef sized(response, by): return size(response) * by",
+            "grading/text.py": "size = len",
             "reward.py": "from helpers import length\ndef score(response):\n    return length(response)",
         }
     )
     host = connect()
 
     def checked(*overrides):
-        own = ["data.train=part-*.csv", "model.chat_template=chat.jinja", "reward.functions=reward.py:score"]
+        own = ["data.train=part-*.csv", "model.chat_template=chat.jinja"]
+        own += ["reward.functions=[reward.py:score, {function: grading.score:sized, args: {by: 2}}]"]
         draft = load_config(str(tiny_config), [*own, *overrides])
         return evaluate(draft, host.facts(draft)).to_json()
 
@@ -220,9 +223,12 @@ def test_a_resume_sends_the_originals_that_are_still_here_and_leaves_the_other_c
     stored = {
         "data.train": [f"{bundle}{folder}/a.csv", f"{bundle}{folder}/gone.csv", "builtin:arithmetic"],
         "data.eval": [f"{bundle}{folder}/gone.csv", f"{folder}/a.csv"],
-        "reward.functions": [f"{bundle}{folder}/reward.py:score"],
+        "reward.functions": [
+            f"{bundle}{folder}/reward.py:score",
+            {"function": f"{bundle}{folder}/reward.py:f"},
+        ],
     }
     assert packing.sent_before(stored, "box") == {
         "data.train": [f"{folder}/a.csv", *stored["data.train"][1:]],
-        "reward.functions": [f"{folder}/reward.py:score"],
+        "reward.functions": [f"{folder}/reward.py:score", {"function": f"{folder}/reward.py:f"}],
     }
