@@ -8,20 +8,19 @@ import tempfile
 from pathlib import Path
 
 from rltui_engine.runs.failure import RunFailure
-from tests.support.engine import gaps_around_an_update
-from tests.support.tiny_models import RECENT_FAMILIES, write_model
-
-NEEDS_BFLOAT16 = ("qwen3_5", "qwen3_5_moe")  # Gated DeltaNet's kernel
+from tests.support.tiny_models import RECENT_FAMILIES
+from tests.support.vllm_gaps import DELTA_NETS, gaps_around_an_update
 
 
 def main() -> None:
     print("| Family | dtype | Before | After an update | After it, with no sync |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for family in sys.argv[1:] or RECENT_FAMILIES:
-            dtype = "bfloat16" if family in NEEDS_BFLOAT16 else "float32"
-            model = write_model(Path(folder) / family, family)
+            dtype = "bfloat16" if family in DELTA_NETS else "float32"
             try:
-                figures = " | ".join(f"{gap:.1e}" for gap in gaps_around_an_update(model, dtype))
+                figures = " | ".join(
+                    f"{gap:.1e}" for gap in gaps_around_an_update(Path(folder) / family, family)
+                )
             except RunFailure as failure:
                 figures = f"{failure} | |"
             print(f"| `{family}` | {dtype} | {figures} |", flush=True)

@@ -13,13 +13,13 @@ from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Request, Sampling, sample_seeds
 from tests.support.engine import (
     engine_config,
-    gaps_around_an_update,
     loaded_workers,
     only_the_first_sync,
     run_loop,
     series,
 )
 from tests.support.tiny_models import END_ID, FAMILIES, write_model
+from tests.support.vllm_gaps import gaps_around_an_update
 
 pytestmark = pytest.mark.slow
 
@@ -58,12 +58,9 @@ def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backen
 
 
 # The whole sweep is benchmarks/families.py.
-@pytest.mark.parametrize(
-    ("family", "dtype", "bound"),
-    [("mixtral", "float32", 1e-3), ("gpt_oss", "float32", 1e-3)],
-)
-def test_vllm_takes_experts_sinks_and_a_wrappers_text_model(tiny_model, family, dtype, bound):
-    before, after, stale = gaps_around_an_update(tiny_model(family), dtype)
+@pytest.mark.parametrize(("family", "bound"), [("mixtral", 1e-3), ("gpt_oss", 1e-3), ("qwen3_5_moe", 0.05)])
+def test_vllm_takes_experts_sinks_and_a_wrappers_text_model(tmp_path, family, bound):
+    before, after, stale = gaps_around_an_update(tmp_path, family)
     assert max(before, after) < bound < stale
 
 

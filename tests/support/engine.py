@@ -6,8 +6,6 @@ import threading
 from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
-
 from rltui_engine.config.schema import Config
 from rltui_engine.config.writing import to_yaml
 from rltui_engine.jobs.context import JobContext
@@ -15,7 +13,7 @@ from rltui_engine.jobs.learning import learn
 from rltui_engine.planning.resolve import MAX_GAPS
 from rltui_engine.runs.events import StepEvent
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.samples import Episode, Group, Prompt, Request, Sampling, Score, sample_seeds
+from rltui_engine.samples import Episode, Group, Prompt, Score
 from rltui_engine.workers.handles import ColocatedRollouts, load_workers
 from tests.conftest import VARIED_REWARD
 from tests.support.runs import progress_of, written
@@ -87,21 +85,6 @@ class Workers:
 
 def loaded_workers(config, purpose="train", checkpoint=None):
     return Workers(shared_group(config.cluster.workers), config, purpose, checkpoint)
-
-
-def gaps_around_an_update(model, dtype="float32"):
-    """The mean gap between vLLM and the trainer: before an update, after it, and for the stale samples."""
-    workers = loaded_workers(engine_config(model, 1, {"rollout.backend": "vllm", "model.dtype": dtype}))
-    requests = [Request([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "gap", n, 4)) for n in (0, 7)]
-
-    def gap(groups):
-        episodes = [Episode(each) for group in groups for each in group]
-        workers.trainer.annotate(episodes, ["old_logprobs"])
-        return np.abs(np.concatenate([each.old_logprobs - each.sample.logprobs for each in episodes])).mean()
-
-    before = gap(stale := workers.generate(requests, Sampling(8, 1.0)))
-    workers.learn(stale, [[0, 1, 0, 1]] * 2)
-    return before, gap(workers.generate(requests, Sampling(8, 1.0))), gap(stale)
 
 
 def only_the_first_sync():

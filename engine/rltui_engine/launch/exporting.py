@@ -58,6 +58,7 @@ def _convert(
     if done.returncode == 2:
         raise refuse("export-refused", last_error(done.stderr))
     log = folder.logs / "export.log"
+    log.parent.mkdir(exist_ok=True)
     log.write_text(done.stdout + done.stderr)
     killed = "it was killed, most likely because host RAM ran out"
     cause = killed if done.returncode == -9 else last_error(done.stderr).rstrip(".")
