@@ -52,7 +52,7 @@ def assert_fails_at(stage, words, status, printed):
         ),
         ("LeavesOutAWeight", [], "sync", ["layers.1.mlp.down_proj"]),
         ("SamplerHangs", [], "generate", ["hung", "after 4 s", "Rank 0 stood in wait", "rollout.backend"]),
-        ("KeepsFirstWeights", [], "agreement", ["disagree", "rollout.max_gap"]),
+        ("KeepsFirstWeights", ["model.dtype=bfloat16"], "agreement", ["disagree"]),  # the loosest bound
         ("ForgetsToRestore", [], "resume", ["doesn't restore"]),
     ],
 )

@@ -1,5 +1,5 @@
 import os
-import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -46,11 +46,15 @@ def test_secrets_are_left_out(text, shown, monkeypatch):
     assert without_secrets(text) == shown
 
 
-def test_a_trial_ends_once_nobody_follows_it(tmp_path):
+def test_a_trial_ends_once_nobody_follows_it(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("rltui_engine.jobs.stages.time", clock)
     folder = RunFolder(tmp_path)
     folder.lock.touch()
     stages = Stages(EventWriter(folder))
     stages.begin("fullest step")
-    assert stages.overdue(workers=None) is None
-    os.utime(folder.lock, (0, time.time() - UNWATCHED_SECONDS - 1))
+    for touched in (1, 2):  # by a clock that is far from ours
+        os.utime(folder.lock, (0, touched))
+        assert stages.overdue(workers=None) is None
+        clock.now += UNWATCHED_SECONDS + 1
     assert stages.overdue(workers=None).code == "trial-unwatched"

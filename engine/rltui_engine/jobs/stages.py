@@ -20,6 +20,7 @@ class Stages:
     def __init__(self, events: EventWriter) -> None:
         self._events = events
         self._running: tuple[str, float] | None = None  # its name, and when it began
+        self._touched, self._watched_at = 0.0, time.monotonic()
 
     def begin(self, name: str) -> None:
         self._running = name, time.monotonic()
@@ -41,7 +42,10 @@ class Stages:
         name, began = running
         if name in STAGES and time.monotonic() - began > (limit := STAGES[name].seconds):
             return _hang(f"The {name} stage hung: it had not ended after {limit:g} s.", workers.stacks())
-        if time.time() - self._events.folder.lock.stat().st_mtime > UNWATCHED_SECONDS:  # a viewer touches it
+        # A viewer touches the lock. Only a change counts, since a file server has a clock of its own.
+        if (touched := self._events.folder.lock.stat().st_mtime) != self._touched:
+            self._touched, self._watched_at = touched, time.monotonic()
+        if time.monotonic() - self._watched_at > UNWATCHED_SECONDS:
             return RunFailure("trial-unwatched", f"Nobody had followed the trial for {UNWATCHED_SECONDS} s.")
         return None
 
