@@ -57,11 +57,13 @@ def test_packed_attention_matches_one_big_mask(seed, lengths, window):
     torch.testing.assert_close(*(torch.autograd.grad(each, inputs, pull) for each in (found, expected)))
 
 
-@pytest.mark.parametrize("softcap", [None, 5.0])
-def test_attention_keeps_memory_linear_in_a_long_response(softcap):
+@pytest.mark.parametrize(("softcap", "has_sink"), [(None, False), (5.0, False), (None, True)])
+def test_attention_keeps_memory_linear_in_a_long_response(softcap, has_sink):
     import torch
 
     from rltui_engine.compute.attention import LayerOptions, PackedAttention
+
+    options = LayerOptions(0, 1.0, None, softcap, torch.zeros(1, 1, 1) if has_sink else None)
 
     def kept_bytes(length):
         packing, storages = Packing([[0] * 16]), {}
@@ -73,7 +75,7 @@ def test_attention_keeps_memory_linear_in_a_long_response(softcap):
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            PackedAttention(packing, torch.device("cpu"))(*inputs, LayerOptions(0, 1.0, None, softcap))
+            PackedAttention(packing, torch.device("cpu"))(*inputs, options)
         return sum(each.nbytes() for each in storages.values())
 
     assert kept_bytes(4096) < 2.1 * kept_bytes(2048)

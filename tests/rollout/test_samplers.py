@@ -18,7 +18,7 @@ from tests.support.engine import (
     run_loop,
     series,
 )
-from tests.support.tiny_models import END_ID, FAMILIES, write_model
+from tests.support.tiny_models import END_ID, FAMILIES, RECENT_FAMILIES, write_model
 from tests.support.vllm_gaps import gaps_around_an_update
 
 pytestmark = pytest.mark.slow
@@ -46,7 +46,7 @@ def largest_gap(workers, groups):
 
 @pytest.mark.parametrize(
     ("backend", "family"),
-    [("transformers", family) for family in FAMILIES]
+    [("transformers", family) for family in FAMILIES | RECENT_FAMILIES]
     + [("vllm", family) for family in ("llama", "qwen2", "qwen3", "gemma3_text", "phi")],
 )
 def test_each_family_trains_and_its_sampler_follows(tiny_model, tmp_path, backend, family):

@@ -8,7 +8,7 @@ import pytest
 
 from rltui_engine.samples import Sample
 from tests.support.engine import engine_config, loaded_workers, relative_error
-from tests.support.tiny_models import FAMILIES, PAD_ID
+from tests.support.tiny_models import FAMILIES, PAD_ID, RECENT_FAMILIES, load_model
 
 pytestmark = pytest.mark.slow
 
@@ -59,28 +59,35 @@ def engine_gradients(config, rewards=REWARDS):
 
 
 @functools.cache
-def plain_gradient(folder, entropy_coef=0.0):
+def plain_gradient(folder, entropy_coef=0.0, router_loss_coef=0.0):
     """GRPO by the book: transformers' eager attention, one whole sequence at a time, nothing skipped."""
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers.models.mixtral.modeling_mixtral import load_balancing_loss_func
 
-    model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").eval()
+    model = load_model(folder, attn_implementation="eager", experts_implementation="eager").eval()
+    wanted = {"output_router_logits": True} if router_loss_coef else {}
     total = tokens = 0
     for group, rewards in zip(make_samples(), REWARDS, strict=True):
         scored = torch.tensor([reward for reward in rewards if reward is not None])
         for sample, reward in zip(group, rewards, strict=True):
             if reward is None:
                 continue
-            logits = model(torch.tensor([sample.prompt_ids + sample.response_ids])).logits[0]
-            policy = torch.distributions.Categorical(
-                logits=logits[len(sample.prompt_ids) - 1 : -1] / TEMPERATURE
-            )
+            output = model(torch.tensor([sample.prompt_ids + sample.response_ids]), **wanted)
+            response = slice(len(sample.prompt_ids) - 1, -1)
+            policy = torch.distributions.Categorical(logits=output.logits[0, response] / TEMPERATURE)
+            for layer in output.router_logits if wanted else ():
+                balance = load_balancing_loss_func((layer[response],), layer.shape[1], top_k=2)
+                total += router_loss_coef * balance * len(sample.response_ids) / len(output.router_logits)
             advantage = (reward - scored.mean()) / (scored.std() + 1e-6)
             total -= advantage * policy.log_prob(torch.tensor(sample.response_ids)).sum()
             total -= entropy_coef * policy.entropy().sum()
             tokens += len(sample.response_ids)
     (total / tokens).backward()
-    return {f"policy.model.{name}": each.grad.numpy() for name, each in model.named_parameters()}
+    return {
+        "policy.model." + name.replace("language_model.", ""): each.grad.numpy()
+        for name, each in model.named_parameters()
+        if each.grad is not None  # a vision tower
+    }
 
 
 def on_policy(model, workers, settings=None):
@@ -89,10 +96,29 @@ def on_policy(model, workers, settings=None):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES | RECENT_FAMILIES)
 def test_each_family_gets_the_plain_gradient(tiny_model, family, workers):
     [gradient], _ = engine_gradients(on_policy(tiny_model(family), workers))
     assert relative_error(gradient, plain_gradient(tiny_model(family))) < 1e-4
+
+
+@pytest.mark.parametrize("family", ["qwen3_5_moe", "gemma4", "gpt_oss"])
+def test_each_family_of_layer_bears_checkpointing_and_a_rank_with_no_work(tiny_model, family):
+    """Recurrent state, shared keys and sinks. Seven micro-batches leave a rank a filler, and idle experts."""
+    settings = {"train.micro_batch_tokens": 1, "train.gradient_checkpointing": True}
+    [gradient], _ = engine_gradients(on_policy(tiny_model(family), 2, settings))
+    assert relative_error(gradient, plain_gradient(tiny_model(family))) < 1e-4
+
+
+@pytest.mark.parametrize(("workers", "budget"), [(1, 1024), (2, 35)])
+@pytest.mark.parametrize("family", ["qwen3_moe", "mixtral", "qwen3_5_moe", "gpt_oss"])
+def test_the_router_loss_is_that_of_each_response_alone(tiny_model, family, workers, budget):
+    settings = {"algorithm.router_loss_coef": 0.5, "train.micro_batch_tokens": budget}
+    settings["train.gradient_checkpointing"] = workers == 2
+    [gradient], lesson = engine_gradients(on_policy(tiny_model(family), workers, settings))
+    assert relative_error(gradient, plain_gradient(tiny_model(family), router_loss_coef=0.5)) < 1e-4
+    assert relative_error(gradient, plain_gradient(tiny_model(family))) > 1e-2
+    assert 2 < lesson.metrics["policy/router_loss"] < 5
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -24,6 +24,7 @@ MEANINGS = {
     "policy/grad_norm": "Size of the gradient, before clipping.",
     "policy/clipped": "Tokens whose probability ratio was clipped.",
     "policy/rollout_gap": "Sampler against trainer; 0.02 is fine in bfloat16.",
+    "policy/router_loss": "How unevenly experts are used. At best, experts per token.",
     "policy/loss": "Near 0 is normal for group-relative advantages.",
     "policy/lr": "Learning rate.",
     "policy/skipped": "Updates left out because they weren't finite.",

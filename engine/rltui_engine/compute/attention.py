@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -28,6 +28,12 @@ class LayerOptions:
     scale: float
     window: int | None
     softcap: float | None
+    sinks: Tensor | None = None  # [key heads, queries of each, 1]: a score that takes weight and has no value
+
+    @property
+    def needs_scores(self) -> bool:
+        """torch's fused kernels can't cap scores, and give no gradient from which a sink's would follow."""
+        return self.softcap is not None or self.sinks is not None
 
 
 # Takes [batch, heads, tokens, head size] and returns [batch, tokens, heads, head size].
@@ -39,7 +45,8 @@ def _delegate(
 ) -> tuple[Tensor, None]:
     """transformers passes `model(..., attend=...)` down to here in each layer."""
     layer: Any = module.layer_idx
-    options = LayerOptions(layer, given["scaling"], given.get("sliding_window"), given.get("softcap"))
+    sinks = given["s_aux"].view(key.shape[1], -1, 1) if "s_aux" in given else None
+    options = LayerOptions(layer, given["scaling"], given.get("sliding_window"), given.get("softcap"), sinks)
     return attend(query, key, value, options), None
 
 
@@ -50,10 +57,14 @@ def masked_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, options: LayerOptions
 ) -> Tensor:
     """Attention with an additive mask."""
-    if options.softcap is None:
+    if not options.needs_scores:
         return functional.scaled_dot_product_attention(query, key, value, mask, scale=options.scale)
-    scores = (query @ key.mT).float() * (options.scale / options.softcap)
-    return (scores.tanh() * options.softcap + mask).softmax(-1).to(value.dtype) @ value
+    scores = (query @ key.mT).float() * (options.scale / (options.softcap or 1))
+    scores = (scores if options.softcap is None else scores.tanh() * options.softcap) + mask
+    if options.sinks is None:
+        return scores.softmax(-1).to(value.dtype) @ value
+    scores = torch.cat([scores, options.sinks.float().expand(*scores.shape[:-1], 1)], dim=-1)
+    return scores.softmax(-1)[..., :-1].to(value.dtype) @ value
 
 
 class PackedAttention:
@@ -80,7 +91,7 @@ class PackedAttention:
         self._masks: dict[int | None, Tensor] = {}
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
-        if self._has_flash_kernel(query) and options.softcap is None:
+        if self._has_flash_kernel(query) and not options.needs_scores:
             return self._in_one_kernel(query, key, value, options)
         return self._by_segment(query, key, value, options)
 
@@ -139,8 +150,11 @@ class PackedAttention:
             seen_keys, seen_values = (torch.cat([parts[n] for n in chain], dim=2) for parts in (keys, values))
             end = segment.context
             for block in queries[index].split(QUERY_BLOCK, dim=2):
+                start = max(end + 1 - options.window, 0) if options.window else 0
                 end += block.shape[2]
-                outputs.append(self._attend(block, seen_keys[:, :, :end], seen_values[:, :, :end], options))
+                outputs.append(
+                    self._attend(block, seen_keys[:, :, start:end], seen_values[:, :, start:end], options)
+                )
         return torch.cat([output.transpose(1, 2) for output in outputs], dim=1)
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
@@ -149,12 +163,14 @@ class PackedAttention:
         # With key heads as the batch, an expanded view serves grouped queries without a copy.
         query = query.squeeze(0).unflatten(0, (key.shape[1], -1))
         key, value = (each.transpose(0, 1).expand(-1, query.shape[1], -1, -1) for each in (key, value))
-        is_plain = options.softcap is None and (options.window is None or columns <= options.window)
+        if options.sinks is not None:
+            options = replace(options, sinks=options.sinks[..., None])
+        is_plain = not options.needs_scores and (options.window is None or columns <= options.window)
         if query.is_cuda and is_plain:
             output = masked_attention(query, key, value, causal_lower_right(rows, columns), options)
         else:
             mask = self._mask(options.window, query.dtype)[-rows:, -columns:]
-            if query.is_cuda or options.softcap is not None:
+            if query.is_cuda or options.needs_scores:
                 # These keep a copy of the mask or the scores, which would add up to a square.
                 output = checkpoint(_with_own_mask, query, key, value, mask, options, use_reentrant=False)
             else:

@@ -139,6 +139,9 @@ class AlgorithmConfig:
     kl_estimator: Literal["k3", "k1", "k2", "abs"] = setting("k3", "How KL is estimated for each token.")
     kl_in: Literal["loss", "reward"] = setting("loss", "Add KL to the loss, or take it from the reward.")
     entropy_coef: float = setting(0.0, "Strength of the entropy bonus.", minimum=0)
+    router_loss_coef: float = setting(
+        0.0, "Strength of the loss that spreads a response's tokens over a mixture's experts.", minimum=0
+    )
     rollout_correction: Literal["token", "sequence", "none"] = setting(
         "token", "Importance weights, capped at 2, for the gap between sampler and trainer."
     )

@@ -18,7 +18,7 @@ from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Episode, Group, episodes_of
 from rltui_engine.workers.handles import TrainerHandle
 
-TOKEN_MEANS = ("entropy", "ref_kl", "clipped", "rollout_gap")
+TOKEN_MEANS = ("entropy", "ref_kl", "clipped", "rollout_gap", "router_loss")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def split_into_updates(groups: Sequence[Group], config: Config) -> list[list[Epi
 
 def worth_training(episodes: list[Episode], algorithm: AlgorithmConfig) -> list[Episode]:
     """Leaves out what adds exactly nothing to the gradient, such as a tied group."""
-    every_token_counts = algorithm.entropy_coef or (algorithm.kl_coef and algorithm.kl_in == "loss")
+    has_kl_loss = algorithm.kl_coef and algorithm.kl_in == "loss"
+    every_token_counts = has_kl_loss or algorithm.entropy_coef or algorithm.router_loss_coef
     unmasked = [each for each in episodes if each.mask.any()]
     useful = [each for each in unmasked if every_token_counts or np.any(each.advantages)]
     # One always stays, so that the rollout gap is still measured and the optimizer still steps.

@@ -42,6 +42,8 @@ class Family:
 
 UNKNOWN = Family(plain_head=False, tokens_meet_in="unknown", planned=False)
 
+_UNPLANNED = Family(planned=False)
+_QWEN3_5 = replace(_UNPLANNED, tokens_meet_in="attention_and_delta_net")
 _GEMMA = Family(norm="rms_in_float32", bias_switches=("attention_bias",))
 _GEMMA_DEFAULTS = {"head_dim": 256, "tie_word_embeddings": True, "num_key_value_heads": 4}
 
@@ -67,12 +69,20 @@ FAMILIES = {
     ),
     "phi": Family(gated_mlp=False, norm="layer", norms_per_layer=1, biases="all", partial_rope=True),
     "phi3": Family(fused_projections=True, partial_rope=True),
-    "gemma3": replace(UNKNOWN, wraps_text=True, context_is_scaled=True, overflows_float16=True),
-    "gemma4": replace(UNKNOWN, wraps_text=True),
-    "mistral3": replace(UNKNOWN, wraps_text=True),
-    "qwen3_5": replace(UNKNOWN, wraps_text=True),
-    "qwen3_5_moe": replace(UNKNOWN, wraps_text=True),
-    "gpt_oss": replace(UNKNOWN, vllm_skips_loaders=True),
+    "qwen3_moe": _UNPLANNED,
+    "mixtral": _UNPLANNED,
+    "qwen3_5_text": _QWEN3_5,
+    "qwen3_5": replace(_QWEN3_5, wraps_text=True),
+    "qwen3_5_moe_text": _QWEN3_5,
+    "qwen3_5_moe": replace(_QWEN3_5, wraps_text=True),
+    "gemma3": replace(_UNPLANNED, wraps_text=True, context_is_scaled=True, overflows_float16=True),
+    "gemma4_text": _UNPLANNED,
+    "gemma4": replace(_UNPLANNED, wraps_text=True),
+    "ministral3": _UNPLANNED,
+    "mistral3": replace(_UNPLANNED, wraps_text=True),
+    "olmo3": _UNPLANNED,
+    "smollm3": _UNPLANNED,
+    "gpt_oss": replace(_UNPLANNED, vllm_skips_loaders=True),
     "gpt2": replace(UNKNOWN, plain_head=True),
     "granite": replace(UNKNOWN, tokens_meet_in="attention"),
     "gemma3n_text": replace(UNKNOWN, context_is_scaled=True),

@@ -13,6 +13,7 @@ from torch import Tensor
 from rltui_engine.compute.attention import LayerOptions, PackedAttention, additive_mask, masked_attention
 from rltui_engine.compute.logprobs import head_logits
 from rltui_engine.compute.packing import Packing
+from rltui_engine.compute.recurrence import PackedRecurrence, recur_once
 from rltui_engine.compute.skeleton import family, final_softcap
 
 
@@ -37,6 +38,9 @@ class SharedPromptDecoder:
         self._model, self._device = model, device
         self._max_tokens, self._token_budget = max_tokens, token_budget
         self._cache: dict[int, Tensor] = {}  # by layer: [keys and values, rows, heads, columns, head size]
+        self._states: dict[
+            int, list[Tensor]
+        ] = {}  # by recurrent layer: each row's last inputs, and its state
 
     def start(self, prompts: Sequence[list[int]]) -> Tensor:
         self._rows, self._column = len(prompts), max(map(len, prompts))
@@ -49,6 +53,9 @@ class SharedPromptDecoder:
             for cache in self._cache.values():
                 filled = cache[:, :, :, : self._column]
                 filled[:, new] = filled[:, old]
+            for states in self._states.values():
+                for each in states:
+                    each[new] = each[old]
         self._rows, self._padding = len(rows), self._padding[self._tensor(rows)]
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -58,6 +65,7 @@ class SharedPromptDecoder:
             input_ids=tokens[:, None],
             position_ids=(self._column - self._padding)[:, None],
             attend=partial(self._attend_to_cache, additive_mask(visible, self._model.dtype)[:, None, None]),
+            recur=self._recur_from_state,
         )
         self._column += 1
         return logits
@@ -75,7 +83,10 @@ class SharedPromptDecoder:
 
     def _prefill(self, prompts: Sequence[list[int]], rows: slice) -> Tensor:
         packing = Packing(prompts[rows])
-        attention = PackedAttention(packing, self._device)
+        attention, recurrence = (
+            PackedAttention(packing, self._device),
+            PackedRecurrence(packing, self._device),
+        )
         # Padding repeats some real token: it is masked, but has to be finite.
         places = self._tensor(
             [([0] * self._column + packing.places(each))[-self._column :] for each in packing.prompts]
@@ -89,11 +100,22 @@ class SharedPromptDecoder:
                 cache[rows, :, : self._column] = computed[0][:, places].transpose(0, 1)
             return attention(query, key, value, options)
 
+        def recur(layer: Any, inputs: Tensor, decay: Tensor, strength: Tensor) -> Tensor:
+            output, states = recurrence.with_states(layer, inputs, decay, strength)
+            past = recurrence.last_inputs(layer, inputs, packing.prompts)
+            ends = past, torch.cat([states[each] for each in packing.prompts])
+            if layer.layer_idx not in self._states:
+                self._states[layer.layer_idx] = [each.new_empty(self._rows, *each.shape[1:]) for each in ends]
+            for kept, computed in zip(self._states[layer.layer_idx], ends, strict=True):
+                kept[rows] = computed
+            return output
+
         return self._logits(
             places[:, -1],
             input_ids=self._tensor([packing.tokens]),
             position_ids=self._tensor([packing.positions]),
             attend=attend,
+            recur=recur,
         )
 
     def _attend_to_cache(
@@ -109,6 +131,11 @@ class SharedPromptDecoder:
             grouped, keys, values, mask[..., start:].clone() if start else mask, options
         )
         return output.reshape(self._rows, 1, query.shape[1], -1)
+
+    def _recur_from_state(self, layer: Any, inputs: Tensor, decay: Tensor, strength: Tensor) -> Tensor:
+        past, state = (each[: self._rows] for each in self._states[layer.layer_idx])
+        output, *self._states[layer.layer_idx] = recur_once(layer, past, state, inputs, decay, strength)
+        return output
 
     def _logits(self, columns: Tensor | slice, **inputs: Any) -> Tensor:
         if not family(self._model.config).plain_head:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
+from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, family, is_packable, move_buffers
 from rltui_engine.planning.sampler_memory import MOST_LOGITS
 from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing
 from rltui_engine.rollout.choosing import choose_tokens
@@ -88,22 +89,28 @@ class TransformersSampler:
 
     def _rows_that_fit(self, columns: int) -> int:
         text = self._setup.architecture.get_text_config()
-        heads = getattr(text, "num_key_value_heads", None) or text.num_attention_heads
-        head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-        token_bytes = (
-            2 * text.num_hidden_layers * heads * head_size * compute_dtype(self._setup.config.model).itemsize
+        itemsize = compute_dtype(self._setup.config.model).itemsize
+        row_bytes = sum(
+            _cache_bytes(layer, index, columns, itemsize) for index, layer in enumerate(text.per_layer_config)
         )
-        return max(
-            min(
-                self._setup.limits.cache_bytes // (token_bytes * columns),
-                MOST_LOGITS // text.vocab_size,
-            ),
-            1,
-        )
+        return max(min(self._setup.limits.cache_bytes // row_bytes, MOST_LOGITS // text.vocab_size), 1)
 
     def _assign(self, name: str, parameter: nn.Parameter) -> None:
         owner, _, attribute = name.rpartition(".")
         setattr(self._model.get_submodule(owner), attribute, parameter)
+
+
+def _cache_bytes(layer: Any, index: int, columns: int, itemsize: int) -> int:
+    """What one row keeps for the layer with this config."""
+    has_delta_net = family(layer).tokens_meet_in == "attention_and_delta_net"
+    if has_delta_net and layer.layer_types[index] == "linear_attention":
+        keys = layer.linear_num_key_heads * layer.linear_key_head_dim
+        values = layer.linear_num_value_heads * layer.linear_value_head_dim
+        state = values * layer.linear_key_head_dim * torch.float32.itemsize
+        return state + layer.linear_conv_kernel_dim * (2 * keys + values) * itemsize
+    heads = getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads
+    head_size = getattr(layer, "head_dim", None) or layer.hidden_size // layer.num_attention_heads
+    return 2 * heads * head_size * itemsize * columns
 
 
 def _close_gaps(finished: list[bool]) -> list[int]:

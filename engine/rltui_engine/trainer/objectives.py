@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rltui_engine.algorithms.balance import router_loss
 from rltui_engine.algorithms.kl import kl_per_token
 from rltui_engine.algorithms.losses import Tokens, policy_loss, value_loss
 from rltui_engine.config.schema import ResolvedConfig
@@ -19,7 +20,8 @@ def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig)
     algorithm, columns = config.algorithm, _Columns(batch, policy.device)
     mask, advantages = columns.of("mask"), columns.of("advantages")
     sampled = columns.join([np.asarray(episode.sample.logprobs, np.float32) for episode in batch])
-    logprobs, entropy = policy([episode.sample for episode in batch], config.rollout.temperature)
+    samples = [episode.sample for episode in batch]
+    logprobs, entropy, *routers = policy(samples, config.rollout.temperature, algorithm.router_loss_coef > 0)
     # With no update since sampling, this pass is itself the old policy.
     old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
     tokens = Tokens(logprobs, old, sampled, advantages, mask, columns.sequence, len(batch))
@@ -31,6 +33,10 @@ def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig)
         losses = losses + algorithm.kl_coef * figures["ref_kl"]
     if algorithm.entropy_coef:
         losses = losses - algorithm.entropy_coef * entropy
+    if routers:
+        chosen = policy.model.config.num_experts_per_tok
+        figures["router_loss"] = router_loss(routers, chosen, mask, columns.sequence, len(batch))
+        losses = losses + algorithm.router_loss_coef * figures["router_loss"]
     sums = {name: torch.where(mask, values.detach().float(), 0).sum() for name, values in figures.items()}
     return columns.weighted_sum(losses, mask), sums | {"tokens": mask.sum()}
 

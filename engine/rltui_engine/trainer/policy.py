@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from rltui_engine.compute.attention import PackedAttention
 from rltui_engine.compute.logprobs import chunked_logprobs, plain_logprobs
 from rltui_engine.compute.packing import Packing
+from rltui_engine.compute.recurrence import PackedRecurrence
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, family, final_softcap
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
@@ -60,6 +61,7 @@ class Network(nn.Module):
             "input_ids": self._tensor([packing.tokens]),
             "position_ids": self._tensor([packing.positions]),
             "attend": PackedAttention(packing, self.device),
+            "recur": PackedRecurrence(packing, self.device),
         }, places
 
     def _padded(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], list[int]]:
@@ -81,15 +83,21 @@ class Network(nn.Module):
 
 
 class Policy(Network):
-    def forward(self, samples: Sequence[Sample], temperature: float) -> tuple[Tensor, Tensor]:
-        """Log-probabilities and entropies."""
+    def forward(
+        self, samples: Sequence[Sample], temperature: float, routers: bool = False
+    ) -> tuple[Tensor, ...]:
+        """Log-probabilities and entropies, and then, if asked for, the logits of each layer's router."""
         targets = self._tensor([token for sample in samples for token in sample.response_ids])
         inputs, places = self._inputs(samples)
         if not self.family.plain_head:
             return plain_logprobs(self.model(**inputs)[0].flatten(0, 1)[places], targets, temperature)
-        hidden = self.model.base_model(**inputs)[0].flatten(0, 1)[places]
-        head = self.model.get_output_embeddings()
-        return chunked_logprobs(hidden, head, targets, temperature, final_softcap(self.model.config))
+        output = self.model.base_model(**inputs, **({"output_router_logits": True} if routers else {}))
+        routed = [logits[places] for logits in output.router_logits] if routers else []
+        hidden, head = output[0].flatten(0, 1)[places], self.model.get_output_embeddings()
+        del output  # the whole row's hidden states need not wait for the head
+        return *chunked_logprobs(
+            hidden, head, targets, temperature, final_softcap(self.model.config)
+        ), *routed
 
 
 class Critic(Network):
