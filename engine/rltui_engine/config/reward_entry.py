@@ -18,6 +18,9 @@ class RewardEntry:
     weight: float = setting(1.0, "Its weight in the sum, in place of the one in reward.weights.")
     args: dict[str, Any] = setting({}, "Arguments for it alone, on top of reward.args.")
     timeout_seconds: float = setting(30.0, "In place of reward.timeout_seconds.", above=0, unit="seconds")
+    concurrency: int | None = setting(
+        None, "Its most calls in flight. With it, a plain function is called in threads.", minimum=1
+    )
 
     @property
     def attribute(self) -> str:

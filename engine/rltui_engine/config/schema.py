@@ -104,6 +104,13 @@ class RewardConfig:
     timeout_seconds: float = setting(
         30.0, "A call that takes longer is ended and its sample left out.", above=0, unit="seconds"
     )
+    concurrency: int = setting(64, "The most calls of async functions that are in flight at once.", minimum=1)
+    processes: int | Auto = setting(
+        AUTO,
+        "Processes that call the functions. auto: one, and more while scoring is slow.",
+        minimum=1,
+        maximum=256,
+    )
     completions: Literal["auto", "text", "messages"] = setting(
         "auto", "The form of prompts and completions for a function in TRL's style. auto: as in the data."
     )

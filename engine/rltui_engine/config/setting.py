@@ -29,6 +29,7 @@ class Setting:
     is_list: bool = False
     length: int | None = None  # of a list that has only one
     words: tuple[str, ...] = ()  # what it takes beside values of its kind, such as auto
+    allows_auto: bool = False  # an auto that the plan replaces with a value
     optional: bool = False
     unit: str = ""
     minimum: float | None = None
@@ -40,10 +41,6 @@ class Setting:
     common: bool = False
     # An item of the list may be a mapping of these. A bare item gives the first.
     members: Mapping[str, Setting] = field(default_factory=dict)
-
-    @property
-    def allows_auto(self) -> bool:
-        return AUTO in self.words
 
     def main_of(self, item: Any) -> Any:
         """A bare item, or the member of a mapping that a bare item would give."""
@@ -81,6 +78,7 @@ def _shape(hint: Any) -> dict[str, Any]:
         shape["words"] = tuple(
             word for each in literals if typing.get_origin(each) is Literal for word in typing.get_args(each)
         )
+        shape["allows_auto"] = any(isinstance(each, typing.TypeVar) for each in others)
         if "choices" in shape:
             shape["choices"] = (*shape["words"], *shape["choices"])
         return shape

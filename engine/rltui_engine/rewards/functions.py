@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,6 +25,7 @@ from rltui_engine.rewards.protocol import (
     FailureKind,
     Result,
     Signature,
+    Unusable,
 )
 from rltui_engine.usercode import import_from_copies, import_root, module_spec, source_of
 
@@ -32,13 +33,10 @@ _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
 
 
-class Unusable(Exception):
-    """Its text completes "The reward NAME …"."""
-
-
 class RewardFunction:
     def __init__(self, entry: RewardEntry) -> None:
         self._function = _load(entry)
+        self.timeout = entry.timeout_seconds
         parameters = inspect.signature(self._function).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
@@ -46,14 +44,28 @@ class RewardFunction:
             tuple(p.name for p in named if p.default is p.empty),
             tuple(p.name for p in named if p.default is not p.empty),
             any(p.kind is p.VAR_KEYWORD for p in parameters),
+            any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))),
         )
 
     def score(self, call: Call) -> list[Result] | CallFailure:
         logged = _Logged()
         try:
             result = self._call(call, logged)
-            return self._results(call, _await(result) if inspect.isawaitable(result) else result, logged)
+            if inspect.isawaitable(result):
+                result = event_loop().run_until_complete(result)
+            return self._results(call, result, logged)
         except BaseException as problem:  # sys.exit() in a reward is its bug too
+            return describe(problem, call.arguments)
+
+    async def score_beside_others(
+        self, call: Call, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]
+    ) -> list[Result] | CallFailure:
+        logged = _Logged()
+        work = partial(self._call, call, logged)
+        try:
+            result = work() if self.signature.is_async else await in_thread(work)
+            return self._results(call, await result if inspect.isawaitable(result) else result, logged)
+        except BaseException as problem:
             return describe(problem, call.arguments)
 
     def _call(self, call: Call, logged: _Logged) -> Any:
@@ -106,6 +118,15 @@ def describe(problem: BaseException, arguments: Mapping[str, Any] | None = None)
         where, text = f" at {problem.filename}, line {problem.lineno}", problem.msg
     summary = f"raised {type(problem).__name__}{where}" + (f": {text}" if text else "")
     return CallFailure("exception", summary, scrubbed("".join(report.format()), arguments)[-8000:])
+
+
+def timed_out(seconds: float, stack: traceback.StackSummary) -> CallFailure:
+    frames = [frame for frame in stack if not frame.filename.startswith(_OWN_FOLDER)]
+    own = [frame for frame in frames if frame.filename in _files] or frames
+    where = f", at {own[-1].filename}, line {own[-1].lineno} in {own[-1].name}" if own else ""
+    return CallFailure(
+        "timeout", f"took more than {seconds:g} s{where}", "".join(traceback.format_list(frames))
+    )
 
 
 _files: set[str] = set()
@@ -174,15 +195,11 @@ def _import_from_package(file: Path, root: Path) -> ModuleType:
 
 
 @cache
-def _event_loop() -> Any:
+def event_loop() -> Any:
     """One for all calls, since async clients are tied to the loop that they first ran on."""
     import asyncio
 
     return asyncio.new_event_loop()
-
-
-def _await(result: Awaitable[Any]) -> Any:
-    return _event_loop().run_until_complete(result)
 
 
 def _result(result: Any) -> Result:

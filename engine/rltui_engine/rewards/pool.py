@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from rltui_engine.config.schema import Config
-from rltui_engine.findings import Finding, refuse, warning
+from rltui_engine.findings import Finding, note, refuse, warning
 from rltui_engine.machine.limits import usable_cores
 from rltui_engine.machine.units import MIB
 from rltui_engine.rewards import prints
@@ -22,6 +22,8 @@ from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Group, Prompt, Score, episodes_of, with_prompts
 
 _BATCH = 64  # samples in one call of a batched function, rounded up to whole groups
+_LONG_WAIT_SECONDS = 10.0  # in one step
+_WAITING_CPU_SHARE = 0.1
 _MOST_PROCESSES = 16
 _MOST_BESIDE_CPU_TRAINING = 2
 
@@ -48,11 +50,12 @@ class RewardPool:
         self.names = [entry.name for entry in reward.entries]
         self.max_steps: int | None = None  # for a training run to fill in
         self._config = config
-        self._weights = [entry.weight for entry in reward.entries]
+        self._entries = reward.entries
         self._health = [Health(name) for name in self.names]
         most = _MOST_BESIDE_CPU_TRAINING if config.cluster.device == "cpu" else _MOST_PROCESSES
         self._prints = prints.Prints()
-        self._processes = ProcessPool(reward.entries, min(most, usable_cores()), self._prints.descriptor)
+        sizes = (1, min(most, usable_cores())) if reward.processes == "auto" else (reward.processes,) * 2
+        self._processes = ProcessPool(reward, sizes[0], sizes[1], self._prints.descriptor)
         self._growth = Growth()
         self._alerted: set[str] = set()
 
@@ -107,6 +110,15 @@ class RewardPool:
                 "Have them print less, or write to a file of their own."
             )
             found.append(warning("reward-prints", message, "reward.functions"))
+        for function, seconds in self._processes.seconds.items():
+            is_idle = self._processes.cpu_seconds[function] < _WAITING_CPU_SHARE * seconds
+            if seconds > _LONG_WAIT_SECONDS and is_idle:
+                message = (
+                    f"The calls of the reward {self.names[function]} spent {seconds:,.0f} s of a step "
+                    "waiting, one at a time in each process. If it is safe in threads, give its entry a "
+                    f"concurrency, as in {{function: {self._entries[function].function}, concurrency: 64}}."
+                )
+                found.append(note("reward-waits", message, "reward.functions"))
         new = [each for each in found if each.code not in self._alerted]
         self._alerted.update(each.code for each in new)
         return new
@@ -161,7 +173,7 @@ class RewardPool:
                 notes |= {f"{name}/{label}": text for label, text in texts}
                 parts |= {name: score} | {f"{name}/{figure}": value for figure, value in figures.items()}
                 if score is not None:
-                    total += self._weights[function] * score
+                    total += self._entries[function].weight * score
                 elif applies[function] or not any(applies):
                     problem = problem or f"{name} {(failure or UNSCORED).summary}"
             episode.score = Score(None if problem else total, parts, problem, notes)

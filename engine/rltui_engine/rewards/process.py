@@ -10,18 +10,38 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
 
 from rltui_engine.config.reward_entry import RewardEntry
-from rltui_engine.rewards.protocol import Call, CallFailure
+from rltui_engine.rewards.activity import ActivityFile
+from rltui_engine.rewards.protocol import Call, CallFailure, Result
 from rltui_engine.rewards.reaper import SIGNALLED
 
 _LOAD_SECONDS = 120.0
 _LAST_WORDS_SECONDS = 0.5
+_GRACE_SECONDS = 1.0  # an event loop that is not stuck reports a timeout itself
 _OWN_FOLDER = os.path.dirname(__file__)
+
+
+@dataclass(eq=False)
+class Job:
+    """A call, from when it is made up until it has its reply."""
+
+    call: Call
+    overlaps: bool
+    is_suspect: bool = False  # of having stopped a process that it shared; it is called again, alone
+    reply: list[Result] | CallFailure | None = None
+
+    @property
+    def shares(self) -> bool:
+        return self.overlaps and not self.is_suspect
 
 
 class RewardProcess:
@@ -30,9 +50,11 @@ class RewardProcess:
     def __init__(self, entries: Sequence[RewardEntry], output: int) -> None:
         self._entries = entries
         self._stacks = tempfile.TemporaryFile()  # noqa: SIM115  # closed by close()
+        activity = tempfile.TemporaryFile()  # noqa: SIM115
+        self.activity = ActivityFile(activity.fileno())
         (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
         their_lifeline, self._lifeline = os.pipe()
-        theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno())
+        theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno(), activity.fileno())
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs)],
             stdin=subprocess.DEVNULL,
@@ -43,8 +65,14 @@ class RewardProcess:
         )
         for descriptor in theirs[:3]:
             os.close(descriptor)
-        self._requests = open(requests, "wb")  # noqa: SIM115
-        self._replies = open(replies, "rb")  # noqa: SIM115
+        activity.close()
+        self._requests, self._replies = Connection(requests), Connection(replies)
+        self._writer = ThreadPoolExecutor(1)  # a stuck process doesn't read, and its pipe fills
+        self._numbers = count(1)
+        self._allowed = self._began = 0.0
+        self.jobs: dict[int, Job] = {}  # those in flight, by number
+        self.is_shared = False  # by several calls, since it was last idle
+        self.is_spent = False  # a call that timed out may still run in it, so it takes no more
         self.pid = self._process.pid
         self.is_ready = False
         self.is_closed = False
@@ -53,6 +81,16 @@ class RewardProcess:
 
     def fileno(self) -> int:
         return self._replies.fileno()
+
+    @property
+    def deadline(self) -> float:
+        if any(job.overlaps for job in self.jobs.values()):
+            return max(self._began, self.activity.read().since) + self._allowed + _GRACE_SECONDS
+        return self._began + self._allowed
+
+    def has_room_for(self, job: Job) -> bool:
+        is_free = not self.jobs or (job.shares and next(iter(self.jobs.values())).shares)
+        return self.is_ready and not self.is_spent and is_free
 
     @property
     def has_exited(self) -> bool:
@@ -67,20 +105,24 @@ class RewardProcess:
                     total += process.memory_info().rss
         return total
 
-    def send(self, call: Call) -> None:
-        self._allow(self._entries[call.function].timeout_seconds)
-        self._write(call)
+    def send(self, job: Job) -> None:
+        timeout = self._entries[job.call.function].timeout_seconds
+        self.is_shared = bool(self.jobs)
+        if self.is_shared:
+            self._allowed = max(self._allowed, timeout)
+        else:
+            self._allow(timeout)
+        self.jobs[number := next(self._numbers)] = job
+        self._write((number, job.call))
 
     def _write(self, request: object) -> None:
-        with suppress(BrokenPipeError):  # receive() will tell of its death
-            self._requests.write(pickle.dumps(request))
-            self._requests.flush()
+        self._writer.submit(self._requests.send_bytes, pickle.dumps(request))  # receive() tells of a death
 
     def receive(self) -> Any:
         """Call it when there is something to read. If the process has died, it is closed."""
         try:
-            reply = pickle.load(self._replies)
-        except (EOFError, pickle.UnpicklingError):
+            reply = self._replies.recv()
+        except (EOFError, OSError, pickle.UnpicklingError):
             return self.crashed()
         self.is_ready = True
         return reply
@@ -109,13 +151,12 @@ class RewardProcess:
             os.write(self._lifeline, b".")
         self._process.wait()
         os.close(self._lifeline)
+        self._writer.shutdown(cancel_futures=True)
         for file in (self._requests, self._replies, self._stacks):
-            with suppress(BrokenPipeError):
-                file.close()
+            file.close()
 
     def _allow(self, seconds: float) -> None:
-        self._allowed = seconds
-        self.deadline = time.monotonic() + seconds
+        self._allowed, self._began = seconds, time.monotonic()
 
     def _end(self) -> str:
         """Closes the process, and gives the user's frames of the stack that it left."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import selectors
 import subprocess
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from rltui_engine.config.reward_entry import RewardEntry
+from rltui_engine.config.schema import RewardConfig
 from rltui_engine.machine.limits import host_memory
-from rltui_engine.rewards.process import RewardProcess
-from rltui_engine.rewards.protocol import Call, CallFailure, Result, Signature
+from rltui_engine.rewards.process import Job, RewardProcess
+from rltui_engine.rewards.protocol import Answer, Call, CallFailure, Result, Signature
 
 Task = TypeVar("Task")
 
@@ -28,15 +28,19 @@ class CannotStart(Exception):
 
 
 class ProcessPool:
-    """Runs reward calls. Each process costs memory, so there is one until scoring shows itself to be slow."""
+    """Runs reward calls. Each process costs memory, so more start only once scoring shows itself slow."""
 
     def __init__(
-        self, entries: Sequence[RewardEntry], most: int = 1, output: int = subprocess.DEVNULL
+        self, reward: RewardConfig, size: int = 1, most: int = 1, output: int = subprocess.DEVNULL
     ) -> None:
-        self._start = lambda: RewardProcess(entries, output)
+        self._entries, self._concurrency = reward.entries, reward.concurrency
+        self._start = lambda: RewardProcess(self._entries, output)
         self._most = most
-        self._size = 1
-        self._processes = [self._start()]
+        self._size = size
+        self._processes = [self._start() for _ in range(size)]
+        # By function, of the calls in the latest `run` that had a process to themselves:
+        self.seconds: defaultdict[int, float] = defaultdict(float)
+        self.cpu_seconds: defaultdict[int, float] = defaultdict(float)
         self._signatures: list[Signature | CallFailure] | None = None
         self._failed_starts = 0
 
@@ -60,35 +64,88 @@ class ProcessPool:
     def run(
         self, tasks: deque[Task], call_for: Callable[[Task], Call]
     ) -> Iterator[tuple[Task, list[Result] | CallFailure]]:
-        """Yields results as they come. The caller may add to `tasks` meanwhile."""
-        busy: dict[RewardProcess, Task] = {}
+        """Yields results in the order of their calls. The caller may add to `tasks` meanwhile.
+
+        Failures come sooner than scores, so in the order of arrival a few would look like a broken reward.
+        """
+        begun: deque[tuple[Task, Job]] = deque()
+        waiting: deque[Job] = deque()
         began = time.monotonic()
+        self.seconds.clear()
+        self.cpu_seconds.clear()
         try:
-            while tasks or busy:
-                if tasks and time.monotonic() - began > _GROW_AFTER_SECONDS:
-                    self._grow()
-                self._replace_ended(busy)
-                for process in self._processes:
-                    if tasks and process.is_ready and process not in busy:
-                        busy[process] = tasks.popleft()
-                        process.send(call_for(busy[process]))
-                for process, reply in self._replies(
-                    [p for p in self._processes if p in busy or not p.is_ready]
+            while tasks or begun:
+                if (
+                    waiting
+                    and time.monotonic() - began > _GROW_AFTER_SECONDS
+                    and self._lacks_processes(waiting[0])
                 ):
-                    if process in busy:
-                        yield busy.pop(process), reply
+                    self._grow()
+                self._replace_ended()
+                while waiting or tasks:
+                    if not waiting:
+                        task = tasks.popleft()
+                        waiting.append(self._job(call_for(task)))
+                        begun.append((task, waiting[0]))
+                    if not self._send(waiting[0]):
+                        break
+                    waiting.popleft()
+                for process, reply in self._replies([p for p in self._processes if p.jobs or not p.is_ready]):
+                    if isinstance(reply, Answer):
+                        self._take(process, reply)
+                    elif process.jobs:
+                        waiting.extendleft(reversed(_to_call_again(process, reply)))
                     else:
                         self._count_start(process, reply)
+                while begun and (reply := begun[0][1].reply) is not None:
+                    yield begun.popleft()[0], reply
         finally:
-            for process in busy:  # or their replies would be taken for answers to later calls
-                process.close()
+            for process in self._processes:
+                if process.jobs:  # or their replies would be taken for answers to later calls
+                    process.close()
 
-    def _replace_ended(self, busy: dict[RewardProcess, Any]) -> None:
+    def _job(self, call: Call) -> Job:
+        signature = self.signatures()[call.function]
+        return Job(
+            call, isinstance(signature, Signature) and signature.overlaps(self._entries[call.function])
+        )
+
+    def _is_at_limit(self, job: Job) -> bool:
+        """A function with a limit of its own counts alone, and all others count together."""
+        flying = [each.call.function for p in self._processes for each in p.jobs.values() if each.overlaps]
+        if own := self._entries[job.call.function].concurrency:
+            return flying.count(job.call.function) >= own
+        return (
+            job.overlaps and sum(not self._entries[each].concurrency for each in flying) >= self._concurrency
+        )
+
+    def _send(self, job: Job) -> bool:
+        free = [process for process in self._processes if process.has_room_for(job)]
+        if not free or self._is_at_limit(job):
+            return False
+        min(free, key=lambda process: len(process.jobs)).send(job)
+        return True
+
+    def _take(self, process: RewardProcess, answer: Answer) -> None:
+        job = process.jobs.pop(answer.number)
+        job.reply = answer.reply
+        self.seconds[job.call.function] += answer.seconds
+        self.cpu_seconds[job.call.function] += answer.cpu_seconds
+        process.is_spent |= isinstance(job.reply, CallFailure) and job.reply.kind == "timeout"
+        if process.is_spent and not process.jobs:
+            process.close()
+
+    def _lacks_processes(self, job: Job) -> bool:
+        """Calls that only wait gain nothing from another process; those that hold their event loop do."""
+        return not job.shares or any(p.activity.read().held_share > 0.5 for p in self._processes if p.jobs)
+
+    def _replace_ended(self) -> None:
         for process in self._processes:
-            if process.is_ready and process not in busy and process.has_exited:
+            if process.is_ready and not process.jobs and process.has_exited:
                 process.close()
         self._processes = [process for process in self._processes if not process.is_closed]
-        self._processes += [self._start() for _ in range(self._size - len(self._processes))]
+        usable = sum(not process.is_spent for process in self._processes)
+        self._processes += [self._start() for _ in range(self._size - usable)]
 
     def _count_start(
         self, process: RewardProcess, reply: list[Signature | CallFailure] | CallFailure
@@ -127,3 +184,16 @@ class ProcessPool:
                 yield process, process.crashed()
             elif now >= process.deadline:
                 yield process, process.timed_out()
+
+
+def _to_call_again(process: RewardProcess, failure: CallFailure) -> list[Job]:
+    """Settles the calls of a process that hung or died. Only one that was alone in it gets the blame."""
+    jobs, process.jobs = process.jobs, {}
+    if not process.is_shared:
+        (job,) = jobs.values()
+        job.reply = failure
+        return []
+    holder = jobs.get(process.activity.read().holder)
+    for job in [holder] if holder else jobs.values():
+        job.is_suspect = True
+    return sorted(jobs.values(), key=lambda job: job.is_suspect)

@@ -39,6 +39,7 @@ DEPENDS_ON = (
     "reward.functions",
     "reward.args",
     "reward.timeout_seconds",
+    "reward.concurrency",
     "reward.completions",
     "rollout.stop",
 )
@@ -53,7 +54,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     names, trials = [entry.name for entry in entries], []
     tokenizer = cache(lambda: _tokenizer(config) if tokenize else None)
     max_steps = cache(partial(planned_steps, config))
-    with closing(ProcessPool(entries)) as processes:
+    with closing(ProcessPool(config.reward)) as processes:
         sources = (
             source for split in probe.splits_for(purpose) for source in readable_sources(config, split)
         )
