@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from rltui_engine.config.loading import load_text
+from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import error
 from rltui_engine.machine.units import GIB, MIB
 from rltui_engine.preflight.check import evaluate
@@ -226,3 +227,14 @@ def test_facts_of_other_settings_are_not_held_against_these():
     assert sorted(codes(evaluate(BASE, facts), "error")) == ["gone", "model-too-large"]
     report = evaluate(BASE.with_overrides(["model.name=other/model", "data.train=builtin:countdown"]), facts)
     assert (report.findings, report.memory) == ([], None)
+
+
+def test_the_check_counts_a_judges_calls_in_steps_and_evals():
+    report = report_for("reward.functions=judge eval.every=2", data=DataFacts(rows=50, eval_rows=10))
+    assert "will make 54 calls" in message(report, "judge-calls")  # 3 × 2 × 4, and evals at 0, 2 and 3
+
+
+def test_an_entrys_own_weight_is_checked_with_the_listed_ones():
+    own = """reward.functions={"function":"math","weight":0}"""
+    assert codes(report_for(own), "error") == ["entry-weights-all-zero"]
+    assert "weight-twice" in codes(report_for(f"{own} reward.weights=2"), "warning")

@@ -23,6 +23,10 @@ class RewardEntry:
     )
 
     @property
+    def is_judge(self) -> bool:
+        return self.function == "judge"
+
+    @property
     def attribute(self) -> str:
         """The function's name in its file or module."""
         return self.function.rpartition(":")[2]

@@ -93,8 +93,8 @@ class RewardConfig:
 
     functions: list[str | dict[str, Any]] = setting(
         [],
-        "Built-ins (math, exact, countdown, format, length), file.py:function or package.module:function. "
-        "One with settings of its own is a mapping, such as {function: length, weight: 0.1}.",
+        "Built-ins (math, exact, countdown, format, length, judge), file.py:function or "
+        "package.module:function; or a mapping with its own settings, as in {function: length, weight: 0.1}.",
         path="reward",
         common=True,
         members=settings_of(RewardEntry),

@@ -47,6 +47,8 @@ def probe_quickly(
             unchecked.append(key)
             config = config.replace({key: []})
     data = probe_data(config, purpose, tokenize=False)
+    if any(entry.is_judge for entry in config.reward.entries):
+        unchecked.append("the judge's endpoint")
     absent = _absent_rewards(config)
     if absent and files_may_be_elsewhere:
         findings.append(_not_here(absent[0], "reward.functions"))

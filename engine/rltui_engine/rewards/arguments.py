@@ -127,7 +127,7 @@ class Binder:
     def _constants(self, step: int) -> dict[str, Any]:
         signature = self.signature
         named: dict[str, Any] = {"max_response_tokens": self.config.rollout.max_response_tokens}
-        to_all = dict(self.entry.args)
+        to_all = {name: value for name, value in self.entry.args.items() if name not in signature.settings}
         if signature.is_batched and (signature.takes_any or "trainer_state" in signature.names):
             to_all["trainer_state"] = SimpleNamespace(global_step=step, max_steps=self.max_steps())
         return {name: value for name, value in named.items() if name in signature.names} | {

@@ -17,6 +17,7 @@ from typing import Any
 from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.secrets import scrubbed
 from rltui_engine.rewards.builtin import BUILT_IN
+from rltui_engine.rewards.judge import Judge
 from rltui_engine.rewards.protocol import (
     HOOKS,
     LONGEST_NOTE,
@@ -40,11 +41,15 @@ class RewardFunction:
         parameters = inspect.signature(self._function).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
-        self.signature = Signature(
-            tuple(p.name for p in named if p.default is p.empty),
-            tuple(p.name for p in named if p.default is not p.empty),
-            any(p.kind is p.VAR_KEYWORD for p in parameters),
-            any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))),
+        self.signature = (
+            self._function.signature
+            if isinstance(self._function, Judge)
+            else Signature(
+                tuple(p.name for p in named if p.default is p.empty),
+                tuple(p.name for p in named if p.default is not p.empty),
+                any(p.kind is p.VAR_KEYWORD for p in parameters),
+                any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))),
+            )
         )
 
     def score(self, call: Call) -> list[Result] | CallFailure:
@@ -134,11 +139,13 @@ _files: set[str] = set()
 
 def _load(entry: RewardEntry) -> Callable[..., Any]:
     spec, name, colon = entry.function, entry.attribute, ":" in entry.function
+    if entry.is_judge:
+        return Judge(entry)
     if spec in BUILT_IN:
         return BUILT_IN[spec]
     if not colon and not spec.endswith(".py"):
         raise Unusable(
-            f"is not one of the built-ins ({', '.join(BUILT_IN)}). Write your own as file.py:function"
+            f"is not one of the built-ins ({', '.join(BUILT_IN)}, judge). Write your own as file.py:function"
         )
     path = entry.module or entry.file
     module = _import_installed(path) if entry.module else _import_file(path or spec)
@@ -203,6 +210,8 @@ def event_loop() -> Any:
 
 
 def _result(result: Any) -> Result:
+    if isinstance(result, Result):
+        return result
     value, figures = result, {}
     if isinstance(result, Mapping):
         if "score" not in result:

@@ -16,6 +16,7 @@ class Signature(NamedTuple):
     optional: tuple[str, ...]
     takes_any: bool  # has **kwargs
     is_async: bool = False
+    settings: tuple[str, ...] = ()  # the args that it took as it loaded, which no call gets again
 
     @property
     def is_batched(self) -> bool:

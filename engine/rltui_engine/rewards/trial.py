@@ -72,7 +72,13 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
                 faults = [fault for source in coverage for fault in parameter_faults(name, binder, source)]
                 errors = [fault for fault in faults if fault.severity == "error"]
                 findings += errors[:1] or faults
-                if coverage and not errors:
+                if binder.entry.is_judge:
+                    # Each call may cost money, so there is one, and none in a check that has to be quick.
+                    if coverage and not errors and tokenize:
+                        findings += verdicts.of_judge(
+                            binder, processes, prompt_at(next(iter(coverage)), 0, None)
+                        )
+                elif coverage and not errors:
                     try:
                         trials.append(trial := _try(name, binder, processes, coverage, tokenizer))
                         findings += verdicts.of_one(trial, tokenizer)
@@ -112,7 +118,11 @@ def _tokenizer(config: Config) -> PromptTokenizer | None:
 
 def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailure]) -> Iterator[Finding]:
     def is_taken(name: str, signature: Signature | CallFailure) -> bool:
-        return isinstance(signature, CallFailure) or signature.takes_any or name in signature.names
+        return (
+            isinstance(signature, CallFailure)
+            or signature.takes_any
+            or name in signature.names + signature.settings
+        )
 
     for name in config.reward.args:
         if not any(is_taken(name, signature) for signature in signatures):
@@ -132,9 +142,12 @@ def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Find
         wants_answer = answers & set(signature.required) - set(binder.entry.args)
         columns = f"The columns of {part.table.name} are {listing(part.columns)}."
         if unknown := binder.unknown_parameters(part.columns):
+            advice = "Rename the parameter, or give it in reward.args."
+            if binder.entry.is_judge:
+                advice = "Rename it in the prompt, or double its braces if they are meant as text."
             message = (
                 f"The reward {name} wants {' and '.join(map(repr, unknown))}, which is neither a column nor "
-                f"response, prompt or answer. {columns} Rename the parameter, or give it in reward.args."
+                f"response, prompt or answer. {columns} {advice}"
             )
             yield error("reward-parameter", message, _KEY)
         if part.layout.answer_doubt and answers & set(signature.names):
@@ -144,5 +157,6 @@ def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Find
             message = f"The reward {name} needs an answer: set data.answer_column. {columns}"
             yield error("answer-missing", message, "data.answer_column", _KEY)
     if not signature.takes_any and not set(RESPONSE_PARAMETERS) & set(signature.names):
-        message = f"The reward {name} has no parameter `response`, so it can't see what the model wrote."
+        lack = "no {response} in its prompt" if binder.entry.is_judge else "no parameter `response`"
+        message = f"The reward {name} has {lack}, so it can't see what the model wrote."
         yield warning("reward-blind", message, _KEY)

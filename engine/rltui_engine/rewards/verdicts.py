@@ -15,10 +15,11 @@ from rltui_engine.data.table import excerpt
 from rltui_engine.findings import Finding, error, note, warning
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.rewards.answers import marked_answer, read_number, stated_answer
-from rltui_engine.rewards.arguments import RESPONSE_PARAMETERS
+from rltui_engine.rewards.arguments import RESPONSE_PARAMETERS, Binder
 from rltui_engine.rewards.attempts import STYLES, WRONG, Attempt, Attempter, Fatal, styled
 from rltui_engine.rewards.health import FAILED_SHARE, describe_sample
 from rltui_engine.rewards.maths import final_answer
+from rltui_engine.rewards.process_pool import ProcessPool
 from rltui_engine.rewards.protocol import CallFailure
 from rltui_engine.samples import Prompt
 
@@ -79,6 +80,20 @@ def of_fatal(name: str, fatal: Fatal) -> Finding:
     if fatal.failure.kind == "timeout":
         return error("reward-timeout", message, _KEY, "reward.timeout_seconds")
     return error("reward-fails", message, _KEY)
+
+
+def of_judge(binder: Binder, processes: ProcessPool, prompt: Prompt) -> Iterator[Finding]:
+    """Asks a judge once, about the row's reference answer."""
+    name, text = binder.entry.name, styled(prompt)[0]
+    try:
+        failure = Attempter(binder, processes, lambda _: [], False).call(prompt, [text])[text].failure
+    except Fatal as fatal:
+        failure = fatal.failure
+    if failure and failure.kind == "value":
+        advice = "Such samples are left out. Have the prompt ask for a score at the end, or set its pattern."
+        yield warning("judge-no-score", f"{_failed(name, failure, prompt, text)} {advice}", _KEY)
+    elif failure:
+        yield error("reward-fails", _failed(name, failure, prompt, text), _KEY)
 
 
 def of_one(trial: Trial, tokenizer: Callable[[], PromptTokenizer | None]) -> Iterator[Finding]:

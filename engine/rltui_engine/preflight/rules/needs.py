@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sized
 
 from rltui_engine.config.secrets import MASK, secrets_in
-from rltui_engine.findings import Finding, error, warning
-from rltui_engine.machine.units import counted
+from rltui_engine.findings import Finding, error, note, warning
+from rltui_engine.machine.units import ceil_div, counted
 from rltui_engine.preflight.situation import Situation
 
 # vLLM's arguments that rltui sets, and the setting that decides each, if one does.
@@ -64,6 +64,21 @@ def reward_weights(case: Situation) -> Iterator[Finding]:
             yield warning("weight-twice", message, "reward.weights", "reward.functions")
 
 
+def judge_calls(case: Situation) -> Iterator[Finding]:
+    config, data, steps = case.requested, case.data, case.total_steps
+    judges = [entry.name for entry in config.reward.entries if entry.is_judge]
+    if not (judges and data and data.rows):
+        return
+    rows = (data.eval_rows or 0) if case.purpose == "train" else data.rows
+    calls = min(rows, config.eval.max_prompts or rows) * config.eval.samples
+    if case.purpose == "train" and steps:
+        evals = config.eval.before_training + ceil_div(steps, config.eval.every or steps)
+        calls = evals * calls + steps * config.train.prompts_per_step * config.rollout.group_size
+    for name in judges:
+        message = f"The reward {name} will make {counted(calls, 'call')} to its endpoint, apart from retries."
+        yield note("judge-calls", message, "reward.functions")
+
+
 def check_weights(
     weights: list[float], key: str, items: Sized, items_key: str, noun: str
 ) -> Iterator[Finding]:
@@ -112,4 +127,11 @@ def repeated_eval_samples(case: Situation) -> Iterator[Finding]:
         yield warning("eval-samples-identical", message, "eval.samples", "eval.temperature")
 
 
-RULES = (required_settings, stored_secrets, reward_weights, vllm_arguments, repeated_eval_samples)
+RULES = (
+    required_settings,
+    stored_secrets,
+    reward_weights,
+    judge_calls,
+    vllm_arguments,
+    repeated_eval_samples,
+)
