@@ -12,7 +12,7 @@ REFERENCE = "actor_rollout_ref.ref"
 
 _OFF = (False,)
 _FSDP = ("fsdp", "fsdp2", "dp")
-_MANAGERS = ("naive", "prime", "dapo")
+_MANAGERS = ("naive", "prime", "dapo", "batch")
 _SAME_MODEL = (SameAs(f"{MODEL}.path"),)
 
 DORMANT = (
@@ -106,7 +106,7 @@ FEATURES = (
             "reward.reward_manager.module.path reward_model.reward_loop_module_path": (),
         },
         "reward.reward_manager.* reward_manager.* reward_model.reward_loop_*",
-        "It calls a function for each response.",
+        "It calls a function for each response, or for each batch.",
     ),
     Feature(
         "a code sandbox",
