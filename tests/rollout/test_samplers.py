@@ -1,5 +1,6 @@
 """Both samplers, on real workers, against the trainer."""
 
+import glob
 import json
 import shutil
 from types import SimpleNamespace
@@ -83,6 +84,7 @@ def test_two_workers_keep_the_sampler_in_step(tiny_model, tmp_path, settings):
     assert (outcome.status, outcome.step) == ("completed", 3)
     assert min(series(events, "policy/grad_norm")) > 0
     assert max(series(events, "policy/rollout_gap")) < 1e-3
+    assert not glob.glob("/dev/shm/*-cpushm_*")  # a worker that is killed would leave them behind
 
 
 def test_long_rope_is_the_same_for_any_batch(tmp_path):

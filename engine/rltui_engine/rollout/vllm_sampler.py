@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from transformers.core_model_loading import revert_weight_conversion
 from vllm import LLM, SamplingParams
-from vllm.distributed.parallel_state import destroy_model_parallel
+from vllm.distributed.parallel_state import destroy_model_parallel, get_tp_group
 from vllm.sampling_params import RequestOutputKind
 
 from rltui_engine.compute.skeleton import build_skeleton, rope_type
@@ -71,6 +71,8 @@ class VllmSampler:
         self._family = family_of(setup.architecture.model_type)
         with _left_as_it_was(type(skeleton.get_decoder())), _config_folder(setup.folder, skeleton) as folder:
             self._llm = LLM(**engine_arguments(replace(setup, folder=folder)))
+        if setup.device.type == "cpu":
+            _unlink_shared_memory()
         self._asleep: set[str] = set()
         self.sleep()
 
@@ -81,9 +83,8 @@ class VllmSampler:
         ):
             weights = _with_tied_head(weights)
         unsent = set(self._weight_names)  # vLLM counts a fused weight as loaded once any part of it is
-        later: dict[
-            str, torch.Tensor
-        ] = {}  # during a reload these would be copied into placeholders, and lost
+        # During a reload these would be copied into placeholders, and lost.
+        later: dict[str, torch.Tensor] = {}
 
         def ticked_off() -> Iterator[tuple[str, torch.Tensor]]:
             for name, weight in weights:
@@ -219,6 +220,14 @@ def _with_tied_head(weights: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tup
         yield name, weight
         if name.endswith(".embed_tokens.weight"):
             yield "lm_head.weight", weight
+
+
+def _unlink_shared_memory() -> None:
+    """On a CPU, peers share memory under a fixed name. Left behind, it keeps the next run from starting."""
+    group = get_tp_group()
+    group.barrier()  # every peer has mapped it
+    ranks = "-".join(map(str, group.ranks))
+    Path(f"/dev/shm/-{group.unique_name}-[{ranks}]-cpushm_{group.rank_in_group}").unlink(missing_ok=True)
 
 
 def _forget_expert_kernels(model: torch.nn.Module) -> None:

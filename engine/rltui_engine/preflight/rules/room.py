@@ -139,10 +139,8 @@ def driver_memory(case: Situation) -> Iterator[Finding]:
         batches["rollout.group_size", "train.prompts_per_step"] = step
     for keys, responses in batches.items():
         size = responses * (RESPONSE_BYTES + config.longest_response * TOKEN_BYTES)
-        holds, advice = (
-            f"The driver would hold {responses:,} responses at once",
-            f"Lower {' or '.join(keys)}.",
-        )
+        holds = f"The driver would hold {responses:,} responses at once"
+        advice = f"Lower {' or '.join(keys)}."
         if responses > MOST_RESPONSES:
             yield error("batch-too-large", f"{holds}, and the limit is {MOST_RESPONSES:,}. {advice}", *keys)
         elif ram and size > ram:
