@@ -15,7 +15,7 @@ from rltui_engine.preflight.facts import gather_facts
 from tests.support.checking import machine
 from tests.support.data import config_with
 from tests.support.fake_hub import fake_hub
-from tests.support.tiny_models import FAMILIES, write_model
+from tests.support.tiny_models import FAMILIES, RECENT_FAMILIES, write_model
 
 pytestmark = pytest.mark.slow  # transformers writes the models
 
@@ -60,6 +60,24 @@ def test_each_tensor_that_transformers_saves_is_needed_and_no_other(tmp_path, fa
         assert code == "weights-misshapen" and str(list(tensor.shape)) in message
 
 
+@pytest.mark.parametrize("family", RECENT_FAMILIES)
+def test_published_layouts_pass_until_a_tensor_of_the_text_model_is_missing(tiny_model, tmp_path, family):
+    folder = shutil.copytree(tiny_model(family), tmp_path / "model")
+    assert verdict(folder) == (None, "")
+    weights = load_file(file := folder / "model.safetensors")
+    [name] = (name for name in weights if name.endswith("model.layers.1.self_attn.q_proj.weight"))
+    save_file({other: each for other, each in weights.items() if other != name}, file)
+    code, message = verdict(folder)
+    assert code == "weights-missing" and "layers.1.self_attn.q_proj.weight" in message
+
+
+def test_a_wrapper_that_alone_says_that_the_head_is_tied_needs_none(tmp_path):
+    folder = write_model(tmp_path, "qwen3_5", tie_word_embeddings=True)
+    text = json.loads((folder / "config.json").read_text())["text_config"]
+    configure(folder, text_config=text | {"tie_word_embeddings": False})
+    assert verdict(folder) == (None, "")
+
+
 def test_what_transformers_loads_under_other_names_passes(llama):
     weights = load_file(file := llama / "model.safetensors")
     save_file({name.removeprefix("model."): each for name, each in weights.items()}, file)
@@ -72,7 +90,7 @@ def test_what_transformers_loads_under_other_names_passes(llama):
 def test_a_layout_that_is_not_known_is_not_judged(llama, tiny_model):
     assert verdict(tiny_model("gpt2"))[0] is None
     save_file({"blocks.0.mixer": np.zeros(3)}, llama / "model.safetensors")
-    configure(llama, auto_map={"AutoModelForCausalLM": "own.Model"}, num_hidden_layers=2**30)
+    configure(llama, auto_map={"AutoModelForCausalLM": "own.Model"}, num_hidden_layers=2**10)
     assert verdict(llama)[0] == "weights-missing"
     assert verdict(llama, model__trust_remote_code=True)[0] is None
     configure(llama, model_type="novel")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -10,11 +11,10 @@ from pathlib import Path
 
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import refuse
+from rltui_engine.models.families import family_of
 from rltui_engine.models.files import read_json, weight_files
 from rltui_engine.models.shape import ModelShape, read_shape
 
-_NORMS = ("input", "post_attention", "pre_feedforward", "post_feedforward")
-_MLP = ("gate_proj", "up_proj", "gate_up_proj", "down_proj", "fc1", "fc2")
 _SHOWN = 3
 _LONGEST_HEADER = 100_000_000  # the format's own limit, in bytes
 
@@ -31,6 +31,8 @@ def require_whole_weights(model: ModelConfig, folder: Path) -> None:
         return
     if shape.tied and "lm_head.weight" in stored:  # either name will do
         stored.setdefault("embed_tokens.weight", stored["lm_head.weight"])
+    if family_of(config["model_type"]).wraps_text:  # whose two configs may disagree on whether it is tied
+        stored.setdefault("lm_head.weight", [shape.vocabulary, shape.hidden])
     absent = (name for name, _ in _expected_sizes(shape) if name not in stored)
     if missing := list(islice(absent, _SHOWN + 1)):
         listed = ", ".join(missing[:_SHOWN]) + (" and more" if len(missing) > _SHOWN else "")
@@ -49,10 +51,7 @@ def require_whole_weights(model: ModelConfig, folder: Path) -> None:
 
 
 def _stored_sizes(path: Path) -> dict[str, list[int]]:
-    """By name without `model.`, which files that hold the base model alone don't have.
-
-    The library's reader imports numpy, which would hold up the report of a mistake in the config.
-    """
+    """The library's reader imports numpy, which would hold up the report of a mistake in the config."""
     size = path.stat().st_size
     with (
         path.open("rb") as file,
@@ -62,7 +61,7 @@ def _stored_sizes(path: Path) -> dict[str, list[int]]:
         header = json.loads(file.read(length if length <= _LONGEST_HEADER else 0))
         header.pop("__metadata__", None)
         if size == 8 + length + max((each["data_offsets"][1] for each in header.values()), default=0):
-            return {name.removeprefix("model."): each["shape"] for name, each in header.items()}
+            return {_plain_name(name): each["shape"] for name, each in header.items()}
     message = (
         f"{path} is cut short or damaged, at {size:,} bytes. Copy or download it again; "
         "in a git clone, run `git lfs pull`."
@@ -71,34 +70,14 @@ def _stored_sizes(path: Path) -> dict[str, list[int]]:
 
 
 def _expected_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
-    yield "embed_tokens.weight", [shape.vocabulary, shape.hidden]
-    layer = list(_layer_sizes(shape))
-    for index in range(shape.layers):
-        yield from ((f"layers.{index}.{name}", size) for name, size in layer)
-    yield from _norm_sizes("final_layernorm" if shape.family.norm == "layer" else "norm", shape)
-    if not shape.tied:
-        yield "lm_head.weight", [shape.vocabulary, shape.hidden]
-    if shape.family.biases == "all":
-        yield "lm_head.bias", [shape.vocabulary]
+    """Experts are left to the loader: files hold them one by one, stacked or transposed."""
+    yield from ((name, list(size)) for name, size in shape.root_tensors.items())
+    for index, layer in enumerate(shape.stack):
+        for name, size in layer.tensors.items():
+            if "experts" not in name.split("."):
+                yield f"layers.{index}.{name}", list(size)
 
 
-def _layer_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
-    family = shape.family
-    for name, (inputs, outputs) in shape.linears.items():
-        part, is_switched_on = (
-            ("mlp", shape.mlp_bias) if name in _MLP else ("self_attn", shape.attention_bias)
-        )
-        yield f"{part}.{name}.weight", [outputs, inputs]
-        is_qkv = name in ("q_proj", "k_proj", "v_proj")
-        if is_switched_on or family.biases == "all" or (family.biases == "qkv" and is_qkv):
-            yield f"{part}.{name}.bias", [outputs]
-    for name in _NORMS[: family.norms_per_layer]:
-        yield from _norm_sizes(f"{name}_layernorm", shape)
-    if family.head_norms:
-        yield from ((f"self_attn.{name}.weight", [shape.head_dim]) for name in ("q_norm", "k_norm"))
-
-
-def _norm_sizes(name: str, shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
-    yield f"{name}.weight", [shape.hidden]
-    if shape.family.norm == "layer":
-        yield f"{name}.bias", [shape.hidden]
+def _plain_name(stored: str) -> str:
+    """Without what a base model or a vision wrapper puts first, and with Mixtral's MLP named as others are."""
+    return re.sub(r"^((language_)?model\.)+", "", stored).replace(".block_sparse_moe.", ".mlp.")

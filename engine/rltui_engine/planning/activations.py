@@ -7,9 +7,10 @@ from typing import NamedTuple
 from rltui_engine.compute.limits import KEYS_PER_BUDGET_TOKEN, QUERY_BLOCK
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES
+from rltui_engine.models.layer import Attention, DeltaNet, Layer
 from rltui_engine.models.shape import ModelShape
 
-_READ_FIRST_NORM = {"q_proj", "k_proj", "v_proj", "qkv_proj", "fc1"}
+_READ_FIRST_NORM = {"q_proj", "k_proj", "v_proj", "qkv_proj", "fc1", "in_proj_qkv", "in_proj_z"}
 _READ_SECOND_NORM = {"gate_proj", "up_proj", "gate_up_proj"}
 _READ_MLP_PRODUCT = {"down_proj", "fc2"}
 
@@ -22,29 +23,78 @@ class Activations(NamedTuple):
 
 
 def activations(config: ResolvedConfig, shape: ModelShape, tokens: int, most_keys: int) -> Activations:
-    compute, model, family = DTYPE_BYTES[config.model.dtype], config.model, shape.family
+    compute, normed = DTYPE_BYTES[config.model.dtype], _per_normed_value(config, shape)
+    keys = min(KEYS_PER_BUDGET_TOKEN * tokens, most_keys)
+    layers = [(_of_layer(config, shape, layer, tokens, keys), count) for layer, count in shape.kinds.items()]
+    stream = tokens * shape.hidden * compute
+    at_head = tokens * shape.hidden * normed + stream
+    outside = at_head + tokens * shape.per_layer_width * (normed + compute)
+    if config.train.gradient_checkpointing:
+        working = max(sum(each) for each, _ in layers)
+        return Activations(shape.layers * stream + outside, max(0, working - at_head))
+    saved, working = sum(each.kept * count for each, count in layers), max(each.working for each, _ in layers)
+    return Activations(saved + outside, max(0, working + stream - at_head))
+
+
+def _of_layer(config: ResolvedConfig, shape: ModelShape, layer: Layer, tokens: int, keys: int) -> Activations:
+    compute, model, normed = DTYPE_BYTES[config.model.dtype], config.model, _per_normed_value(config, shape)
     # A linear module saves its input only if it, or its adapter, is trained.
-    trained = set(shape.adapted(model.lora_targets) if model.lora_rank else shape.linears)
+    trained = {name.rpartition(".")[2] for name in layer.linears}
+    if model.lora_rank:
+        trained.intersection_update(shape.adapted(model.lora_targets))
     keeps_product = bool(trained & _READ_MLP_PRODUCT)
     # A gated MLP saves gate, activation and up; Phi's GELU is written out in four steps.
-    mlp = compute * shape.intermediate * ((3 if family.gated_mlp else 4) + keeps_product)
-    norm_outputs = (
-        compute * shape.hidden * sum(bool(trained & each) for each in (_READ_FIRST_NORM, _READ_SECOND_NORM))
+    mlp = layer.intermediate * ((3 if layer.family.gated_mlp else 4) + keeps_product) + 3 * layer.own_input
+    norm_outputs = layer.hidden * sum(bool(trained & each) for each in (_READ_FIRST_NORM, _READ_SECOND_NORM))
+    rest = compute * (mlp + norm_outputs + model.lora_rank * len(trained))
+    rest += len(layer.norms) * layer.hidden * normed
+    experts = _of_experts(config, layer, tokens)
+    after_mixer = Activations(
+        tokens * rest + experts.kept,
+        max(tokens * layer.intermediate * compute * (3 - keeps_product), experts.working),
     )
-    adapters = compute * model.lora_rank * len(trained)
-    normed = family.norms_per_layer * shape.hidden + family.head_norms * (shape.query_width + shape.kv_width)
-    per_token = (
-        mlp + norm_outputs + adapters + normed * _per_normed_value(config, shape) + _queries(config, shape)
-    )
-    keys = min(KEYS_PER_BUDGET_TOKEN * tokens, most_keys)
-    saved = tokens * per_token + keys * 2 * shape.kv_width * compute
+    if isinstance(layer.mixer, DeltaNet):
+        mixer = _of_delta_net(config, layer.mixer, tokens)
+    else:
+        mixer = _of_attention(config, shape, layer.mixer, tokens, keys)
+    return Activations(mixer.kept + after_mixer.kept, mixer.working + after_mixer.working)
 
-    stream = tokens * shape.hidden * compute
-    at_head = tokens * shape.hidden * _per_normed_value(config, shape) + stream
-    working = tokens * shape.intermediate * compute * (3 - keeps_product) + _scores(config, shape)
-    if config.train.gradient_checkpointing:
-        return Activations(shape.layers * stream + at_head, max(0, saved + working - at_head))
-    return Activations(shape.layers * saved + at_head, max(0, working + stream - at_head))
+
+def _of_experts(config: ResolvedConfig, layer: Layer, tokens: int) -> Activations:
+    """Each token is copied once for each of its experts, so the sizes don't depend on the routing."""
+    compute, is_trained = DTYPE_BYTES[config.model.dtype], not config.model.lora_rank
+    total, per_token, inner = layer.experts
+    # gpt-oss clamps, scales and shifts between its products, and saves each step.
+    steps = 6 if layer.family.experts == "biased" else 3
+    copy = inner * (steps + is_trained) + layer.hidden * (1 + is_trained)
+    working = max(3 * layer.hidden, 3 * inner - layer.hidden)
+    return Activations(
+        tokens * (per_token * copy * compute + 4 * total), tokens * per_token * working * compute
+    )
+
+
+def _of_delta_net(config: ResolvedConfig, net: DeltaNet, tokens: int) -> Activations:
+    compute = DTYPE_BYTES[config.model.dtype]
+    rule = 4 * net.value_heads * (10 * net.key_dim + 3 * net.value_dim + 320)
+    return Activations(
+        tokens * (rule + 2 * compute * net.convolved_width + (12 + 3 * compute) * net.value_width), 0
+    )
+
+
+def _of_attention(
+    config: ResolvedConfig, shape: ModelShape, attention: Attention, tokens: int, keys: int
+) -> Activations:
+    compute, family = DTYPE_BYTES[config.model.dtype], shape.family
+    # Queries and attention's output, which is copied once more unless one kernel writes it in order.
+    is_one_kernel = config.cluster.device == "cuda" and config.model.dtype == "bfloat16"
+    copies = 2 if is_one_kernel and not ("scores" in family.soft_caps or family.partial_rope) else 3
+    per_token = (copies + 2 * family.gated_attention) * attention.query_width * compute
+    if family.head_norms:
+        per_token += (attention.query_width + attention.kv_width) * _per_normed_value(config, shape)
+    # To cap attention's scores, those of a block of queries are held, in four float32 steps.
+    rows = min(QUERY_BLOCK, max(config.data.max_prompt_tokens, config.rollout.max_response_tokens))
+    scores = 16 * attention.heads * rows * config.training_sequence if "scores" in family.soft_caps else 0
+    return Activations(tokens * per_token + keys * 2 * attention.kv_width * compute, scores)
 
 
 def _per_normed_value(config: ResolvedConfig, shape: ModelShape) -> int:
@@ -54,16 +104,3 @@ def _per_normed_value(config: ResolvedConfig, shape: ModelShape) -> int:
         return compute
     normalised = 4 if shape.family.norm == "rms_in_float32" else compute
     return 4 + (0 if config.model.lora_rank else normalised)
-
-
-def _queries(config: ResolvedConfig, shape: ModelShape) -> int:
-    """Queries and attention's output, which is copied once more unless one kernel writes it in order."""
-    is_one_kernel = config.cluster.device == "cuda" and config.model.dtype == "bfloat16"
-    copies = 2 if is_one_kernel and not (shape.family.soft_caps or shape.family.partial_rope) else 3
-    return copies * shape.query_width * DTYPE_BYTES[config.model.dtype]
-
-
-def _scores(config: ResolvedConfig, shape: ModelShape) -> int:
-    """To cap attention's scores, those of a block of queries are held, in four float32 steps."""
-    rows = min(QUERY_BLOCK, max(config.data.max_prompt_tokens, config.rollout.max_response_tokens))
-    return 16 * shape.heads * rows * config.training_sequence if shape.family.soft_caps else 0

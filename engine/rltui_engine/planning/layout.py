@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.hardware import Hardware
+from rltui_engine.models.layer import DeltaNet
 from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning import devices, memory, pace
 from rltui_engine.planning import sampler_memory as sampler
@@ -33,6 +34,21 @@ class Option(NamedTuple):
 def suits_heads(width: int, heads: int, kv_heads: int) -> bool:
     """vLLM splits attention heads evenly, and splits or repeats KV heads."""
     return heads % width == 0 and (kv_heads % width == 0 or width % kv_heads == 0)
+
+
+def uneven_part(width: int, shape: ModelShape) -> str | None:
+    """What else vLLM splits among tensor-parallel peers, if that many can't share it evenly."""
+    for layer in shape.kinds:
+        mixer, sizes = layer.mixer, {"MLP units": layer.intermediate}
+        sizes["units in each expert"] = layer.experts.intermediate
+        if isinstance(mixer, DeltaNet):
+            sizes |= {"recurrent key heads": mixer.key_heads, "recurrent value heads": mixer.value_heads}
+        elif width % mixer.kv_heads:
+            sizes["key-value heads"] = mixer.kv_heads
+        for name, size in sizes.items():
+            if size % width:
+                return f"{size:,} {name}"
+    return None
 
 
 def choose_layout(
@@ -184,7 +200,7 @@ class _Search:
             if per_node % width == 0
             and config.cluster.workers % width == 0
             and suits_heads(width, self.shape.heads, self.shape.kv_heads)
-            and self.shape.intermediate % width == 0
+            and not uneven_part(width, self.shape)
             and width & (width - 1) == 0  # vLLM pads the vocabulary only to a power of two
         ]
         return self._choices("rollout.tensor_parallel", widths)

@@ -118,8 +118,10 @@ def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, pu
     on_device = {"none": state, "between_phases": {"weights": state["weights"]}, "always": {}}
     parts = dict(on_device[_as_on_device(config).train.offload])
     copy = _sampler_copy(config, shape, purpose)
-    # The largest tensor, as this worker's cast shard and as gathered.
-    in_flight = 2 * shape.embedding_parameters * DTYPE_BYTES[config.model.dtype] if copy else 0
+    # The largest tensor, as this worker's cast shard and as gathered. vLLM takes a layer's experts together.
+    experts = max(layer.expert_parameters for layer in shape.kinds)
+    largest = max(shape.embedding_parameters, shape.per_layer_vocabulary * shape.per_layer_width, experts)
+    in_flight = 2 * largest * DTYPE_BYTES[config.model.dtype] if copy else 0
     parts["weights"] = parts.get("weights", 0) + in_flight
     parts["sampler"] = copy
     if _as_on_device(config).train.offload == "between_phases" and sum(state.values()) > sum(parts.values()):

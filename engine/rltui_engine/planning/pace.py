@@ -25,6 +25,7 @@ def training_time(config: ResolvedConfig, shape: ModelShape, per_node: int) -> f
     tokens = trainer.tokens_per_update(config)
     shards = train.shard_size
     compute = TYPICAL_FILL * tokens * (8 if train.gradient_checkpointing else 6) * FLOP
+    compute *= shape.active_parameters / shape.parameters
     link = NETWORK_BYTE if shards > per_node else PEER_BYTE if config.cluster.workers != 1 else 1
     traffic = 4 * link + (12 * HOST_BYTE / shards if train.offload == "always" else 0)
     micro_batches = max(1, TYPICAL_FILL * tokens / train.micro_batch_tokens)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, GIB, ceil_div
+from rltui_engine.models.layer import Attention, DeltaNet, Layer
 from rltui_engine.models.shape import ModelShape
 
 # vLLM hands out its cache in blocks of tokens, and keeps one block empty.
 BLOCK_TOKENS = {"cuda": 16, "cpu": 128}
 SPARE_BLOCKS = 2
+BLOCKS_PER_STATE = 2  # of a recurrent layer: the running one, and the one for the prefix cache
 # More sequences than this at once make sampling no faster.
 MOST_SEQUENCES = {"cuda": 1024, "cpu": 64}
 MOST_LOGITS = LOGIT_CHUNK_ELEMENTS["cuda"]  # in one batch of the transformers sampler, on any device
@@ -53,18 +55,37 @@ def sequences_at_once(config: ResolvedConfig, purpose: Purpose = "train") -> int
 def cache_bytes_for(
     config: ResolvedConfig, shape: ModelShape | None, sequences: int, purpose: Purpose = "train"
 ) -> int:
-    tokens = sequence_tokens(config, purpose)
-    if config.rollout.backend == "vllm":
-        if shape and shape.family.uneven_layer_kinds:
-            tokens += tokens // 4
-        block = BLOCK_TOKENS[config.cluster.device]
-        tokens = (sequences * ceil_div(tokens, block) + SPARE_BLOCKS) * block
-    else:
-        tokens *= sequences
-    elements = ASSUMED_ELEMENTS_PER_TOKEN
-    if shape:
-        elements = 2 * shape.layers * ceil_div(shape.kv_heads, tensor_parallel(config)) * shape.head_dim
-    return tokens * elements * DTYPE_BYTES[config.model.dtype]
+    tokens, per_token = sequence_tokens(config, purpose), _token_bytes(config, shape)
+    net = shape.delta_net if shape else None
+    states = shape.layers - len(per_token) if shape and net else 0
+    if config.rollout.backend != "vllm":
+        state = net.state_bytes(DTYPE_BYTES[config.model.dtype]) if net else 0
+        return sequences * (tokens * sum(per_token) + states * state)
+    if shape and shape.family.uneven_layer_kinds:
+        tokens += tokens // 4
+    block = _block_tokens(config, shape)
+    for_keys = (sequences * ceil_div(tokens, block) + SPARE_BLOCKS) * sum(per_token)
+    return block * (for_keys + sequences * states * BLOCKS_PER_STATE * max(per_token))
+
+
+def _token_bytes(config: ResolvedConfig, shape: ModelShape | None) -> list[int]:
+    """One token's keys and values, in each layer that keeps any."""
+    size, width = DTYPE_BYTES[config.model.dtype], tensor_parallel(config)
+    mixers = [layer.mixer for layer in shape.stack] if shape else []
+    return [
+        2 * ceil_div(each.kv_heads, width) * each.head_dim * size
+        for each in mixers
+        if isinstance(each, Attention) and ("k" in each.projects or config.rollout.backend != "vllm")
+    ] or [ASSUMED_ELEMENTS_PER_TOKEN * size]
+
+
+def _block_tokens(config: ResolvedConfig, shape: ModelShape | None) -> int:
+    """vLLM keeps a recurrent state in a block too, and makes all blocks large enough for one."""
+    usual = BLOCK_TOKENS[config.cluster.device]
+    if not (shape and shape.delta_net):
+        return usual
+    state = shape.delta_net.state_bytes(DTYPE_BYTES[config.model.dtype]) // tensor_parallel(config)
+    return usual * ceil_div(state, usual * max(_token_bytes(config, shape)))
 
 
 def kv_cache_bytes(
@@ -88,7 +109,12 @@ def sampler_limits(
     config: ResolvedConfig, shape: ModelShape | None, device_bytes: int, purpose: Purpose
 ) -> SamplerLimits:
     cache = kv_cache_bytes(config, shape, device_bytes, purpose)
-    return SamplerLimits(sequence_tokens(config, purpose), sequences_at_once(config, purpose), cache)
+    sequences = sequences_at_once(config, purpose)
+    if shape and shape.delta_net and config.rollout.backend == "vllm":
+        # vLLM won't start if it may run more sequences than it has blocks for their states.
+        least = shape.layers * _block_tokens(config, shape) * max(_token_bytes(config, shape))
+        sequences = max(1, min(sequences, cache // least))
+    return SamplerLimits(sequence_tokens(config, purpose), sequences, cache)
 
 
 def working_bytes(
@@ -105,13 +131,21 @@ def working_bytes(
         sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))
         tokens = max(config.train.micro_batch_tokens, config.data.max_prompt_tokens)
     tokens = min(tokens, sequences * sequence_tokens(config, purpose))
-    per_token = 3 * shape.intermediate // tensor_parallel(config) + 6 * shape.hidden
+    per_token = max(_prefill_elements(layer, tensor_parallel(config)) for layer in shape.kinds)
     limits = [(config.rollout.top_p, config.rollout.top_k), (config.eval.top_p or 1, config.eval.top_k or 0)]
     sorts = any(top_p < 1 or top_k > 0 for top_p, top_k in limits)
     return {
         "activations": tokens * per_token * DTYPE_BYTES[config.model.dtype],
         "logits": sequences * shape.vocabulary * (40 if sorts else 18),
     }
+
+
+def _prefill_elements(layer: Layer, width: int) -> int:
+    """What one token holds within a layer."""
+    split = 3 * (layer.intermediate + layer.experts.per_token * layer.experts.intermediate)
+    if isinstance(layer.mixer, DeltaNet):
+        split = max(split, 3 * (layer.mixer.convolved_width + layer.mixer.value_width))
+    return split // width + (6 + 3 * layer.experts.per_token) * layer.hidden
 
 
 def token_count_bytes(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> int:

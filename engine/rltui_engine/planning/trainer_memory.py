@@ -84,7 +84,7 @@ def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Ite
     held = activations(config, shape, tokens, most)
     root, layer = compute * shape.root_parameters, compute * shape.layer_parameters
     in_transit = shards > 1  # an all-gather's buffer is as large again as what it gathers
-    per_logit = BYTES_PER_CAPPED_LOGIT if shape.family.soft_caps else BYTES_PER_LOGIT
+    per_logit = BYTES_PER_CAPPED_LOGIT if "logits" in shape.family.soft_caps else BYTES_PER_LOGIT
     logits = per_logit * min(LOGIT_CHUNK_ELEMENTS[config.cluster.device], tokens * shape.vocabulary)
     # Counts of the parameters that get a gradient. Adapters' are too few to matter here.
     head, whole_root, one_layer = (

@@ -6,7 +6,7 @@ from rltui_engine.findings import Finding, error
 from rltui_engine.machine.units import counted
 from rltui_engine.models.shape import read_heads
 from rltui_engine.planning import devices
-from rltui_engine.planning.layout import MOST_TENSOR_PARALLEL, suits_heads
+from rltui_engine.planning.layout import MOST_TENSOR_PARALLEL, suits_heads, uneven_part
 from rltui_engine.preflight.situation import Situation
 
 
@@ -14,13 +14,19 @@ def _no_groups(case: Situation) -> str:
     return f"groups of that size can't be made of {counted(case.workers, 'worker')}"
 
 
+def _uneven(case: Situation, width: int) -> str | None:
+    heads = (case.shape.heads, case.shape.kv_heads) if case.shape else read_heads(case.model)
+    if heads and not suits_heads(width, *heads):
+        return f"{heads[0]} attention heads" if heads[0] % width else f"{heads[1]} key-value heads"
+    return uneven_part(width, case.shape) if case.shape else None
+
+
 def tensor_parallel(case: Situation) -> Iterator[Finding]:
     width, key = case.config.rollout.tensor_parallel, "rollout.tensor_parallel"
-    heads = (case.shape.heads, case.shape.kv_heads) if case.shape else read_heads(case.model)
     suitable = [
         str(each)
         for each in range(1, MOST_TENSOR_PARALLEL + 1)
-        if case.workers % each == 0 and (not heads or suits_heads(each, *heads))
+        if case.workers % each == 0 and not _uneven(case, each)
     ]
     advice = f"Here it can be {', '.join(suitable)} or auto."
     if width > 1 and not case.uses_vllm:
@@ -31,8 +37,7 @@ def tensor_parallel(case: Situation) -> Iterator[Finding]:
     elif case.workers % width:
         message = f"{key} is {width:,}, but {_no_groups(case)}. {advice}"
         yield error("tensor-parallel-workers", message, key, "cluster.workers")
-    elif heads and not suits_heads(width, *heads):
-        uneven = f"{heads[0]} attention heads" if heads[0] % width else f"{heads[1]} key-value heads"
+    elif uneven := _uneven(case, width):
         message = (
             f"{key} is {width:,}, but the model's {uneven} can't be shared evenly by that many. {advice}"
         )
