@@ -1,5 +1,6 @@
 """Runs the real trainer on fake tensors and a fake process group, under torch's own memory tracker."""
 
+import copy
 import math
 from contextlib import ExitStack, contextmanager
 from unittest import mock
@@ -30,7 +31,7 @@ CPU = torch.device("cpu")
 
 def traced_peak(config, config_json) -> dict[str, int]:
     """Bytes by torch's categories, and their "Total", at the peak of an update of full micro-batches."""
-    architecture = AutoConfig.for_model(**config_json)
+    architecture = AutoConfig.for_model(**copy.deepcopy(config_json)).get_text_config()
     roles = ["policy"]
     roles += ["reference"] if has_reference(config) else []
     roles += ["critic"] if has_critic(config) else []

@@ -42,6 +42,12 @@ def vllm_device() -> str | None:
     return "cpu" if re.search(r"[+.]cpu", version) else torch_device()
 
 
+def missing_kernels() -> tuple[str, ...]:
+    """The packages that transformers would take Gated DeltaNet's kernels from, as pip names them."""
+    packages = {"fla": "flash-linear-attention", "causal_conv1d": "causal-conv1d"}
+    return tuple(package for module, package in packages.items() if not is_installed(module))
+
+
 def vllm_parameters() -> dict[str, str]:
     """What the installed vLLM's `LLM` takes, each with its type as written in the source."""
     fields = _declared("engine/arg_utils.py", r"^class EngineArgs\b(.*?)^    def ", indent=4)

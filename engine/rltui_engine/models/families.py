@@ -38,6 +38,7 @@ class Family:
 
     wraps_text: bool = False  # a vision wrapper, of which the text model alone is trained
     vllm_skips_loaders: bool = False  # for stacked experts and sinks, which a plain reload therefore loses
+    unpacks: str | None = None  # the quant_method that it is published in, which loading undoes
 
     @property
     def packs(self) -> bool:
@@ -146,6 +147,7 @@ FAMILIES = {
         bias_switches=("attention_bias",),
         uneven_layer_kinds=True,
         vllm_skips_loaders=True,
+        unpacks="mxfp4",
     ),
     "gpt2": replace(UNKNOWN, plain_head=True),
     "granite": replace(UNKNOWN, tokens_meet_in="attention"),

@@ -84,7 +84,7 @@ class ModelShape:
 
     @cached_property
     def parameters(self) -> int:
-        return sum(layer.parameters for layer in self.stack) + self.root_parameters
+        return sum(layer.parameters * count for layer, count in self.kinds.items()) + self.root_parameters
 
     @cached_property
     def active_parameters(self) -> int:
@@ -97,9 +97,9 @@ class ModelShape:
     def linears(self) -> Counter[str]:
         """The last names of the linear modules, each with the inputs and outputs of all that bear it."""
         widths: Counter[str] = Counter()
-        for layer in self.stack:
+        for layer, count in self.kinds.items():
             for name, sides in layer.linears.items():
-                widths[name.rpartition(".")[2]] += sum(sides)
+                widths[name.rpartition(".")[2]] += sum(sides) * count
         if self.per_layer_width:
             widths["per_layer_model_projection"] = self.hidden + self.per_layer_width
         return widths
@@ -121,7 +121,7 @@ def read_shape(config_json: Mapping[str, Any]) -> ModelShape | None:
     if not family.planned:
         return None
     is_wrapped = family_of(config_json.get("model_type")).wraps_text
-    given = {**family.defaults, **(_text_part(config_json) if is_wrapped else config_json)}
+    given = {**family.defaults, **(text_part(config_json) if is_wrapped else config_json)}
     try:
         layers, hidden, heads, vocabulary = (
             _needed(given, name)
@@ -140,7 +140,7 @@ def read_shape(config_json: Mapping[str, Any]) -> ModelShape | None:
 
 def text_family(config_json: Mapping[str, Any]) -> Family:
     """The family of the model that is trained."""
-    family, inner = family_of(config_json.get("model_type")), _text_part(config_json).get("model_type")
+    family, inner = family_of(config_json.get("model_type")), text_part(config_json).get("model_type")
     return family_of(inner) if family.wraps_text and inner else family
 
 
@@ -203,14 +203,14 @@ def _read_mixer(
 
 def read_heads(config_json: Mapping[str, Any]) -> tuple[int, int] | None:
     """Attention heads and KV heads, of any architecture that names them in a usual way."""
-    given = _text_part(config_json)
+    given = text_part(config_json)
     heads = _size(given, "num_attention_heads", "n_head")
     return (heads, _size(given, "num_key_value_heads") or heads) if heads else None
 
 
 def read_context(config_json: Mapping[str, Any]) -> int | None:
     """The longest sequence that the model takes, RoPE scaling included."""
-    given = _text_part(config_json)
+    given = text_part(config_json)
     positions = _size(given, "max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
     rope = given.get("rope_parameters") or given.get("rope_scaling")
     if not positions or not isinstance(rope, Mapping) or family_of(given.get("model_type")).context_is_scaled:
@@ -227,7 +227,7 @@ def read_context(config_json: Mapping[str, Any]) -> int | None:
     return max(positions, int((original or positions) * factor))
 
 
-def _text_part(config_json: Mapping[str, Any]) -> Mapping[str, Any]:
+def text_part(config_json: Mapping[str, Any]) -> Mapping[str, Any]:
     text = config_json.get("text_config")
     return text if isinstance(text, Mapping) else config_json
 

@@ -71,12 +71,12 @@ def cache_bytes_for(
 def _token_bytes(config: ResolvedConfig, shape: ModelShape | None) -> list[int]:
     """One token's keys and values, in each layer that keeps any."""
     size, width = DTYPE_BYTES[config.model.dtype], tensor_parallel(config)
-    mixers = [layer.mixer for layer in shape.stack] if shape else []
-    return [
-        2 * ceil_div(each.kv_heads, width) * each.head_dim * size
-        for each in mixers
-        if isinstance(each, Attention) and ("k" in each.projects or config.rollout.backend != "vllm")
-    ] or [ASSUMED_ELEMENTS_PER_TOKEN * size]
+    sizes = []
+    for layer, count in shape.kinds.items() if shape else ():
+        mixer = layer.mixer
+        if isinstance(mixer, Attention) and ("k" in mixer.projects or config.rollout.backend != "vllm"):
+            sizes += [2 * ceil_div(mixer.kv_heads, width) * mixer.head_dim * size] * count
+    return sizes or [ASSUMED_ELEMENTS_PER_TOKEN * size]
 
 
 def _block_tokens(config: ResolvedConfig, shape: ModelShape | None) -> int:

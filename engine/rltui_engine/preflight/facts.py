@@ -14,7 +14,7 @@ from rltui_engine.config.schema import SETTINGS, Config, Purpose
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.home import rltui_home
-from rltui_engine.machine.detection import vllm_parameters
+from rltui_engine.machine.detection import missing_kernels, vllm_parameters
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.adapter import adapter_findings
@@ -37,6 +37,7 @@ class Facts:
     disk_bytes: int | None = None  # free, where checkpoints go
     findings: tuple[Finding, ...] = ()
     vllm_parameters: dict[str, str] = field(default_factory=dict)  # empty if vLLM is not installed
+    missing_kernels: tuple[str, ...] = ()
     runs_disk_bytes: int | None = None  # free, where samples go, if that is another disk
 
     def changed(self, config: Config) -> set[str]:
@@ -53,6 +54,8 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
     """Never raises on bad input. `slow=False` leaves out the probes of data and rewards."""
     config = draft.config
     facts = Facts(hardware, {key: config.get(key) for key in DEPENDS_ON}, vllm_parameters=vllm_parameters())
+    if not hardware.planned:
+        facts = replace(facts, missing_kernels=missing_kernels())
     if not draft.readable:
         return facts
     facts = _with_model(facts, config)

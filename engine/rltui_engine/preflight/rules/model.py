@@ -1,10 +1,11 @@
 """Whether the settings suit the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.models.families import family_of
-from rltui_engine.models.shape import read_context
+from rltui_engine.models.families import UNKNOWN, Family, family_of
+from rltui_engine.models.shape import read_context, text_family, text_part
 from rltui_engine.preflight.situation import Situation
 
 
@@ -21,17 +22,59 @@ def kind_of_model(case: Situation) -> Iterator[Finding]:
         yield error(
             "not-a-causal-model", f"{name} is not a causal language model. Name one that is.", "model.name"
         )
-    elif case.model.get("quantization_config"):
+    elif quantization := _quantization(case.model):
+        yield _quantized(name, quantization, text_family(case.model))
+
+
+def _quantization(config_json: Mapping[str, Any]) -> str | None:
+    given = config_json.get("quantization_config") or text_part(config_json).get("quantization_config")
+    method = given.get("quant_method") if isinstance(given, Mapping) else None
+    return str(method or "an unnamed method")[:60] if given else None
+
+
+def _quantized(name: str | None, method: str, family: Family) -> Finding:
+    if method == family.unpacks:
         message = (
-            f"{name} is quantized, and rltui loads only plain weights. Name the model that it was made from."
+            f"{name} is stored in {method}. It is trained, sampled and exported unquantized, in model.dtype."
         )
-        yield error("model-quantized", message, "model.name")
-    elif case.model and case.shape is None:
+        return note("model-unpacked", message, "model.name")
+    message = (
+        f"{name} is quantized with {method}, and rltui trains only plain weights. Name the model that it was "
+        "made from, or a BF16 release of it. To save memory, set model.lora_rank."
+    )
+    return error("model-quantized", message, "model.name")
+
+
+def fast_path(case: Situation) -> Iterator[Finding]:
+    if not case.model or any(each.severity == "error" for each in kind_of_model(case)):
+        return
+    has_own_code = case.requested.model.trust_remote_code and "AutoConfig" in str(case.model.get("auto_map"))
+    family = UNKNOWN if has_own_code else text_family(case.model)
+    losses = {
+        "packing and shared prompts (rows are padded, and each has its own copy of the prompt)": not family.packs,
+        "chunked logits (a micro-batch's are held whole)": not family.plain_head and case.purpose == "train",
+        "a memory plan (each auto has a cautious value, and memory is not checked)": case.shape is None,
+    }
+    if lost := [loss for loss, applies in losses.items() if applies]:
+        kind = (
+            "A model's own code"
+            if has_own_code
+            else f"The architecture {str(case.model.get('model_type'))[:60]}"
+        )
+        yield note("architecture-unknown", f"{kind} runs without {'; without '.join(lost)}.", "model.name")
+
+
+def delta_net_kernels(case: Situation) -> Iterator[Finding]:
+    """vLLM brings its own, and a CPU or float32 can't use any."""
+    missing = case.facts.missing_kernels
+    can_use = case.on_gpus and case.config.model.dtype != "float32" and not case.is_elsewhere
+    is_needed = case.shape and case.shape.delta_net and (case.purpose == "train" or not case.uses_vllm)
+    if missing and can_use and is_needed:
         message = (
-            f"There is no memory plan for the architecture {str(case.model.get('model_type'))[:60]}, "
-            "so each auto has a cautious value and memory is not checked."
+            "The fast kernels for this model's Gated DeltaNet layers aren't installed, so plain torch computes "
+            f"them, correctly but more slowly. Run `pip install {' '.join(missing)}`."
         )
-        yield note("architecture-unknown", message, "model.name")
+        yield warning("kernels-missing", message, "model.name")
 
 
 def context_length(case: Situation) -> Iterator[Finding]:
@@ -72,4 +115,4 @@ def lora_targets(case: Situation) -> Iterator[Finding]:
         yield (error if is_fatal else warning)("lora-target", message, "model.lora_targets")
 
 
-RULES = (kind_of_model, context_length, float16_overflow, lora_targets)
+RULES = (kind_of_model, fast_path, delta_net_kernels, context_length, float16_overflow, lora_targets)
