@@ -1,7 +1,7 @@
 import pytest
 
 from rltui_engine.machine.units import GIB
-from rltui_engine.models.shape import read_shape
+from rltui_engine.models.shape import read_shape, text_part
 from rltui_engine.planning.memory import COMFORTABLE
 from rltui_engine.planning.sampler_memory import kv_cache_bytes
 from rltui_engine.planning.trainer_memory import training_peak
@@ -129,14 +129,24 @@ def test_the_cache_lies_between_one_sequence_and_one_step():
         ("Qwen3-0.6B", "1xH100", "train.gradient_checkpointing=false"),
         (MEDIUM, "8xH100", "train.gradient_checkpointing=true algorithm.kl_coef=0.1"),
         (MEDIUM, "2xH100", "train.gradient_checkpointing=false model.lora_rank=32"),
+        ("Qwen3-30B-A3B", "8xH100", "train.gradient_checkpointing=true"),
+        ("Qwen3-30B-A3B", "8xH100", "train.gradient_checkpointing=false model.lora_rank=32"),
+        ("gemma-3-4b-it", "8xH100", "train.gradient_checkpointing=false"),
+        (
+            "Qwen3.5-9B",
+            "8xH100",
+            "train.gradient_checkpointing=false model.lora_rank=32 train.micro_batch_tokens=2048",
+        ),
     ],
 )
 def test_the_estimate_follows_the_real_trainer(name, hardware, overrides):
     """Three layers keep this quick; benchmarks/memory_plan.py traces whole models."""
     from tests.support.memory_trace import traced_peak
 
-    model = figures_of(name) | {"num_hidden_layers": 3}
-    overrides += f" {LARGE_STEP} rollout.group_size=8 train.offload=none train.micro_batch_tokens=8192"
+    model = text_part(figures_of(name)) | {"num_hidden_layers": 3}
+    overrides = (
+        f"{LARGE_STEP} rollout.group_size=8 train.offload=none train.micro_batch_tokens=8192 {overrides}"
+    )
     config = report_for(overrides, hardware, model).config
     estimate = sum(training_peak(config, read_shape(model)).values())
     assert 0.95 <= estimate / traced_peak(config, model)["Total"] <= 1.10

@@ -101,10 +101,6 @@ class Layer:
     def parameters(self) -> int:
         return count_parameters(self.tensors)
 
-    @property
-    def expert_parameters(self) -> int:
-        return 3 * self.experts.total * self.experts.intermediate * self.hidden
-
     def _mixer_linears(self) -> dict[str, tuple[int, int]]:
         hidden, mixer, family = self.hidden, self.mixer, self.family
         if isinstance(mixer, DeltaNet):

@@ -54,6 +54,11 @@ class ModelShape:
         """Of the largest."""
         return max(layer.parameters for layer in self.kinds)
 
+    @cached_property
+    def expert_parameters(self) -> int:
+        """Of one layer."""
+        return 3 * self.hidden * max(each.experts.total * each.experts.intermediate for each in self.kinds)
+
     @property
     def embedding_parameters(self) -> int:
         return self.vocabulary * self.hidden

@@ -79,5 +79,5 @@ def _expected_sizes(shape: ModelShape) -> Iterator[tuple[str, list[int]]]:
 
 
 def _plain_name(stored: str) -> str:
-    """Without what a base model or a vision wrapper puts first, and with Mixtral's MLP named as others are."""
+    """Without what a base model or a vision wrapper puts first, and with Mixtral's MLP named as usual."""
     return re.sub(r"^((language_)?model\.)+", "", stored).replace(".block_sparse_moe.", ".mlp.")

@@ -10,6 +10,8 @@ from rltui_engine.machine.units import DTYPE_BYTES
 from rltui_engine.models.layer import Attention, DeltaNet, Layer
 from rltui_engine.models.shape import ModelShape
 
+DELTA_NET_CHUNK = 64  # tokens
+
 _READ_FIRST_NORM = {"q_proj", "k_proj", "v_proj", "qkv_proj", "fc1", "in_proj_qkv", "in_proj_z"}
 _READ_SECOND_NORM = {"gate_proj", "up_proj", "gate_up_proj"}
 _READ_MLP_PRODUCT = {"down_proj", "fc2"}
@@ -54,7 +56,7 @@ def _of_layer(config: ResolvedConfig, shape: ModelShape, layer: Layer, tokens: i
         max(tokens * layer.intermediate * compute * (3 - keeps_product), experts.working),
     )
     if isinstance(layer.mixer, DeltaNet):
-        mixer = _of_delta_net(config, layer.mixer, tokens)
+        mixer = _of_delta_net(config, layer.mixer, tokens, keys)
     else:
         mixer = _of_attention(config, shape, layer.mixer, tokens, keys)
     return Activations(mixer.kept + after_mixer.kept, mixer.working + after_mixer.working)
@@ -65,7 +67,7 @@ def _of_experts(config: ResolvedConfig, layer: Layer, tokens: int) -> Activation
     compute, is_trained = DTYPE_BYTES[config.model.dtype], not config.model.lora_rank
     total, per_token, inner = layer.experts
     # gpt-oss clamps, scales and shifts between its products, and saves each step.
-    steps = 6 if layer.family.experts == "biased" else 3
+    steps = 7 if layer.family.experts == "biased" else 3
     copy = inner * (steps + is_trained) + layer.hidden * (1 + is_trained)
     working = max(3 * layer.hidden, 3 * inner - layer.hidden)
     return Activations(
@@ -73,12 +75,17 @@ def _of_experts(config: ResolvedConfig, layer: Layer, tokens: int) -> Activation
     )
 
 
-def _of_delta_net(config: ResolvedConfig, net: DeltaNet, tokens: int) -> Activations:
+def _of_delta_net(config: ResolvedConfig, net: DeltaNet, tokens: int, keys: int) -> Activations:
+    """As transformers' torch code computes it. The fast kernels save less."""
     compute = DTYPE_BYTES[config.model.dtype]
-    rule = 4 * net.value_heads * (10 * net.key_dim + 3 * net.value_dim + 320)
-    return Activations(
-        tokens * (rule + 2 * compute * net.convolved_width + (12 + 3 * compute) * net.value_width), 0
-    )
+    # Each response's last chunk is padded, by half on average.
+    responses = keys // config.data.max_prompt_tokens
+    padded = tokens + min(responses * DELTA_NET_CHUNK // 2, tokens)
+    # In float32, for each head: steps of queries, keys and values, the chunk's state, and five squares.
+    state = net.key_dim * net.value_dim // DELTA_NET_CHUNK
+    rule = 4 * net.value_heads * (8 * net.key_dim + 3 * net.value_dim + state + 5 * DELTA_NET_CHUNK)
+    convolution, gated_norm = 2 * compute * net.convolved_width, (12 + 3 * compute) * net.value_width
+    return Activations(padded * rule + tokens * (convolution + gated_norm), 0)
 
 
 def _of_attention(
@@ -87,13 +94,14 @@ def _of_attention(
     compute, family = DTYPE_BYTES[config.model.dtype], shape.family
     # Queries and attention's output, which is copied once more unless one kernel writes it in order.
     is_one_kernel = config.cluster.device == "cuda" and config.model.dtype == "bfloat16"
-    copies = 2 if is_one_kernel and not ("scores" in family.soft_caps or family.partial_rope) else 3
+    needs_scores = "scores" in family.soft_caps or family.sinks
+    copies = 2 if is_one_kernel and not (needs_scores or family.partial_rope) else 3
     per_token = (copies + 2 * family.gated_attention) * attention.query_width * compute
     if family.head_norms:
         per_token += (attention.query_width + attention.kv_width) * _per_normed_value(config, shape)
-    # To cap attention's scores, those of a block of queries are held, in four float32 steps.
+    # For a cap or a sink, the scores of a block of queries are held, in four float32 steps.
     rows = min(QUERY_BLOCK, max(config.data.max_prompt_tokens, config.rollout.max_response_tokens))
-    scores = 16 * attention.heads * rows * config.training_sequence if "scores" in family.soft_caps else 0
+    scores = 16 * attention.heads * rows * config.training_sequence if needs_scores else 0
     return Activations(tokens * per_token + keys * 2 * attention.kv_width * compute, scores)
 
 

@@ -119,8 +119,8 @@ def sync_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, pu
     parts = dict(on_device[_as_on_device(config).train.offload])
     copy = _sampler_copy(config, shape, purpose)
     # The largest tensor, as this worker's cast shard and as gathered. vLLM takes a layer's experts together.
-    experts = max(layer.expert_parameters for layer in shape.kinds)
-    largest = max(shape.embedding_parameters, shape.per_layer_vocabulary * shape.per_layer_width, experts)
+    per_layer_embedding = shape.per_layer_vocabulary * shape.per_layer_width
+    largest = max(shape.embedding_parameters, per_layer_embedding, shape.expert_parameters)
     in_flight = 2 * largest * DTYPE_BYTES[config.model.dtype] if copy else 0
     parts["weights"] = parts.get("weights", 0) + in_flight
     parts["sampler"] = copy

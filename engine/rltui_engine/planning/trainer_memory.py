@@ -111,6 +111,13 @@ def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Ite
         "gradients": accumulated + compute * (head + one_layer // 3) + 4 * one_layer,
         "activations": held.kept + held.working,
     }
+    # Experts' gradients are whole before half of that layer's tensors are freed.
+    experts = 0 if config.model.lora_rank else shape.expert_parameters
+    yield {
+        "weights": root + layer * (1 + in_transit),
+        "gradients": accumulated + compute * (head + experts) + 4 * one_layer,
+        "activations": held.kept + held.working // 2,
+    }
     # The embeddings' gradient arrives; if they are tied, it is added to the head's.
     yield {"weights": root, "gradients": accumulated + (2 + shape.tied) * compute * head + 4 * one_layer}
     # The root's gradient is copied to float32, and reduced into a new shard.

@@ -51,7 +51,7 @@ def fast_path(case: Situation) -> Iterator[Finding]:
     has_own_code = case.requested.model.trust_remote_code and "AutoConfig" in str(case.model.get("auto_map"))
     family = UNKNOWN if has_own_code else text_family(case.model)
     losses = {
-        "packing and shared prompts (rows are padded, and each has its own copy of the prompt)": not family.packs,
+        "packing and shared prompts (rows are padded, and each repeats its prompt)": not family.packs,
         "chunked logits (a micro-batch's are held whole)": not family.plain_head and case.purpose == "train",
         "a memory plan (each auto has a cautious value, and memory is not checked)": case.shape is None,
     }
@@ -71,8 +71,8 @@ def delta_net_kernels(case: Situation) -> Iterator[Finding]:
     is_needed = case.shape and case.shape.delta_net and (case.purpose == "train" or not case.uses_vllm)
     if missing and can_use and is_needed:
         message = (
-            "The fast kernels for this model's Gated DeltaNet layers aren't installed, so plain torch computes "
-            f"them, correctly but more slowly. Run `pip install {' '.join(missing)}`."
+            "The fast kernels for this model's Gated DeltaNet layers aren't installed, so plain torch "
+            f"computes them, correctly but more slowly. Run `pip install {' '.join(missing)}`."
         )
         yield warning("kernels-missing", message, "model.name")
 
