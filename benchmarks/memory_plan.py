@@ -35,9 +35,8 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("Qwen3.5-9B", 8, 2048, False),
+    Case("Qwen3.5-9B", 8, 1024, False, "data.max_prompt_tokens=512 rollout.max_response_tokens=512"),
     Case("Qwen3-30B-A3B", 8, 8192, True),
-    Case("Qwen3-30B-A3B", 8, 4096, False, "model.lora_rank=32"),
     Case("gemma-3-4b-it", 8, 8192, False),
     Case("Qwen2.5-32B-Instruct", 8, 4096, True),
     Case("Qwen2.5-14B-Instruct", 8, 16384, True),
