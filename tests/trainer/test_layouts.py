@@ -91,7 +91,7 @@ def loaded_in_parts(folder, adapter=None):
     return logprobs_of(model).expected
 
 
-@pytest.mark.parametrize("family", sorted(RECENT_FAMILIES.keys() - {"gemma4"}))
+@pytest.mark.parametrize("family", RECENT_FAMILIES)
 def test_a_family_loads_resumes_and_exports_as_published(tiny_model, tmp_path, family):
     source, checkpoint = tiny_model(family), tmp_path / "checkpoint"
     config = engine_config(source, 2)
@@ -113,7 +113,7 @@ def test_a_family_loads_resumes_and_exports_as_published(tiny_model, tmp_path, f
     assert all(after[key].equal(each) for key, each in before.items() if "vis" in key or "mtp." in key)
 
 
-@pytest.mark.parametrize("family", sorted(RECENT_FAMILIES.keys() - {"gemma4"}))
+@pytest.mark.parametrize("family", RECENT_FAMILIES)
 def test_a_family_trains_an_adapter_that_peft_loads(tiny_model, tmp_path, family):
     source, checkpoint = tiny_model(family), tmp_path / "checkpoint"
     config = engine_config(source, 1, {"model.lora_rank": 2, "train.lr": 1e-2})
