@@ -120,3 +120,7 @@ def test_a_quantized_text_model_is_refused_inside_its_wrapper():
     text = figures_of(HYBRID)["text_config"] | {"quantization_config": {"quant_method": "fp8"}}
     report = report_for("", "8xH200", figures_of(HYBRID) | {"text_config": text})
     assert "BF16" in message(report, "model-quantized")
+
+
+def test_a_mixture_may_have_a_router_loss():
+    assert report_for("algorithm.router_loss_coef=0.001", "8xH200", MOE).ok

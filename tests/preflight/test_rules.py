@@ -29,6 +29,7 @@ REFUSED = [
     ("rollout.top_k=1", "1xH100", SMALL, "greedy-training", "rollout.top_k at 1"),
     ("model.dtype=bf16", "1xT4", SMALL, "bfloat16-unsupported", "the T4 has 7.5"),
     ("model.dtype=fp16", "1xH100", GEMMA, "float16-unsafe", "vLLM refuses"),
+    ("algorithm.router_loss_coef=0.001", "1xH100", SMALL, "no-router", "qwen3_moe, mixtral"),
     ("rollout.tensor_parallel=8", "8xH100", MEDIUM, "tensor-parallel-heads", "28 attention heads"),
     ("rollout.tensor_parallel=4", "8xH100", PHI3, "tensor-parallel-heads", "10 key-value heads"),
     ("rollout.tensor_parallel=8", "8xH100", GPT2, "tensor-parallel-heads", "1, 2, 4 or auto"),

@@ -45,6 +45,11 @@ class Family:
         """Whether rows need no padding and share their prompts: both hold for each layer that rltui knows."""
         return self.tokens_meet_in != "unknown"
 
+    @property
+    def reports_routers(self) -> bool:
+        """Whether transformers gives its routers' logits. Beside an MLP, it gives probabilities."""
+        return self.experts not in ("none", "beside_mlp")
+
 
 UNKNOWN = Family(plain_head=False, tokens_meet_in="unknown", planned=False)
 

@@ -147,6 +147,7 @@ _MENDED_BY_DEFAULT = (
     "float16-unsafe",
     "bfloat16-unsupported",
     "lora-target",
+    "no-router",
     "no-gpu",
     "torch-without-cuda",
     "too-many-workers",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rltui_engine.findings import Finding, error, note, warning
-from rltui_engine.models.families import UNKNOWN, Family, family_of
+from rltui_engine.models.families import FAMILIES, UNKNOWN, Family, family_of
 from rltui_engine.models.shape import read_context, text_family, text_part
 from rltui_engine.preflight.situation import Situation
 
@@ -45,11 +45,18 @@ def _quantized(name: str | None, method: str, family: Family) -> Finding:
     return error("model-quantized", message, "model.name")
 
 
+def _has_own_code(case: Situation) -> bool:
+    return case.requested.model.trust_remote_code and "AutoConfig" in str(case.model.get("auto_map"))
+
+
+def _family(case: Situation) -> Family:
+    return UNKNOWN if _has_own_code(case) else text_family(case.model)
+
+
 def fast_path(case: Situation) -> Iterator[Finding]:
     if not case.model or any(each.severity == "error" for each in kind_of_model(case)):
         return
-    has_own_code = case.requested.model.trust_remote_code and "AutoConfig" in str(case.model.get("auto_map"))
-    family = UNKNOWN if has_own_code else text_family(case.model)
+    family = _family(case)
     losses = {
         "packing and shared prompts (rows are padded, and each repeats its prompt)": not family.packs,
         "chunked logits (a micro-batch's are held whole)": not family.plain_head and case.purpose == "train",
@@ -58,7 +65,7 @@ def fast_path(case: Situation) -> Iterator[Finding]:
     if lost := [loss for loss, applies in losses.items() if applies]:
         kind = (
             "A model's own code"
-            if has_own_code
+            if _has_own_code(case)
             else f"The architecture {str(case.model.get('model_type'))[:60]}"
         )
         yield note("architecture-unknown", f"{kind} runs without {'; without '.join(lost)}.", "model.name")
@@ -75,6 +82,17 @@ def delta_net_kernels(case: Situation) -> Iterator[Finding]:
             f"computes them, correctly but more slowly. Run `pip install {' '.join(missing)}`."
         )
         yield warning("kernels-missing", message, "model.name")
+
+
+def router_loss(case: Situation) -> Iterator[Finding]:
+    if not (case.model and case.requested.algorithm.router_loss_coef and case.purpose == "train"):
+        return
+    if not _family(case).reports_routers:
+        known = ", ".join(
+            name for name, each in FAMILIES.items() if each.reports_routers and not name.endswith("_text")
+        )
+        message = f"The router loss works only for {known}. Set algorithm.router_loss_coef to 0."
+        yield error("no-router", message, "algorithm.router_loss_coef")
 
 
 def context_length(case: Situation) -> Iterator[Finding]:
@@ -115,4 +133,12 @@ def lora_targets(case: Situation) -> Iterator[Finding]:
         yield (error if is_fatal else warning)("lora-target", message, "model.lora_targets")
 
 
-RULES = (kind_of_model, fast_path, delta_net_kernels, context_length, float16_overflow, lora_targets)
+RULES = (
+    kind_of_model,
+    fast_path,
+    delta_net_kernels,
+    router_loss,
+    context_length,
+    float16_overflow,
+    lora_targets,
+)
