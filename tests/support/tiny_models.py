@@ -114,10 +114,12 @@ def auto_class(config):
 
 
 def load_model(folder: Path, **options):
-    """As plain transformers loads it."""
+    """As plain transformers loads it, without the kernels that newer releases take from the hub."""
     from transformers import AutoConfig
 
-    return auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(folder, **options)
+    return auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(
+        folder, use_kernels=False, **options
+    )
 
 
 def write_model(folder: Path, family: str = "llama", **changes) -> Path:
