@@ -18,7 +18,7 @@ def router_loss(routers: Sequence[Tensor], chosen: int, mask: Tensor, sequence: 
     mean_of_response = member / member.sum(1, keepdim=True).clamp(min=1)
     losses = []
     for logits in routers:
-        odds = logits.float().softmax(-1)
-        load = mean_of_response @ torch.zeros_like(odds).scatter_(1, odds.topk(chosen).indices, 1.0)
-        losses.append((odds * load[sequence]).sum(-1) * odds.shape[1])
+        probs = logits.float().softmax(-1)
+        load = mean_of_response @ torch.zeros_like(probs).scatter_(1, probs.topk(chosen).indices, 1.0)
+        losses.append((probs * load[sequence]).sum(-1) * probs.shape[1])
     return torch.stack(losses).mean(0)

@@ -38,9 +38,7 @@ class SharedPromptDecoder:
         self._model, self._device = model, device
         self._max_tokens, self._token_budget = max_tokens, token_budget
         self._cache: dict[int, Tensor] = {}  # by layer: [keys and values, rows, heads, columns, head size]
-        self._states: dict[
-            int, list[Tensor]
-        ] = {}  # by recurrent layer: each row's last inputs, and its state
+        self._states: dict[int, list[Tensor]] = {}  # by recurrent layer: [last inputs, state] of each row
 
     def start(self, prompts: Sequence[list[int]]) -> Tensor:
         self._rows, self._column = len(prompts), max(map(len, prompts))
@@ -83,10 +81,8 @@ class SharedPromptDecoder:
 
     def _prefill(self, prompts: Sequence[list[int]], rows: slice) -> Tensor:
         packing = Packing(prompts[rows])
-        attention, recurrence = (
-            PackedAttention(packing, self._device),
-            PackedRecurrence(packing, self._device),
-        )
+        attention = PackedAttention(packing, self._device)
+        recurrence = PackedRecurrence(packing, self._device)
         # Padding repeats some real token: it is masked, but has to be finite.
         places = self._tensor(
             [([0] * self._column + packing.places(each))[-self._column :] for each in packing.prompts]
