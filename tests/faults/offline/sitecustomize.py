@@ -27,5 +27,10 @@ def _guard(event, arguments):
         raise ConnectionRefusedError(f"tests stay on loopback, and {host} is not")
 
 
-_note(f"guarded {os.getpid()}")
+def _announce():
+    _note(f"guarded {os.getpid()}")
+
+
+_announce()
 sys.addaudithook(_guard)
+os.register_at_fork(after_in_child=_announce)  # a fork keeps the hook
