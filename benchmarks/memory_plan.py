@@ -35,6 +35,7 @@ class Case(NamedTuple):
 
 
 CASES = [
+    Case("Qwen3.5-9B", 8, 4096, True),
     Case("Qwen3.5-9B", 8, 1024, False, "data.max_prompt_tokens=512 rollout.max_response_tokens=512"),
     Case("Qwen3-30B-A3B", 8, 8192, True),
     Case("gemma-3-4b-it", 8, 8192, False),
