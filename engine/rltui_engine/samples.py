@@ -13,6 +13,8 @@ from rltui_engine.config.schema import Config
 if TYPE_CHECKING:
     import numpy as np
 
+Conversation = list[dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -109,6 +111,7 @@ class Episode:
     score: Score = field(default=Score(None))
     old_logprobs: np.ndarray | None = None  # the trainer's, before the step's first update
     reference_logprobs: np.ndarray | None = None
+    teacher_logprobs: np.ndarray | None = None
     kl: np.ndarray | None = None  # only if it is taken from the reward
     old_values: np.ndarray | None = None  # the critic's
     advantages: np.ndarray | None = None

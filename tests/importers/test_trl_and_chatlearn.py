@@ -119,6 +119,10 @@ def test_a_script_gives_the_launchers_devices_the_file_and_the_flags(imported):
         ),
         ("--lora_r 8 --lora_dropout 0.1", {"model.lora_rank": None}),
         (
+            "--reward_model_name_or_path some/scorer --reward_funcs accuracy_reward --reward_weights 2 1",
+            {"reward.functions": ["model:some/scorer", "math"], "reward.weights": [2, 1]},
+        ),
+        (
             "--no_gradient_checkpointing --top_k -1",
             {"train.gradient_checkpointing": False, "rollout.top_k": -1},
         ),

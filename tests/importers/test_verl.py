@@ -228,8 +228,38 @@ def test_what_does_not_carry_over_is_unsupported(imported, argument, why):
 
 @pytest.mark.parametrize(("switch", "place"), [("True", "unsupported"), ("False", "ignored")])
 def test_a_features_details_follow_its_switch(imported, switch, place):
-    conversion = imported(f"verl reward_model.enable={switch} reward_model.model.path=judge")
-    assert list(getattr(conversion, place)) == ["reward_model.enable", "reward_model.model.path"]
+    keys = [f"{ROLLOUT}.multi_turn.enable", f"{ROLLOUT}.multi_turn.format"]
+    assert list(getattr(imported(f"verl {keys[0]}={switch} {keys[1]}=hermes"), place)) == keys
+
+
+def test_a_reward_model_carries_over_unless_a_function_calls_it(imported):
+    for home, path in (("reward_model", "model.path"), ("reward.reward_model", "model_path")):
+        given = f"verl {home}.enable=True {home}.{path}=some/scorer {home}.nnodes=1"
+        conversion = imported(given)
+        assert conversion.values["reward.functions"] == ["model:some/scorer"]
+        assert not conversion.unsupported
+        assert "judge" in imported(f"{given} custom_reward_function.path=r.py").unsupported[f"{home}.enable"]
+        assert imported(given.replace("True", "False")).values["reward.functions"] == ["math"]
+
+
+def test_distillation_carries_over(imported):
+    loss = "distillation.distillation_loss"
+    given = (
+        "verl distillation.enabled=True distillation.teacher_models.teacher_model.model_path=some/teacher "
+        f"distillation.nnodes=1 {loss}.use_policy_gradient=True {loss}.distillation_loss_coef=0.5"
+    )
+    beside, alone = (
+        imported(f"{given} {loss}.loss_mode=k1 {loss}.use_task_rewards={x}") for x in (True, False)
+    )
+    assert not beside.unsupported
+    assert (beside.values["algorithm.teacher"], beside.values["algorithm.teacher_coef"]) == (
+        "some/teacher",
+        0.5,
+    )
+    assert alone.values["reward.weights"] == [0]
+    assert "algorithm.teacher_coef" not in alone.values  # verl too uses it only beside rewards
+    assert list(imported(f"{given} {loss}.loss_mode=forward_kl_topk").unsupported) == [f"{loss}.loss_mode"]
+    assert "algorithm.teacher" not in imported(given.replace("enabled=True", "enabled=False")).values
 
 
 def test_a_critic_is_ignored_without_gae(imported):

@@ -122,6 +122,17 @@ def load_model(folder: Path, **options):
     )
 
 
+def write_classifier(folder: Path, family: str = "llama", **changes) -> Path:
+    import torch
+    from transformers import AutoModelForSequenceClassification
+
+    torch.manual_seed(1)
+    config = tiny_config(family, **{"num_labels": 1} | changes)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    write_tokenizer(folder)
+    return folder
+
+
 def write_model(folder: Path, family: str = "llama", **changes) -> Path:
     import torch
     from safetensors.torch import load_file, save_file

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -42,6 +43,7 @@ def _format_length(tokens: float | None) -> str:
 # The most telling first: a narrow terminal loses those at the end.
 COLUMNS = (
     Column("reward/mean", "reward", 5, format_number),
+    Column("policy/teacher_kl", "teacher kl", 6, format_number),
     Column("response/tokens", "length", 4, _format_length),
     Column("policy/entropy", "entropy", 5, format_number),
     Column("policy/ref_kl", "kl", 6, format_number),
@@ -77,6 +79,12 @@ def eval_line(state: RunState) -> Line:
     change = ""
     if rewards and len(rewards) > 1 and None not in (rewards.last, rewards.at(rewards.steps[-2])):
         change = f"  {rewards.values[-1] - rewards.values[-2]:+.3f} since step {rewards.steps[-2]}"
+    parts = {name: evals.latest(name) for name in evals if re.fullmatch("reward/by/[^/]+", name)}
+    if list(parts.values()) != [evals.latest("reward/mean")]:
+        text += "".join(
+            f"  {one_line(name.removeprefix('reward/by/'), 20)} {format_number(value)}"
+            for name, value in parts.items()
+        )
     return [(text, "bold"), (change, "dim")]
 
 

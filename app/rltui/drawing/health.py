@@ -16,6 +16,7 @@ from rltui_engine.runs.state import RunState
 
 HEALTH = {
     "policy/ref_kl": "KL",
+    "policy/teacher_kl": "teacher KL",
     "policy/entropy": "entropy",
     "policy/grad_norm": "grad norm",
     "response/tokens": "length",

@@ -26,7 +26,13 @@ class _Kind(NamedTuple):
 
 
 _KINDS = (
-    _Kind("█", "accent", "weights", "weights", ("weights", "sampler", "reference", "critic")),
+    _Kind(
+        "█",
+        "accent",
+        "weights",
+        "weights",
+        ("weights", "sampler", "reference", "teacher", "critic", "reward_model"),
+    ),
     _Kind("▓", "violet", "gradients, optimizer", "optimizer", ("gradients", "optimizer")),
     _Kind("▒", "teal", "KV cache", "KV cache", ("kv_cache",)),
     _Kind("░", "dim", "working", "working", ("activations", "logits", "overhead", "other_processes")),

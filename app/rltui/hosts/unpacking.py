@@ -27,11 +27,12 @@ def unpack(
         else:
             path = path_here(entry.path, manifest.home, is_output=entry.action == "output")
             findings += _about(entry, path, manifest)
+        text = entry.head + path + entry.tail
         if entry.index is None:
-            placed[entry.key] = path + entry.tail
+            placed[entry.key] = text
         else:
             items = placed.setdefault(entry.key, list(values[entry.key]))
-            items[entry.index] = SETTINGS[entry.key].with_main(items[entry.index], path + entry.tail)
+            items[entry.index] = SETTINGS[entry.key].with_main(items[entry.index], text)
     return placed, findings
 
 

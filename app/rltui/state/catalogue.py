@@ -47,7 +47,7 @@ def planned_fit(preset: Preset, hardware: Hardware, is_here: bool) -> Fit:
 
     facts = gather_facts(preset.draft, replace(hardware, planned=not is_here), preset.purpose, slow=False)
     # What this machine lacks says nothing about another.
-    facts = facts if is_here else Facts(hardware, facts.basis, facts.model)
+    facts = facts if is_here else Facts(hardware, facts.basis, facts.model, side_models=facts.side_models)
     report = evaluate(draft_of(preset), facts, preset.purpose, search_fix=False)
     plan = report.memory
     if error := next((each for each in report.findings if each.severity == "error"), None):

@@ -21,6 +21,7 @@ MEANINGS = {
     "response/truncated": "Responses cut off at the token limit.",
     "policy/entropy": "How varied the model's choices are.",
     "policy/ref_kl": "Distance from the starting model.",
+    "policy/teacher_kl": "Distance from the teacher, per token.",
     "policy/grad_norm": "Size of the gradient, before clipping.",
     "policy/clipped": "Tokens whose probability ratio was clipped.",
     "policy/rollout_gap": "Sampler against trainer; 0.02 is fine in bfloat16.",

@@ -55,6 +55,11 @@ def has_critic(config: Config) -> bool:
     return advantage_of(config.algorithm).needs_critic
 
 
+def only_distils(config: Config) -> bool:
+    """Whether the teacher is all that the policy learns from. Rewards are then only reported."""
+    return bool(config.algorithm.teacher) and not any(entry.weight for entry in config.reward.entries)
+
+
 def has_reference(config: Config) -> bool:
     """Whether KL needs a network of its own. With LoRA, the base model serves."""
     return config.algorithm.kl_coef > 0 and not config.model.lora_rank

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rltui_engine.config.reward_entry import is_module_name
+from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry, is_module_name
 from rltui_engine.config.setting import PathKind, Setting
 
 
@@ -31,6 +31,8 @@ def _anchor(kind: PathKind, text: str, folder: Path) -> str:
     if kind == "template":
         return text if "{" in text else absolute(text)
     if kind == "reward":
+        if model := RewardEntry(text).model:
+            return MODEL_PREFIX + _anchor("model", model, folder)
         file, colon, function = text.rpartition(":")
         if is_module_name(file):  # one that lies here is the user's own code, and any other is installed
             stem = absolute(file.replace(".", "/"))

@@ -10,10 +10,14 @@ from typing import Any
 
 from rltui_engine.config.setting import setting
 
+MODEL_PREFIX = "model:"
+
 
 @dataclass(frozen=True)
 class RewardEntry:
-    function: str = setting("", "A built-in, file.py:function or package.module:function.", path="reward")
+    function: str = setting(
+        "", "A built-in, model:NAME, file.py:function or package.module:function.", path="reward"
+    )
     name: str = setting("", "Its name in charts and messages. Unset: the function's.")
     weight: float = setting(1.0, "Its weight in the sum, in place of the one in reward.weights.")
     args: dict[str, Any] = setting({}, "Arguments for it alone, on top of reward.args.")
@@ -27,20 +31,28 @@ class RewardEntry:
         return self.function == "judge"
 
     @property
+    def model(self) -> str:
+        """The folder or hub id of a reward model, if it is one."""
+        return self.function.removeprefix(MODEL_PREFIX) if self.function.startswith(MODEL_PREFIX) else ""
+
+    @property
     def attribute(self) -> str:
-        """The function's name in its file or module."""
-        return self.function.rpartition(":")[2]
+        """The function's name in its file or module, or the model's without its place or revision."""
+        return os.path.basename(self.model).partition("@")[0] or self.function.rpartition(":")[2]
 
     @property
     def module(self) -> str:
         """The installed module that holds the function, if one does."""
-        holder = self.function.rpartition(":")[0]
-        return holder if is_module_name(holder) else ""
+        return self._holder if is_module_name(self._holder) else ""
 
     @property
     def file(self) -> str:
         """The file that holds the function, if one does."""
-        return "" if self.module else self.function.rpartition(":")[0]
+        return "" if self.module else self._holder
+
+    @property
+    def _holder(self) -> str:
+        return "" if self.model else self.function.rpartition(":")[0]
 
 
 def is_module_name(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Every setting, declared once. The editor, the reference page and the JSON Schema come from here."""
 
 import dataclasses
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -52,6 +53,33 @@ class ModelConfig(Generic[OrAuto]):
         ["all-linear"], "Layers that get an adapter, such as q_proj; all-linear leaves out head and experts."
     )
 
+    @property
+    def key(self) -> str:
+        """The setting that names it, for findings."""
+        return "model.name"
+
+
+@dataclass
+class SideModel(ModelConfig):
+    """A model that a run only consults: the teacher, or a reward model."""
+
+    named_by: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.named_by
+
+    @classmethod
+    def of(cls, text: str, key: str, **settings: Any) -> "SideModel":
+        """From a folder, or from ID[@REVISION]."""
+        name, _, revision = (text, "", "") if os.path.isabs(text) else text.partition("@")
+        return cls(name, revision or None, named_by=key, **settings)
+
+    @classmethod
+    def of_reward(cls, entry: RewardEntry) -> "SideModel":
+        is_trusted = entry.args.get("trust_remote_code") is True
+        return cls.of(entry.model, "reward.functions", trust_remote_code=is_trusted)
+
 
 @dataclass
 class DataConfig:
@@ -93,7 +121,7 @@ class RewardConfig:
 
     functions: list[str | dict[str, Any]] = setting(
         [],
-        "Built-ins (math, exact, countdown, format, length, judge), file.py:function or "
+        "Built-ins (math, exact, countdown, format, length, judge), model:NAME, file.py:function or "
         "package.module:function; or a mapping with its own settings, as in {function: length, weight: 0.1}.",
         path="reward",
         common=True,
@@ -145,6 +173,10 @@ class AlgorithmConfig:
     )
     kl_estimator: Literal["k3", "k1", "k2", "abs"] = setting("k3", "How KL is estimated for each token.")
     kl_in: Literal["loss", "reward"] = setting("loss", "Add KL to the loss, or take it from the reward.")
+    teacher: str | None = setting(
+        None, "A model to distil, with the same token ids: a folder, or ID[@REVISION].", path="model"
+    )
+    teacher_coef: float = setting(1.0, "Strength of the pull towards the teacher.", above=0)
     entropy_coef: float = setting(0.0, "Strength of the entropy bonus.", minimum=0)
     router_loss_coef: float = setting(
         0.0, "Strength of the loss that spreads a response's tokens over a mixture's experts.", minimum=0
@@ -338,6 +370,20 @@ class Config(Generic[OrAuto]):
     def to_json(self) -> dict[str, Any]:
         """For showing and for trackers, so its secrets are masked."""
         return masked(dataclasses.asdict(self))
+
+    @property
+    def teacher(self) -> SideModel | None:
+        if not self.algorithm.teacher:
+            return None
+        shared = {"dtype": self.model.dtype, "trust_remote_code": self.model.trust_remote_code}
+        return SideModel.of(self.algorithm.teacher, "algorithm.teacher", **shared)
+
+    @property
+    def reward_models(self) -> list[SideModel]:
+        return [SideModel.of_reward(entry) for entry in self.reward.entries if entry.model]
+
+    def side_models(self, purpose: Purpose) -> list[SideModel]:
+        return [*filter(None, [self.teacher] if purpose == "train" else []), *self.reward_models]
 
     @property
     def training_sequence(self) -> int:

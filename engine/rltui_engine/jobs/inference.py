@@ -15,7 +15,6 @@ from rltui_engine.jobs.evaluation import evaluate, respond, scored_rows
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
-from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.checkpoints import held
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.failure import RunFailure
@@ -64,7 +63,7 @@ class _Job:
     def evaluate(self) -> bool:
         config = self.context.config
         total = scored_rows(config, self.dataset)
-        with RewardPool(config) as rewards:
+        with self.context.reward_pool() as rewards:
             self._go_on(0, total)
             return evaluate(
                 self.context, self._load(), self.dataset, rewards, lambda done: self._go_on(done, total)

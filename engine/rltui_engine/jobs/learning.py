@@ -18,7 +18,7 @@ from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Episode, Group, episodes_of
 from rltui_engine.workers.handles import TrainerHandle
 
-TOKEN_MEANS = ("entropy", "ref_kl", "clipped", "rollout_gap", "router_loss")
+TOKEN_MEANS = ("entropy", "ref_kl", "teacher_kl", "clipped", "rollout_gap", "router_loss")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def learn(
 
 
 def _prepare(trainer: TrainerHandle, groups: Sequence[Group]) -> None:
-    """Gives each episode what the reference and the critic have to say, and then its advantages."""
+    """Gives each episode what the reference, teacher and critic have to say, and then its advantages."""
     algorithm, episodes = trainer.config.algorithm, episodes_of(groups)
     trainer.annotate(episodes, _needed_beforehand(algorithm))
     assign_advantages(groups, algorithm)
@@ -85,7 +85,9 @@ def split_into_updates(groups: Sequence[Group], config: Config) -> list[list[Epi
 def worth_training(episodes: list[Episode], algorithm: AlgorithmConfig) -> list[Episode]:
     """Leaves out what adds exactly nothing to the gradient, such as a tied group."""
     has_kl_loss = algorithm.kl_coef and algorithm.kl_in == "loss"
-    every_token_counts = has_kl_loss or algorithm.entropy_coef or algorithm.router_loss_coef
+    every_token_counts = (
+        has_kl_loss or algorithm.teacher or algorithm.entropy_coef or algorithm.router_loss_coef
+    )
     unmasked = [each for each in episodes if each.mask.any()]
     useful = [each for each in unmasked if every_token_counts or np.any(each.advantages)]
     # One always stays, so that the rollout gap is still measured and the optimizer still steps.
@@ -96,6 +98,8 @@ def _needed_beforehand(algorithm: AlgorithmConfig) -> list[str]:
     wanted = ["old_values"] if advantage_of(algorithm).needs_critic else []
     if algorithm.kl_coef:
         wanted += ["reference_logprobs", *(["old_logprobs", "kl"] if algorithm.kl_in == "reward" else [])]
+    if algorithm.teacher:
+        wanted.append("teacher_logprobs")
     return wanted
 
 

@@ -12,12 +12,11 @@ from rltui_engine.jobs.learning import learn
 from rltui_engine.jobs.recorder import Recorder
 from rltui_engine.jobs.source import GroupSource
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.rewards.pool import RewardPool
 
 
 def train(context: JobContext) -> Outcome:
     config, progress, stop = context.config, context.progress, context.stop
-    with RewardPool(config) as rewards:
+    with context.reward_pool() as rewards:
         # Ray and the workers' imports are starting meanwhile.
         tokenizer = load_tokenizer(config.model)
         dataset = load_dataset(config, "train", tokenizer)

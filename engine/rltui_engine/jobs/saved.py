@@ -1,4 +1,4 @@
-"""Scores responses from a file, with no model: the quick way to debug a reward."""
+"""Scores responses from a file, with no policy: the quick way to debug a reward."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import Config, SideModel
 from rltui_engine.data.columns import ABSENT, as_text, column_names, listing, lookup, plain_name
 from rltui_engine.data.dataset import prompt_at, read_sources
 from rltui_engine.data.formats import open_table
@@ -21,6 +21,8 @@ from rltui_engine.data.table import BadData, Row, Table, excerpt
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 from rltui_engine.jobs.eval_metrics import eval_metrics
 from rltui_engine.jobs.output import from_spreadsheet
+from rltui_engine.models.files import read_config
+from rltui_engine.models.side import read_classifying, require_weights
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.rewards.trial import parameter_faults
@@ -30,6 +32,7 @@ from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, with_pro
 _KEY = "--responses"
 _COLUMNS = ("responses", "response")
 _CHUNK_ROWS = 256
+_REWARD_MODEL_SECONDS = 3600.0
 _EXAMPLES = 3  # of the best, and of the worst
 
 
@@ -41,7 +44,7 @@ class SavedScores:
 
 
 def score_saved(config: Config, file: str, on_progress: Callable[[int, int], None]) -> SavedScores:
-    with RewardPool(config) as rewards:
+    with RewardPool(_ready_for_reward_models(config)) as rewards:
         saved, is_bare = _read(config, file)
         sources = _paired_sources(config, saved) if is_bare else [saved]
         findings = [
@@ -61,6 +64,20 @@ def score_saved(config: Config, file: str, on_progress: Callable[[int, int], Non
     if not scores:
         raise refuse("responses-missing", f"Every list of responses in {file} is empty.", _KEY)
     return SavedScores(eval_metrics(scores) | {"dropped": len(saved) - len(scores)}, examples, findings)
+
+
+def _ready_for_reward_models(config: Config) -> Config:
+    """With no workers, they load and run on this machine's CPU, which no usual timeout allows for."""
+    items = []
+    for item, entry in zip(config.reward.functions, config.reward.entries, strict=True):
+        if entry.model:
+            model = SideModel.of_reward(entry)
+            read_classifying(entry, read_config(model))
+            require_weights(config, model, download=True)
+            own = item if isinstance(item, dict) else {"function": item}
+            item = {"timeout_seconds": _REWARD_MODEL_SECONDS} | own
+        items.append(item)
+    return config.replace({"reward.functions": items})
 
 
 def _read(config: Config, file: str) -> tuple[Source, bool]:

@@ -19,7 +19,6 @@ from rltui_engine.jobs.stages import Stages
 from rltui_engine.jobs.trial_steps import TrialSteps
 from rltui_engine.machine.units import GIB, counted
 from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
 from rltui_engine.runs.events import RehearsalEvent
 from rltui_engine.runs.failure import RunFailure
@@ -94,7 +93,7 @@ class _Trial:
 
     def rehearse(self) -> None:
         config, stages = self.config, self.stages
-        with RewardPool(config) as rewards:
+        with self.context.reward_pool() as rewards:
             stages.begin("model")
             self._load()
             stages.end(f"Loaded in {config.model.dtype}, with {config.rollout.backend} to sample.")

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from rltui_engine.algorithms.registry import has_reference
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import SETTINGS, Config
+from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, SideModel
 from rltui_engine.data.locate import locate
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Finding, Refusal, note, refuse, warning
 from rltui_engine.models.adapter import CONFIG_FILE, WEIGHT_FILES
 from rltui_engine.models.files import TOKENIZER_FILES, weight_files
+from rltui_engine.models.side import pinned_name
 from rltui_engine.runs.checkpoints import Checkpoint
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import INPUTS_CHANGED, Fingerprints
@@ -31,6 +32,8 @@ _KINDS = {
     "eval": ("the eval data", "data.eval"),
     "model": ("the model's config or tokenizer", "model.name"),
     "weights": ("the base weights", "model.name"),
+    "teacher": ("the teacher", "algorithm.teacher"),
+    "reward_models": ("the reward model", "reward.functions"),
 }
 
 
@@ -42,8 +45,10 @@ def fingerprints(config: Config) -> Fingerprints:
         "code": [*_hashed(code_files(config.reward.entries)), *((name, name) for name in functions)],
         "train": list(_data(config.data.train, "data.train")),
         "eval": list(_data(config.data.eval, "data.eval")),
-        "model": _hashed([*_model_files(config, "config.json", *TOKENIZER_FILES), *template]),
-        "weights": _weights(config),
+        "model": _hashed([*_model_files(config.model, "config.json", *TOKENIZER_FILES), *template]),
+        "weights": _weights(config.model),
+        "teacher": _side_models([config.teacher] if config.teacher else []),
+        "reward_models": _side_models(config.reward_models),
     }
 
 
@@ -66,7 +71,7 @@ def changes(folder: RunFolder, saved: Config, start: Checkpoint, now: Fingerprin
 def require_same_base(folder: RunFolder, config: Config, checkpoint: Checkpoint) -> None:
     """To export or sample an adapter needs the weights that it was trained on."""
     before = _recorded(folder, checkpoint).get("weights") if config.model.lora_rank else None
-    if before and (now := _weights(config)) and (names := _differing(before, now)):
+    if before and (now := _weights(config.model)) and (names := _differing(before, now)):
         raise _other_weights(config, checkpoint, names)
 
 
@@ -118,19 +123,23 @@ def _data(sources: Iterable[str], key: str) -> Iterator[tuple[str, str]]:
                 yield from _hashed(locate(source, key))
 
 
-def _weights(config: Config) -> list[tuple[str, str]]:
-    names = weight_files(Path(model)) if os.path.isabs(model := config.model.name or "") else []
-    files = _model_files(config, *map(glob.escape, names))
-    if os.path.isabs(adapter := config.model.adapter or ""):  # it is merged into them
+def _side_models(models: Iterable[SideModel]) -> list[tuple[str, str]]:
+    return [each for model in models for each in _weights(model) or [(str(model.name), pinned_name(model))]]
+
+
+def _weights(model: ModelConfig) -> list[tuple[str, str]]:
+    names = weight_files(Path(folder)) if os.path.isabs(folder := model.name or "") else []
+    files = _model_files(model, *map(glob.escape, names))
+    if os.path.isabs(adapter := model.adapter or ""):  # it is merged into them
         files += [
             file for name in (CONFIG_FILE, *WEIGHT_FILES) if os.access(file := Path(adapter, name), os.R_OK)
         ]
     return [(file.name, _sampled_hash(file)) for file in files]
 
 
-def _model_files(config: Config, *patterns: str) -> list[Path]:
+def _model_files(model: ModelConfig, *patterns: str) -> list[Path]:
     """None for a model on the hub, which its commit fixes."""
-    folder = Path(config.model.name or "")
+    folder = Path(model.name or "")
     found = (file for pattern in patterns for file in folder.glob(pattern)) if folder.is_absolute() else ()
     return sorted({file for file in found if file.is_file() and os.access(file, os.R_OK)})
 

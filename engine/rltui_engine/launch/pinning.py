@@ -5,13 +5,16 @@ config.yaml names the commits. requested.yaml keeps what the user wrote, so a cl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import Config
+from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry
+from rltui_engine.config.schema import SETTINGS, Config, SideModel
 from rltui_engine.data.locate import as_first_matched, pinned_source
 from rltui_engine.models.adapter import pinned_adapter
 from rltui_engine.models.files import cached_commit, commit_used
+from rltui_engine.models.side import pinned_name
 from rltui_engine.runs.folder import RunFolder
 
 _SOURCES = ("data.train", "data.eval")
@@ -21,9 +24,23 @@ def pinned(config: Config) -> Config:
     """The config with the commits that the check has just read. It asks only the cache."""
     sources = {key: [pinned_source(source, key) for source in config.get(key)] for key in _SOURCES}
     revision = cached_commit(config.model) or config.model.revision
-    return config.replace(
-        {**sources, "model.revision": revision, "model.adapter": pinned_adapter(config.model)}
-    )
+    models = {
+        "model.revision": revision,
+        "model.adapter": pinned_adapter(config.model),
+        "algorithm.teacher": config.teacher and pinned_name(config.teacher),
+        "reward.functions": _with_reward_models(
+            config, lambda entry: pinned_name(SideModel.of_reward(entry))
+        ),
+    }
+    return config.replace(sources | models)
+
+
+def _with_reward_models(config: Config, name_for: Callable[[RewardEntry], str]) -> list[Any]:
+    """reward.functions, with other names for its reward models."""
+    return [
+        SETTINGS["reward.functions"].with_main(item, MODEL_PREFIX + name_for(entry)) if entry.model else item
+        for item, entry in zip(config.reward.functions, config.reward.entries, strict=True)
+    ]
 
 
 def launched_config(folder: RunFolder) -> Config:
@@ -49,8 +66,12 @@ def launched_draft(folder: RunFolder, overrides: Sequence[str]) -> Draft:
     values: dict[str, object] = {}
     if (now.model.name, now.model.revision) == (before.model.name, before.model.revision):
         values["model.revision"] = launched.model.revision
-    if now.model.adapter == before.model.adapter:
-        values["model.adapter"] = launched.model.adapter
+    for key in ("model.adapter", "algorithm.teacher"):
+        if now.get(key) == before.get(key):
+            values[key] = launched.get(key)
+    entries = zip(before.reward.entries, launched.reward.entries, strict=False)
+    models = {old.model: pin.model for old, pin in entries}
+    values["reward.functions"] = _with_reward_models(now, lambda entry: models.get(entry.model, entry.model))
     for key in _SOURCES:
         pins = {
             old: pin for old, pin in zip(before.get(key), launched.get(key), strict=False) if "://" in old

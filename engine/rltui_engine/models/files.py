@@ -42,9 +42,9 @@ def model_folder(model: ModelConfig, needs: Needs) -> Path:
     repository = _repository(model)
     folder = _snapshot(repository, needs, model.trust_remote_code) if repository else Path(model.name)
     if not os.path.isdir(folder):
-        raise refuse("model-missing", f"There is no model folder {folder}.", "model.name")
+        raise refuse("model-missing", f"There is no model folder {folder}.", model.key)
     if lacking := _lacking(folder, needs):
-        raise refuse("model-incomplete", f"{model.name} has no {lacking}.", "model.name")
+        raise refuse("model-incomplete", f"{model.name} has no {lacking}.", model.key)
     return folder
 
 
@@ -68,23 +68,27 @@ def weight_files(folder: Path) -> list[str]:
     return next((_files_named_by(folder / name) for name in _WEIGHT_FILES if (folder / name).is_file()), [])
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_config(model: ModelConfig) -> dict[str, Any]:
+    return read_json(model_folder(model, "config") / "config.json", model.key)
+
+
+def read_json(path: Path, key: str = "model.name") -> dict[str, Any]:
     """One of a model's JSON files; empty if the model has none."""
     try:
         content = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as problem:
-        raise refuse("model-unreadable", f"Can't read {path}: {problem}.", "model.name") from None
+        raise refuse("model-unreadable", f"Can't read {path}: {problem}.", key) from None
     if not isinstance(content, dict):
-        raise refuse("model-unreadable", f"{path} should hold a JSON object.", "model.name")
+        raise refuse("model-unreadable", f"{path} should hold a JSON object.", key)
     return content
 
 
 def _repository(model: ModelConfig) -> Repository | None:
     if not model.name or os.path.isabs(model.name) or os.path.isdir(model.name):
         return None
-    return Repository("model", model.name, model.revision, "model.name")
+    return Repository("model", model.name, model.revision, model.key)
 
 
 def _snapshot(repository: Repository, needs: Needs, with_code: bool) -> Path:
@@ -103,7 +107,7 @@ def _download(repository: Repository, needs: Needs, with_code: bool) -> Path:
     files = [file for file in repository.list_files() if "/" not in file]
     if "config.json" not in files:
         lacking = _no_config("adapter_config.json" in files)
-        raise refuse("model-incomplete", f"{repository.name} has no {lacking}.", "model.name")
+        raise refuse("model-incomplete", f"{repository.name} has no {lacking}.", repository.key)
     patterns = ["generation_config.json", *(["*.py"] if with_code else [])]
     if needs != "config":
         patterns += [*TOKENIZER_FILES, "*processor_config.json"]  # a vision wrapper's export needs those

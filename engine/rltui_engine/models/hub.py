@@ -159,7 +159,9 @@ class Repository:
         if isinstance(problem, errors.RevisionNotFoundError):
             message = f"{self.name} has no branch, tag or commit {self.revision!r}."
             if self.kind == "model":
-                return refuse("revision-missing", message, "model.revision")
+                return refuse(
+                    "revision-missing", message, "model.revision" if self.key == "model.name" else self.key
+                )
             return refuse("revision-missing", f"{message} Write a / in its name as %2F.", self.key)
         if status in (401, 404):
             return self._missing()

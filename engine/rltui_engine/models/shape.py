@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from rltui_engine.models.families import Family, family_of
 from rltui_engine.models.layer import (
@@ -23,6 +23,15 @@ _LARGEST_SIZE = 2**31
 _MOST_LAYERS = 10_000
 
 
+class Bulk(NamedTuple):
+    """What it takes to plan a model that only runs forward, in numbers of elements."""
+
+    parameters: int
+    root: int  # of the parameters, those outside the layers
+    layer: int
+    per_token: int  # held within a layer
+
+
 @dataclass(frozen=True)
 class ModelShape:
     """Of the text model alone, where a config.json also describes a vision tower."""
@@ -35,6 +44,9 @@ class ModelShape:
     vocabulary: int
     tied: bool
     per_layer_vocabulary: int
+    # The models that a run holds beside this one.
+    teacher: Bulk | None = None
+    reward_models: tuple[Bulk, ...] = ()
 
     @property
     def layers(self) -> int:
@@ -211,6 +223,18 @@ def read_heads(config_json: Mapping[str, Any]) -> tuple[int, int] | None:
     given = text_part(config_json)
     heads = _size(given, "num_attention_heads", "n_head")
     return (heads, _size(given, "num_key_value_heads") or heads) if heads else None
+
+
+def read_rough_bulk(config_json: Mapping[str, Any]) -> Bulk | None:
+    """Of any transformer, on the high side: as if no keys were shared and every MLP were gated."""
+    given = text_part(config_json)
+    hidden = _size(given, "hidden_size", "n_embd", "dim", "d_model")
+    layers = _size(given, "num_hidden_layers", "n_layer", "n_layers")
+    if not (hidden and layers):
+        return None
+    inner = _size(given, "intermediate_size", "n_inner", "hidden_dim") or 4 * hidden
+    root, layer = (_size(given, "vocab_size") or 0) * hidden, hidden * (4 * hidden + 3 * inner)
+    return Bulk(root + layers * layer, root, layer, 3 * inner + 6 * hidden)
 
 
 def read_context(config_json: Mapping[str, Any]) -> int | None:

@@ -57,6 +57,9 @@ class PromptTokenizer:
     def count(self, prompts: Sequence[str]) -> list[int]:
         return [len(encoding) for encoding in self._encodings(prompts)]
 
+    def ids_by_token(self) -> dict[str, int]:
+        return self._backend.get_vocab()
+
     def encode_response(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
 
@@ -87,7 +90,7 @@ def load_tokenizer(model: ModelConfig) -> PromptTokenizer:
             f"Can't prepare the tokenizer of {model.name}: {problem}. "
             f"If {cache_folder()} is full or read-only, set RLTUI_CACHE to another folder."
         )
-        raise refuse("tokenizer-unreadable", message, "model.name") from None
+        raise refuse("tokenizer-unreadable", message, model.key) from None
     return PromptTokenizer(saved, folder, model)
 
 
@@ -131,7 +134,7 @@ def _serialise(folder: Path, saved: Path, model: ModelConfig) -> None:
     if "trust_remote_code" in cause:
         message = f"{model.name} has code of its own. If you trust it, set model.trust_remote_code=true."
         raise refuse("remote-code", message, "model.trust_remote_code")
-    raise refuse("tokenizer-unreadable", f"Can't load {model.name}'s tokenizer: {cause[:400]}", "model.name")
+    raise refuse("tokenizer-unreadable", f"Can't load {model.name}'s tokenizer: {cause[:400]}", model.key)
 
 
 def own_template(model: ModelConfig) -> str | None:

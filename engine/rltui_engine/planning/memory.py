@@ -9,7 +9,7 @@ from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.units import DTYPE_BYTES, GIB
 from rltui_engine.models.shape import ModelShape
-from rltui_engine.planning import devices
+from rltui_engine.planning import devices, side_models
 from rltui_engine.planning import sampler_memory as sampler
 from rltui_engine.planning import trainer_memory as trainer
 from rltui_engine.planning.trainer_memory import Parts
@@ -21,7 +21,9 @@ PARTS = {
     "gradients": "gradients",
     "optimizer": "optimizer",
     "reference": "reference",
+    "teacher": "teacher",
     "critic": "critic",
+    "reward_model": "reward model",
     "kv_cache": "KV cache",
     "activations": "activations",
     "logits": "logits",
@@ -137,7 +139,9 @@ def generate_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware
         parts = trainer.resident_state(config, shape) if _as_on_device(config).train.offload == "none" else {}
         parts["sampler"] = _sampler_copy(config, shape, purpose)
     working = sampler.working_bytes(config, shape, devices.device_bytes(config, hardware), purpose)
-    return parts | working | _standing_parts(config, shape, hardware, purpose)
+    standing = _standing_parts(config, shape, hardware, purpose)
+    scoring = standing.get("reward_model", 0) + side_models.scoring_bytes(config, shape)
+    return parts | working | standing | {"reward_model": scoring}
 
 
 def host_bytes(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> int:
@@ -145,6 +149,7 @@ def host_bytes(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, pu
     offloaded = 0 if config.train.offload == "none" else sum(_trainer_state(config, shape, purpose).values())
     if config.train.offload == "always" and purpose == "train":
         offloaded += trainer.gradient_bytes(config, shape)
+    offloaded += side_models.waiting_bytes(config, shape)
     return DRIVER_AND_RAY + devices.workers_per_node(config, hardware) * (WORKER_PROCESS["cuda"] + offloaded)
 
 
@@ -178,13 +183,14 @@ def library_bytes(config: ResolvedConfig, with_graphs: bool) -> int:
 def _standing_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware, purpose: Purpose) -> Parts:
     with_vllm = config.rollout.backend == "vllm"
     if config.cluster.device == "cpu":
-        return {"overhead": WORKER_PROCESS["cpu"] * (1 + with_vllm)}
+        waiting = side_models.waiting_bytes(config, shape)
+        return {"overhead": WORKER_PROCESS["cpu"] * (1 + with_vllm), "reward_model": waiting}
     gpu = devices.fullest_gpu(config, hardware)
     overhead = library_bytes(config, with_graphs=with_vllm)
     if with_vllm:
         overhead += sampler.token_count_bytes(config, shape, purpose)
     if hardware.shares_memory:
-        overhead += WORKER_PROCESS["cuda"] + DRIVER_AND_RAY
+        overhead += WORKER_PROCESS["cuda"] + DRIVER_AND_RAY + side_models.waiting_bytes(config, shape)
     return {
         "overhead": overhead,
         "other_processes": gpu.used_bytes if gpu and not devices.is_elsewhere(config, hardware) else 0,

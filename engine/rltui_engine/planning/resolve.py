@@ -9,16 +9,20 @@ from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.config.setting import AUTO
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.models.families import family_of
-from rltui_engine.models.shape import read_shape
 from rltui_engine.planning import devices
 from rltui_engine.planning.layout import CACHE_SHARE_OF_RAM, choose_layout
+from rltui_engine.planning.side_models import SideConfigs, shape_of_run
 
 # Well above what rounding alone makes of the rollout gap, also where it flips a choice of experts.
 MAX_GAPS = {"float32": 0.01, "float16": 0.05, "bfloat16": 0.1}
 
 
 def resolve(
-    requested: Config, model: Mapping[str, Any] | None, hardware: Hardware, purpose: Purpose
+    requested: Config,
+    model: Mapping[str, Any] | None,
+    hardware: Hardware,
+    purpose: Purpose,
+    others: SideConfigs | None = None,
 ) -> ResolvedConfig:
     """`model` is its config.json. What the user set stays, right or wrong: the rules check it."""
     automatic, config = requested.on_auto(), _cautious(requested, hardware)
@@ -29,7 +33,9 @@ def resolve(
         "rollout.max_gap": MAX_GAPS[dtype],
     }
     config = config.replace({key: value for key, value in dictated.items() if key in automatic})
-    return choose_layout(config, automatic, read_shape(model or {}), hardware, purpose)
+    return choose_layout(
+        config, automatic, shape_of_run(requested, model or {}, others or {}), hardware, purpose
+    )
 
 
 def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:

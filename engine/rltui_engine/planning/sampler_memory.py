@@ -131,7 +131,7 @@ def working_bytes(
         sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))
         tokens = max(config.train.micro_batch_tokens, config.data.max_prompt_tokens)
     tokens = min(tokens, sequences * sequence_tokens(config, purpose))
-    per_token = max(_prefill_elements(layer, tensor_parallel(config)) for layer in shape.kinds)
+    per_token = max(prefill_elements(layer, tensor_parallel(config)) for layer in shape.kinds)
     limits = [(config.rollout.top_p, config.rollout.top_k), (config.eval.top_p or 1, config.eval.top_k or 0)]
     sorts = any(top_p < 1 or top_k > 0 for top_p, top_k in limits)
     return {
@@ -140,7 +140,7 @@ def working_bytes(
     }
 
 
-def _prefill_elements(layer: Layer, width: int) -> int:
+def prefill_elements(layer: Layer, width: int) -> int:
     """What one token holds within a layer."""
     split = 3 * (layer.intermediate + layer.experts.per_token * layer.experts.intermediate)
     if isinstance(layer.mixer, DeltaNet):

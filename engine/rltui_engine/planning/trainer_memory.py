@@ -48,6 +48,7 @@ def resident_state(config: ResolvedConfig, shape: ModelShape) -> Parts:
         "weights": (4 * policy.trained + compute * policy.frozen) // shards,
         "optimizer": 8 * policy.trained // shards,
         "reference": compute * shape.parameters * has_reference(config) // shards,
+        "teacher": compute * shape.teacher.parameters // shards if shape.teacher else 0,
         "critic": (12 * critic.trained + compute * critic.frozen) // shards,
     }
 
@@ -73,7 +74,7 @@ def training_peak(config: ResolvedConfig, shape: ModelShape) -> Parts:
     state = {} if is_offloaded else resident_state(config, shape)
     moments = _moments(config, shape, accumulated=0 if is_offloaded else gradient_bytes(config, shape))
     moment = max(moments, key=lambda parts: sum(parts.values()))
-    return state | moment | {"weights": state.get("weights", 0) + moment.get("weights", 0)}
+    return {name: state.get(name, 0) + moment.get(name, 0) for name in state | moment}
 
 
 def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Iterator[Parts]:
@@ -99,6 +100,13 @@ def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Ite
         "activations": held.working,
         "logits": logits,
     }
+    if teacher := shape.teacher:
+        yield {
+            "weights": (networks - 1) * root,
+            "teacher": compute * (teacher.root + teacher.layer) * (1 + in_transit),
+            "activations": compute * tokens * teacher.per_token,
+            "logits": logits,
+        }
     # The forward pass starts.
     yield {"weights": (root + layer) * (1 + in_transit) + (networks - 1) * root, "gradients": accumulated}
     # The head's backward pass sums its gradient in float32, a chunk of logits at a time, and then casts it.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import SETTINGS, Config, Purpose
+from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, Purpose
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.home import rltui_home
@@ -18,14 +18,13 @@ from rltui_engine.machine.detection import missing_kernels, vllm_parameters
 from rltui_engine.machine.hardware import Hardware
 from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.adapter import adapter_findings
-from rltui_engine.models.files import model_folder, read_json
-from rltui_engine.models.weights import require_whole_weights
+from rltui_engine.models.files import read_config
+from rltui_engine.models.side import require_same_ids, require_weights
 from rltui_engine.preflight import probes
 from rltui_engine.preflight.trackers import tracker_findings
 
-DEPENDS_ON = tuple(
-    dict.fromkeys((*probes.DEPENDS_ON, "model.adapter", "checkpoint.dir", "log.trackers", "log.project"))
-)
+_ALSO_READ = ("model.adapter", "algorithm.teacher", "checkpoint.dir", "log.trackers", "log.project")
+DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, *_ALSO_READ)))
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Facts:
     vllm_parameters: dict[str, str] = field(default_factory=dict)  # empty if vLLM is not installed
     missing_kernels: tuple[str, ...] = ()
     runs_disk_bytes: int | None = None  # free, where samples go, if that is another disk
+    side_models: dict[str, dict[str, Any]] = field(default_factory=dict)  # each config.json, by name
 
     def changed(self, config: Config) -> set[str]:
         """The settings that have another value than when these were gathered."""
@@ -58,7 +58,8 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
         facts = replace(facts, missing_kernels=missing_kernels())
     if not draft.readable:
         return facts
-    facts = _with_model(facts, config)
+    for model in (config.model, *config.side_models(purpose)):
+        facts = _with_model(facts, config, model)
     if purpose == "train" and not hardware.planned:
         facts = _with_disk(facts, config)
         facts = _adding(facts, *tracker_findings(config.log), *logout_findings())
@@ -66,6 +67,11 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
         return facts
     if hardware.planned or facts.model is None:
         return with_quick_probes(facts, config, purpose)
+    if (teacher := config.teacher) and teacher.name in facts.side_models:
+        try:
+            require_same_ids(config.model, teacher)
+        except Refusal as refusal:
+            facts = _adding(facts, *refusal.findings)
     data, findings = probes.probe_fully(config, purpose)
     return _adding(replace(facts, data=data), *findings)
 
@@ -89,21 +95,23 @@ def _adding(facts: Facts, *findings: Finding) -> Facts:
     return replace(facts, findings=tuple(dict.fromkeys((*facts.findings, *findings))))
 
 
-def _with_model(facts: Facts, config: Config) -> Facts:
-    if not config.model.name:
+def _with_model(facts: Facts, config: Config, model: ModelConfig) -> Facts:
+    if not model.name:
         return facts
     try:
-        folder = model_folder(config.model, "config")
-        facts = replace(facts, model=read_json(folder / "config.json"))
+        content = read_config(model)
+        if model is config.model:
+            facts = replace(facts, model=content)
+        else:
+            facts = replace(facts, side_models=facts.side_models | {model.name: content})
         if not facts.hardware.planned:
-            folder = model_folder(config.model, "weights") if os.path.isabs(config.model.name) else folder
-            require_whole_weights(config.model, folder)  # what the cache lacks is checked at launch
-            if config.model.adapter:
-                facts = _adding(facts, *adapter_findings(config.model, facts.model or {}))
+            require_weights(config, model, download=False)
+            if model.adapter:
+                facts = _adding(facts, *adapter_findings(model, content))
     except Refusal as refusal:
         return _adding(facts, *refusal.findings)
     except OSError as problem:
-        return _adding(facts, error("model-unreadable", f"Can't read the model: {problem}.", "model.name"))
+        return _adding(facts, error("model-unreadable", f"Can't read the model: {problem}.", model.key))
     return facts
 
 

@@ -49,6 +49,8 @@ def probe_quickly(
     data = probe_data(config, purpose, tokenize=False)
     if any(entry.is_judge for entry in config.reward.entries):
         unchecked.append("the judge's endpoint")
+    if config.teacher and purpose == "train":
+        unchecked.append("the teacher's tokenizer")
     absent = _absent_rewards(config)
     if absent and files_may_be_elsewhere:
         findings.append(_not_here(absent[0], "reward.functions"))

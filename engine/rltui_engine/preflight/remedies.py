@@ -41,6 +41,7 @@ NEVER_CHANGED = (
     "data.train",
     "data.eval",
     "reward.functions",
+    "algorithm.teacher",
 )
 SHORTEST_RESPONSE = 256
 

@@ -11,10 +11,11 @@ from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.data.order import total_steps
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.machine.hardware import Hardware
-from rltui_engine.models.shape import ModelShape, read_shape
+from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning import devices
 from rltui_engine.planning.memory import MemoryPlan, plan_memory
 from rltui_engine.planning.resolve import resolve
+from rltui_engine.planning.side_models import SideConfigs, shape_of_run
 from rltui_engine.preflight.facts import Facts
 
 
@@ -26,7 +27,7 @@ class Situation:
 
     @cached_property
     def config(self) -> ResolvedConfig:
-        return resolve(self.requested, self.model, self.hardware, self.purpose)
+        return resolve(self.requested, self.model, self.hardware, self.purpose, self.side_models)
 
     @property
     def hardware(self) -> Hardware:
@@ -38,9 +39,13 @@ class Situation:
         outdated = self.facts.changed(self.requested) & {"model.name", "model.revision"}
         return {} if outdated else self.facts.model or {}
 
+    @property
+    def side_models(self) -> SideConfigs:
+        return self.facts.side_models
+
     @cached_property
     def shape(self) -> ModelShape | None:
-        return read_shape(self.model)
+        return shape_of_run(self.requested, self.model, self.side_models)
 
     @cached_property
     def plan(self) -> MemoryPlan | None:

@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterable
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.findings import Finding
-from rltui_engine.preflight.rules import idle, learning, machine, model, needs, parallel, room, vllm
+from rltui_engine.preflight.rules import (
+    idle,
+    learning,
+    machine,
+    model,
+    needs,
+    parallel,
+    room,
+    side_models,
+    vllm,
+)
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.preflight.wording import draft_findings, with_origin
 
@@ -20,6 +30,7 @@ _ORDER = {"error": 0, "warning": 1, "note": 2}
 def validate(draft: Draft, case: Situation) -> list[Finding]:
     """All findings of the draft, its rules and its facts: errors first."""
     rules: list[Rule] = [*needs.RULES, *(learning.RULES if case.purpose == "train" else ()), *model.RULES]
+    rules += side_models.RULES
     rules += [machine.ray_cluster] if case.is_elsewhere else machine.RULES
     found = [
         finding for rule in (*rules, *parallel.RULES, *vllm.RULES, *idle.RULES) for finding in rule(case)

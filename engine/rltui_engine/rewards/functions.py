@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import math
 import os
+import pkgutil
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -81,13 +82,13 @@ class RewardFunction:
 
     def _results(self, call: Call, result: Any, logged: _Logged) -> list[Result] | CallFailure:
         if not self.signature.is_batched:
-            return [_result(result)]
+            return [as_result(result)]
         is_list = hasattr(result, "__len__") and not isinstance(result, str | Mapping)
         if not is_list or len(result) != call.samples:
             wanted = f"a list of {call.samples}, one for each completion"
             kind: FailureKind = "count" if is_list and len(result) == 1 else "value"
             return CallFailure(kind, f"returned {_shown(result)}, not {wanted}")
-        return [logged.added_to(_result(value), index) for index, value in enumerate(result)]
+        return [logged.added_to(as_result(value), index) for index, value in enumerate(result)]
 
 
 class _Logged:
@@ -141,11 +142,14 @@ def _load(entry: RewardEntry) -> Callable[..., Any]:
     spec, name, colon = entry.function, entry.attribute, ":" in entry.function
     if entry.is_judge:
         return Judge(entry)
+    if entry.model:
+        return _reward_model(entry)
     if spec in BUILT_IN:
         return BUILT_IN[spec]
     if not colon and not spec.endswith(".py"):
         raise Unusable(
-            f"is not one of the built-ins ({', '.join(BUILT_IN)}, judge). Write your own as file.py:function"
+            f"is not one of the built-ins ({', '.join(BUILT_IN)}, judge, model:NAME). "
+            "Write your own as file.py:function"
         )
     path = entry.module or entry.file
     module = _import_installed(path) if entry.module else _import_file(path or spec)
@@ -155,6 +159,12 @@ def _load(entry: RewardEntry) -> Callable[..., Any]:
     own = [n for n, f in vars(module).items() if inspect.isfunction(f) and f.__module__ == module.__name__]
     fault = f"is not a function in {path}" if colon else "names no function; write it as file.py:function"
     raise Unusable(f"{fault}. The file defines {', '.join(own) or 'no function'}")
+
+
+def _reward_model(entry: RewardEntry) -> Callable[..., Any]:
+    """Loaded at its first call, which comes only where there are no workers to run it."""
+    model = cache(lambda: pkgutil.resolve_name("rltui_engine.workers.reward_model:RewardModel")(entry))
+    return lambda completions, messages: model().score(messages)
 
 
 def _import_installed(name: str) -> ModuleType:
@@ -209,7 +219,7 @@ def event_loop() -> Any:
     return asyncio.new_event_loop()
 
 
-def _result(result: Any) -> Result:
+def as_result(result: Any) -> Result:
     if isinstance(result, Result):
         return result
     value, figures = result, {}

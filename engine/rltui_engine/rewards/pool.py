@@ -15,17 +15,21 @@ from rltui_engine.machine.limits import usable_cores
 from rltui_engine.machine.units import MIB
 from rltui_engine.rewards import prints
 from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps
+from rltui_engine.rewards.functions import as_result
 from rltui_engine.rewards.health import UNSCORED, Growth, Health
 from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
 from rltui_engine.rewards.protocol import CallFailure, Result
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.samples import Episode, Group, Prompt, Score, episodes_of, with_prompts
+from rltui_engine.samples import Conversation, Episode, Group, Prompt, Score, episodes_of, with_prompts
 
 _BATCH = 64  # samples in one call of a batched function, rounded up to whole groups
 _LONG_WAIT_SECONDS = 10.0  # in one step
 _WAITING_CPU_SHARE = 0.1
 _MOST_PROCESSES = 16
 _MOST_BESIDE_CPU_TRAINING = 2
+
+# Has the reward model of this name score conversations on the workers' devices.
+Classify = Callable[[str, list[Conversation]], list[dict[str, float]]]
 
 
 class _Task(NamedTuple):
@@ -40,7 +44,8 @@ class _Task(NamedTuple):
 
 
 class RewardPool:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, classify: Classify | None = None) -> None:
+        """Without `classify`, reward models run in the reward processes, like any function."""
         reward = config.reward
         if reward.weights and len(reward.weights) != len(reward.functions):
             message = (
@@ -49,7 +54,7 @@ class RewardPool:
             raise refuse("reward-weights", message, "reward.weights")
         self.names = [entry.name for entry in reward.entries]
         self.max_steps: int | None = None  # for a training run to fill in
-        self._config = config
+        self._config, self._classify = config, classify
         self._entries = reward.entries
         self._health = [Health(name) for name in self.names]
         most = _MOST_BESIDE_CPU_TRAINING if config.cluster.device == "cpu" else _MOST_PROCESSES
@@ -143,7 +148,14 @@ class RewardPool:
     def _call_all(
         self, groups: Sequence[Group], binders: list[Binder], step: int
     ) -> Generator[tuple[int, Prompt, Episode, Result], None, None]:
-        tasks = deque(task for binder in binders for task in _tasks(binder, groups))
+        tasks: deque[_Task] = deque()
+        for binder in binders:
+            if self._classify and binder.entry.model:
+                said = self._classify(binder.entry.name, binder.call(groups).arguments["messages"])
+                for pair, figures in zip(with_prompts(groups), said, strict=True):
+                    yield binder.function, *pair, as_result(figures)
+            else:
+                tasks.extend(_tasks(binder, groups))
         try:
             for task, reply in self._processes.run(tasks, lambda t: binders[t.function].call(t.groups, step)):
                 pairs = with_prompts(task.groups)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cache, partial
 
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data import probe
 from rltui_engine.data.columns import listing, plain_name
 from rltui_engine.data.dataset import prompt_at
 from rltui_engine.data.source import Source
 from rltui_engine.findings import Finding, Refusal, error, warning
+from rltui_engine.models.side import RewardModelArgs
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards import verdicts
 from rltui_engine.rewards.arguments import (
@@ -78,7 +80,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
                         findings += verdicts.of_judge(
                             binder, processes, prompt_at(next(iter(coverage)), 0, None)
                         )
-                elif coverage and not errors:
+                elif coverage and not errors and not binder.entry.model:
                     try:
                         trials.append(trial := _try(name, binder, processes, coverage, tokenizer))
                         findings += verdicts.of_one(trial, tokenizer)
@@ -117,7 +119,11 @@ def _tokenizer(config: Config) -> PromptTokenizer | None:
 
 
 def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailure]) -> Iterator[Finding]:
-    def is_taken(name: str, signature: Signature | CallFailure) -> bool:
+    functions = list(zip(config.reward.entries, signatures, strict=True))
+
+    def is_taken(name: str, entry: RewardEntry, signature: Signature | CallFailure) -> bool:
+        if entry.model:
+            return name in RewardModelArgs.__struct_fields__
         return (
             isinstance(signature, CallFailure)
             or signature.takes_any
@@ -125,12 +131,12 @@ def _unused_arguments(config: Config, signatures: Sequence[Signature | CallFailu
         )
 
     for name in config.reward.args:
-        if not any(is_taken(name, signature) for signature in signatures):
+        if not any(is_taken(name, *each) for each in functions):
             message = f"No reward has a parameter {name!r}, so it is unused."
             yield warning("reward-argument-unused", message, "reward.args")
-    for entry, signature in zip(config.reward.entries, signatures, strict=True):
+    for entry, signature in functions:
         for name in entry.args:
-            if name not in config.reward.args and not is_taken(name, signature):
+            if name not in config.reward.args and not is_taken(name, entry, signature):
                 message = f"The reward {entry.name} has no parameter {name!r}, so it is unused."
                 yield warning("reward-argument-unused", message, _KEY)
 

@@ -20,6 +20,7 @@ def filler() -> Episode:
         Sample([0], [0], [0.0]),
         old_logprobs=zero,
         reference_logprobs=zero,
+        teacher_logprobs=zero,
         old_values=zero,
         advantages=zero,
         returns=zero,

@@ -24,9 +24,12 @@ def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig)
     logprobs, entropy, *routers = policy(samples, config.rollout.temperature, algorithm.router_loss_coef > 0)
     # With no update since sampling, this pass is itself the old policy.
     old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
+    figures = {"entropy": entropy, "rollout_gap": (old - sampled).abs()}
+    if algorithm.teacher:
+        figures["teacher_kl"] = old - columns.of("teacher_logprobs")
+        advantages = advantages - algorithm.teacher_coef * figures["teacher_kl"]
     tokens = Tokens(logprobs, old, sampled, advantages, mask, columns.sequence, len(batch))
-    losses, clipped = policy_loss(tokens, algorithm)
-    figures = {"entropy": entropy, "clipped": clipped, "rollout_gap": (old - sampled).abs()}
+    losses, figures["clipped"] = policy_loss(tokens, algorithm)
     if algorithm.kl_coef and algorithm.kl_in == "loss":
         reference = torch.where(mask, columns.of("reference_logprobs"), logprobs.detach())
         figures["ref_kl"] = kl_per_token(logprobs, reference, algorithm.kl_estimator)

@@ -1,4 +1,4 @@
-"""The networks that FSDP shards: the policy, its reference, and the critic."""
+"""The networks that FSDP shards: the policy, its reference and teacher, and the critic."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from rltui_engine.trainer.lora import add_adapters
 log = logging.getLogger(__name__)
 
 # "sampled" is a policy that is only generated from.
-Role = Literal["policy", "reference", "critic", "sampled"]
+Role = Literal["policy", "reference", "teacher", "critic", "sampled"]
 
 
 class Network(nn.Module):
@@ -121,7 +121,7 @@ def build_network(
         add_adapters(model, config.model)
     else:
         model.requires_grad_(True)
-    if role in ("reference", "sampled"):
+    if role in ("reference", "teacher", "sampled"):
         model.requires_grad_(False)
     network = (Critic if role == "critic" else Policy)(model, device)
     for parameter in network.parameters():

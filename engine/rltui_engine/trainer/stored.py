@@ -87,7 +87,7 @@ class StoredModel:
                 f"{self._settings.name} lacks some of its weights, such as {name}. "
                 "Name a whole causal language model, or download this one again."
             )
-            raise refuse("weights-missing", message, "model.name")
+            raise refuse("weights-missing", message, self._settings.key)
         source, shape = self._by_name[stored_as], self.wanted[name].shape
         if shape and rows.stop and rows.stop >= shape[0]:
             rows = slice(rows.start, None)  # so that the last rank notices rows too many
@@ -100,7 +100,7 @@ class StoredModel:
                 f"The weights of {self._settings.name} don't fit its config.json: {name} should be "
                 f"{list(shape)}. Use the config.json that was saved with them."
             )
-            raise refuse("weights-misshapen", message, "model.name")
+            raise refuse("weights-misshapen", message, self._settings.key)
         return self.changes[name].applied(weight, rows) if name in self.changes else weight
 
     def as_stored(
@@ -149,7 +149,7 @@ class StoredModel:
             message = (
                 f"{self._settings.name} is quantised: {key} is {tensor.dtype}. Name its 16-bit original."
             )
-            raise refuse("model-quantised", message, "model.name")
+            raise refuse("model-quantised", message, self._settings.key)
         return tensor[rows] if tensor.ndim else tensor
 
     def _converted(self, source: Source, name: str, rows: slice) -> Tensor:

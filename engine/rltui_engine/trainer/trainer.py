@@ -1,9 +1,10 @@
-"""One rank's share of the policy, reference and critic, and the passes that run on them."""
+"""One rank's share of the policy and the networks beside it, and the passes that run on them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,10 @@ class Trainer:
                 columns["reference_logprobs"], _ = self.networks.get("reference", policy)(
                     samples, temperature
                 )
+        if "teacher_logprobs" in wanted:
+            teacher = self.networks["teacher"]
+            last = teacher.model.config.vocab_size - 1
+            columns["teacher_logprobs"], _ = teacher([_up_to(last, each) for each in samples], temperature)
         if "kl" in wanted:
             estimator = self._config.algorithm.kl_estimator
             columns["kl"] = kl_per_token(columns["old_logprobs"], columns["reference_logprobs"], estimator)
@@ -121,3 +126,8 @@ class Trainer:
 
     def _advance(self, batch: MicroBatch) -> None:
         self._progress.advance(done=len(batch), tokens=sum(episode.sample.length for episode in batch))
+
+
+def _up_to(last_id: int, sample: Sample) -> Sample:
+    """A student's vocabulary may be padded further than its teacher's, and any id can be sampled."""
+    return replace(sample, response_ids=[min(token, last_id) for token in sample.response_ids])

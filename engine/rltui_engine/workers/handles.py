@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 
 from rltui_engine.cluster.base import WorkerGroup
 from rltui_engine.config.schema import Purpose, ResolvedConfig
-from rltui_engine.models.files import model_folder, read_json
+from rltui_engine.models.files import read_config
 from rltui_engine.models.shape import read_shape
 from rltui_engine.planning.sampler_memory import sampler_limits, tensor_parallel
-from rltui_engine.samples import Episode, Request, Sample, Sampling
+from rltui_engine.samples import Conversation, Episode, Request, Sample, Sampling
 from rltui_engine.trainer.batching import MicroBatch, plan_micro_batches
 
 
@@ -107,10 +107,17 @@ def load_workers(
     group: WorkerGroup, config: ResolvedConfig, purpose: Purpose, checkpoint: Path | None
 ) -> Handles:
     """Loads the model on every rank. To generate only, the samplers get their weights now, for good."""
-    shape = read_shape(read_json(model_folder(config.model, "config") / "config.json"))
+    shape = read_shape(read_config(config.model))
     limits = sampler_limits(config, shape, min(group.call("device_bytes")), purpose)
     packed, *_ = group.call("load", config, purpose, limits, checkpoint)
     return Handles(TrainerHandle(group, config, packed), ColocatedRollouts(group, config))
+
+
+def classify(group: WorkerGroup, name: str, conversations: Sequence[Conversation]) -> list[dict[str, float]]:
+    """What the loaded reward model of this name says of each conversation. Every rank takes a share."""
+    size = group.size
+    shares = group.scatter("classify", [(name, conversations[rank::size]) for rank in range(size)])
+    return [shares[index % size][index // size] for index in range(len(conversations))]
 
 
 def share_requests(requests: Sequence[Request], samplers: int) -> list[list[Request]]:

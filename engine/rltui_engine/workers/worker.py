@@ -22,7 +22,7 @@ from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.planning.sampler_memory import SamplerLimits, tensor_parallel
 from rltui_engine.rollout.base import Sampler, SamplerSetup
 from rltui_engine.rollout.transformers_sampler import TransformersSampler
-from rltui_engine.samples import Request, Sample, Sampling
+from rltui_engine.samples import Conversation, Request, Sample, Sampling
 from rltui_engine.trainer.batching import MicroBatch
 from rltui_engine.trainer.lora import is_adapter_weight
 from rltui_engine.trainer.offload import Offloader
@@ -30,6 +30,7 @@ from rltui_engine.trainer.policy import Role, build_network
 from rltui_engine.trainer.trainer import Trainer
 from rltui_engine.trainer.weights import full_weights, load_checkpoint, load_pretrained
 from rltui_engine.workers.peak import PeakWatch
+from rltui_engine.workers.reward_model import RewardModel
 
 
 class Worker:
@@ -40,6 +41,7 @@ class Worker:
         self._meshes: dict[int, DeviceMesh] = {}
         self._sampler: Sampler | None = None
         self._trainer: Trainer | None = None
+        self._reward_models: dict[str, RewardModel] = {}
         torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles a plan for every new sequence length
 
     def device_bytes(self) -> int:
@@ -51,7 +53,7 @@ class Worker:
     def load(
         self, config: ResolvedConfig, purpose: Purpose, limits: SamplerLimits, checkpoint: Path | None
     ) -> bool:
-        """Replaces whatever was loaded. Returns whether the model trains on packed rows."""
+        """Replaces whatever was loaded. Returns whether all networks take packed rows."""
         self.unload()
         self._config = config
         folder = model_folder(config.model, "weights")
@@ -60,21 +62,30 @@ class Worker:
         self._sampler = self._build_sampler(limits, folder, architecture)
         mesh = self._mesh(config.train.shard_size)
         networks: dict[str, Any] = {}
-        for role in _roles(config, purpose):
-            networks[role] = build_network(config, architecture, mesh, role, self._device)
-            load_pretrained(networks[role], folder, config)
+        for role, own in _roles(config, purpose).items():
+            folder = model_folder(own.model, "weights")
+            architecture = read_architecture(folder, own.model, limits.sequence_tokens)
+            networks[role] = build_network(own, architecture, mesh, role, self._device)
+            load_pretrained(networks[role], folder, own)
+        packs = all(is_packable(each.model.config) for each in networks.values())
+        self._reward_models = {
+            entry.name: RewardModel(entry, compute_dtype(config.model))
+            for entry in config.reward.entries
+            if entry.model
+        }
         if purpose == "generate":
             self._hand_over(networks.pop("sampled"), checkpoint)
         else:
             self._trainer = Trainer(networks, config, mesh, self._progress)
             if checkpoint:
                 self._trainer.restore(checkpoint)
-        return is_packable(architecture)
+        return packs
 
     def unload(self) -> None:
         if self._sampler:
             self._sampler.close()
             self._sampler = self._trainer = None
+            self._reward_models = {}
             self._collect()
         self._policy_offloader, self._other_offloader = Offloader(), Offloader()
         self._is_sampling = False
@@ -97,6 +108,10 @@ class Worker:
         assert self._sampler and self._is_sampling, "the sampler has had no weights since the trainer ran"
         samples = self._sampler.generate(requests, sampling)
         return samples if self._speaks_for_peers() else []
+
+    def classify(self, name: str, conversations: Sequence[Conversation]) -> list[dict[str, float]]:
+        budget = self._config.train.micro_batch_tokens
+        return self._reward_models[name].score(conversations, self._device, budget, self._progress)
 
     def annotate(
         self, batches: Sequence[MicroBatch], wanted: Sequence[str]
@@ -180,12 +195,15 @@ class Worker:
             torch.cuda.empty_cache()
 
 
-def _roles(config: ResolvedConfig, purpose: Purpose) -> list[Role]:
+def _roles(config: ResolvedConfig, purpose: Purpose) -> dict[Role, ResolvedConfig]:
+    """The networks to load, each with the settings that name its model."""
     if purpose == "generate":
-        return ["sampled"]
-    roles: list[Role] = ["policy"]
+        return {"sampled": config}
+    roles: dict[Role, ResolvedConfig] = {"policy": config}
     if has_reference(config):
-        roles.append("reference")
+        roles["reference"] = config
+    if config.teacher:
+        roles["teacher"] = config.replace({"model": config.teacher})
     if has_critic(config):
-        roles.append("critic")
+        roles["critic"] = config
     return roles

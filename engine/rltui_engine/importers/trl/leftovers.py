@@ -15,11 +15,6 @@ DORMANT = (
 )
 
 FEATURES = (
-    Feature(
-        "a reward model",
-        {"reward_model_name_or_path": ()},
-        instead="A reward function can call one that you serve.",
-    ),
     Feature("multi-turn rollouts or tools", {"max_tool_calling_iterations": ()}),
     Feature(
         "TRL's mixtures of data sets",

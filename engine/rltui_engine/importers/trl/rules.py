@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from rltui_engine.config.reward_entry import MODEL_PREFIX
 from rltui_engine.importers import shared
 from rltui_engine.importers.tables import WORKERS, Dialect, Rule
 from rltui_engine.importers.trl import batches
@@ -109,18 +110,22 @@ def _reward(name: str) -> str | None:
     return _REWARDS.get(name) or (f"{module}:{function}" if module else None)
 
 
-def _rewards(names: Value) -> list[str] | None:
+def _reward_models(model: Value) -> list[str]:
+    return [MODEL_PREFIX + name] if (name := model.text()) else []
+
+
+def _rewards(names: Value, model: Value) -> list[str] | None:
     if unknown := [name for name in names.items() if not _reward(name)]:
         listed = ", ".join(unknown)[:80]
         names.object(f"rltui doesn't know {listed}. Add each to reward.functions as file.py:function.")
-    return [reward for reward in map(_reward, names.items()) if reward] or None
+    return [*_reward_models(model), *filter(None, map(_reward, names.items()))] or None
 
 
-def _reward_weights(weights: Value, names: Value) -> list[str] | None:
-    if len(weights.items()) != len(names.items()):
+def _reward_weights(weights: Value, names: Value, model: Value) -> list[str] | None:
+    rewards = [*_reward_models(model), *map(_reward, names.items())]
+    if len(weights.items()) != len(rewards):
         return weights.items() or None
-    pairs = zip(weights.items(), names.items(), strict=True)
-    return [weight for weight, name in pairs if _reward(name)] or None
+    return [weight for weight, reward in zip(weights.items(), rewards, strict=True) if reward] or None
 
 
 def _loss(kind: Value, level: Value) -> Any:
@@ -232,11 +237,13 @@ RULES = (
     ),
     Rule(
         "reward.functions",
-        "reward_funcs",
+        "reward_funcs reward_model_name_or_path",
         _rewards,
-        "`accuracy_reward` is `math`; `module.function` works as it is.",
+        "`accuracy_reward` is `math`; `module.function` works as it is; a reward model is `model:NAME`.",
     ),
-    Rule("reward.weights", "reward_weights", _reward_weights, context="reward_funcs"),
+    Rule(
+        "reward.weights", "reward_weights", _reward_weights, context="reward_funcs reward_model_name_or_path"
+    ),
     Rule(
         "reward.args",
         "",

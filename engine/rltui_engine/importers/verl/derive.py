@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rltui_engine.config.reward_entry import MODEL_PREFIX
 from rltui_engine.importers import shared
 from rltui_engine.importers.value import Value
 
@@ -119,8 +120,15 @@ def overlong(filters: Value, truncation: Value) -> str | None:
     return "error" if truncation.text() == "error" else None
 
 
-def rewards(path: Value, name: Value, penalises_length: Value) -> list[str]:
+def rewards(path: Value, name: Value, penalises_length: Value, has_model: Value, model: Value) -> list[str]:
     length = ["length"] if penalises_length.flag() else []
+    if has_model.flag():
+        if model.text() and not path.text():
+            return [f"{MODEL_PREFIX}{model.text()}", *length]
+        has_model.object(
+            "A reward model needs its path, and isn't served for a reward function to call. "
+            "In reward.functions, a classifier is model:NAME, and a model that you serve is judge."
+        )
     if path.text():
         return [f"{path.text()}:{name.text()}", *length]
     path.note(
@@ -130,8 +138,25 @@ def rewards(path: Value, name: Value, penalises_length: Value) -> list[str]:
     return ["math", *length]
 
 
-def reward_weights(factor: Value, penalises_length: Value) -> list[float] | None:
+def reward_weights(
+    factor: Value, uses_rewards: Value, penalises_length: Value, distils: Value
+) -> list[float] | None:
+    if distils.flag() and not uses_rewards.flag():
+        return [0, 0] if penalises_length.flag() else [0]
     return [1, factor.number()] if penalises_length.flag() else None
+
+
+def teacher(is_on: Value, model: Value, mode: Value, is_policy_gradient: Value) -> str | None:
+    if not is_on.flag():
+        return None
+    if not model.text():
+        raise model.bad("the teacher's path")
+    why = "Here a token's advantage gains its log-ratio to the teacher: verl's k1, as a policy gradient."
+    same = [(mode, mode.text() in ("k1", "kl")), (is_policy_gradient, is_policy_gradient.flag())]
+    for value, is_same in same:
+        if not is_same:
+            (value.object if value.given else value.note)(why)
+    return model.text()
 
 
 def reward_args(own: Value, buffer: Value, longest: Value, penalises_length: Value, limit: Value) -> Any:

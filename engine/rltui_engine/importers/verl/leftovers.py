@@ -52,20 +52,6 @@ FEATURES = (
         },
     ),
     Feature(
-        "a reward model",
-        {"reward_model.enable reward.reward_model.enable": _OFF},
-        joined(
-            "reward.reward_model.*",
-            under(
-                "reward_model",
-                "model.* rollout.* profiler.* strategy micro_batch_size* max_length use_dynamic_bsz "
-                "forward_max_token_len_per_gpu ulysses_sequence_parallel_size enable_resource_pool "
-                "n_gpus_per_node nnodes use_reward_loop",
-            ),
-        ),
-        "A reward function can call one that you serve.",
-    ),
-    Feature(
         "sequence parallelism",
         {"*.ulysses_sequence_parallel_size": (1,)},
         instead="Each sequence must fit one GPU.",
@@ -219,7 +205,11 @@ FEATURES = (
         {f"{ACTOR}.router_replay.mode": ("disabled",), f"{ROLLOUT}.enable_rollout_routing_replay": _OFF},
         "*.router_replay.*",
     ),
-    Feature("distillation", {"distillation.enabled": _OFF}, "distillation.*"),
+    Feature(
+        "several teachers, or further options of distillation's loss",
+        {"distillation.enabled": _OFF},
+        "distillation.teacher_models.*.model_path distillation.distillation_loss.*",
+    ),
     Feature(
         "asynchronous training, or sampling on other GPUs",
         {
@@ -305,6 +295,15 @@ IGNORED = {
         ),
         under("data", "dataloader_num_workers filter_overlong_prompts_workers"),
         "reward.num_workers reward_model.num_workers reward_model.launch_reward_fn_async transfer_queue.*",
+    ),
+    "A reward model or a teacher runs on the workers' own devices.": joined(
+        "reward.reward_model.* distillation.*",
+        under(
+            "reward_model",
+            "model.* rollout.* profiler.* strategy micro_batch_size* max_length use_dynamic_bsz "
+            "forward_max_token_len_per_gpu ulysses_sequence_parallel_size enable_resource_pool "
+            "n_gpus_per_node nnodes use_reward_loop",
+        ),
     ),
     shared.RUN_NAME: "trainer.experiment_name",
     shared.LOGGING: joined(

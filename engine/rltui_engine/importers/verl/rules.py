@@ -8,6 +8,8 @@ from rltui_engine.importers.value import Value
 from rltui_engine.importers.verl import derive
 from rltui_engine.importers.verl.leftovers import ACTOR, DORMANT, FEATURES, IGNORED, MODEL, ROLLOUT
 
+_DISTIL = "distillation.distillation_loss"
+
 DEFAULTS = {
     "algorithm.adv_estimator": "gae",
     "algorithm.norm_adv_by_std_in_grpo": True,
@@ -44,6 +46,9 @@ DEFAULTS = {
     "critic.cliprange_value": 0.5,
     "reward.custom_reward_function.name": "compute_score",
     "reward.reward_kwargs.overlong_buffer_cfg.penalty_factor": 1.0,
+    f"{_DISTIL}.loss_mode": "k3",
+    f"{_DISTIL}.use_task_rewards": True,
+    f"{_DISTIL}.distillation_loss_coef": 1.0,
     "trainer.total_epochs": 30,
     "trainer.nnodes": 1,
     "trainer.n_gpus_per_node": 8,
@@ -121,15 +126,18 @@ RULES = (
     ),
     Rule(
         "reward.functions",
-        f"{_reward_file('path')} {_reward_file('name')} {_overlong_buffer('enable')}",
+        f"{_reward_file('path')} {_reward_file('name')} {_overlong_buffer('enable')} "
+        "reward.reward_model.enable|reward_model.enable "
+        "reward.reward_model.model_path|reward_model.model.path",
         derive.rewards,
-        "`compute_score` works as it is; without a file, `math`. DAPO's overlong buffer is `length`.",
+        "`compute_score` works as it is; without a file, the reward model or `math`. "
+        "DAPO's overlong buffer is `length`.",
     ),
     Rule(
         "reward.weights",
-        _overlong_buffer("penalty_factor"),
+        f"{_overlong_buffer('penalty_factor')} {_DISTIL}.use_task_rewards",
         derive.reward_weights,
-        context=_overlong_buffer("enable"),
+        context=f"{_overlong_buffer('enable')} distillation.enabled",
     ),
     Rule(
         "reward.args",
@@ -187,6 +195,20 @@ RULES = (
         "One place, not both.",
         "algorithm.kl_ctrl.kl_coef",
         _KL_IS_OFF,
+    ),
+    Rule(
+        "algorithm.teacher",
+        "distillation.enabled distillation.teacher_models.teacher_model.model_path "
+        f"{_DISTIL}.loss_mode {_DISTIL}.use_policy_gradient",
+        derive.teacher,
+        "Always `k1`, as a policy gradient.",
+        idle="Distillation is off.",
+    ),
+    Rule(
+        "algorithm.teacher_coef",
+        f"{_DISTIL}.distillation_loss_coef",
+        lambda coef, is_on, rewards: coef.positive() if is_on.flag() and rewards.flag() else None,
+        context=f"distillation.enabled {_DISTIL}.use_task_rewards",
     ),
     Rule("algorithm.entropy_coef", f"{ACTOR}.entropy_coeff", Value.number),
     Rule(

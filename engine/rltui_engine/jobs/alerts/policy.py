@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
+from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.history import Alert, History, mean
@@ -46,8 +47,9 @@ def entropy(history: History) -> Iterator[Alert]:
     start = mean(point for point in history.earliest(metric, ENTROPY_STEPS) if point[0] < lately[0][0])
     floor, ceiling = COLLAPSE_SHARE * start, max(2 * start, start + CLIMB_NATS)
     change = f"from {start:.2g} to {lately[-1][1]:.2g}"
-    # A model that has learnt the task is right to be sure of itself.
+    # A model that has learnt the task is right to be sure of itself, and a student is as sure as its teacher.
     learnt = history.standing(mean(history.recent("reward/mean", ENTROPY_STEPS))) >= RIGHT_STANDING
+    learnt |= only_distils(history.config)
     parrots = all(tally.one_text for tally in list(history.window)[-ENTROPY_STEPS:])
     if all(value < floor for _, value in lately) and (parrots or not learnt):
         effect = (

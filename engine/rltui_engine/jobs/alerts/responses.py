@@ -33,10 +33,10 @@ def cut_off(history: History) -> Iterator[Alert]:
 
 
 def tied_groups(history: History) -> Iterator[Alert]:
-    """Only group-relative advantages learn nothing from a tie."""
+    """Only group-relative advantages learn nothing from a tie, and only without a teacher."""
     groups = sum(tally.groups for tally in history.window)
     ties = [history.standing(reward) for tally in history.window for reward in tally.ties]
-    if advantage_of(history.config.algorithm).scope != "group":
+    if advantage_of(history.config.algorithm).scope != "group" or history.config.teacher:
         return
     if len(ties) < TIED_SHARE * groups or not surely_above(0.5, len(ties), groups):
         return

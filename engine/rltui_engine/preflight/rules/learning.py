@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rltui_engine.algorithms.registry import advantage_of, has_critic
+from rltui_engine.algorithms.registry import advantage_of, has_critic, only_distils
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, error, warning
 from rltui_engine.machine.units import counted
@@ -16,7 +16,7 @@ LORA_RATES = (1e-7, 3e-3, "1e-5 to 3e-4 with LoRA")
 
 def group_size(case: Situation) -> Iterator[Finding]:
     method = advantage_of(case.requested.algorithm)
-    if method.scope == "group" and case.requested.rollout.group_size < 2:
+    if method.scope == "group" and case.requested.rollout.group_size < 2 and not only_distils(case.requested):
         message = (
             f"{method.title} ranks responses to one prompt against each other, "
             "so rollout.group_size must be at least 2; got 1."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rltui_engine.config.schema import ModelConfig
 from rltui_engine.findings import Finding, error, note, warning
 from rltui_engine.models.families import FAMILIES, UNKNOWN, Family, family_of
 from rltui_engine.models.shape import read_context, text_family, text_part
@@ -17,13 +18,15 @@ def response_keys(case: Situation) -> list[str]:
 
 
 def kind_of_model(case: Situation) -> Iterator[Finding]:
-    name, architectures = case.requested.model.name, str(case.model.get("architectures"))
-    if case.model.get("is_encoder_decoder") or "ForMaskedLM" in architectures:
-        yield error(
-            "not-a-causal-model", f"{name} is not a causal language model. Name one that is.", "model.name"
-        )
-    elif quantization := _quantization(case.model):
-        yield _quantized(name, quantization, text_family(case.model))
+    yield from trainable_kind(case.requested.model, case.model)
+
+
+def trainable_kind(model: ModelConfig, config_json: Mapping[str, Any]) -> Iterator[Finding]:
+    if config_json.get("is_encoder_decoder") or "ForMaskedLM" in str(config_json.get("architectures")):
+        message = f"{model.name} is not a causal language model. Name one that is."
+        yield error("not-a-causal-model", message, model.key)
+    elif quantization := _quantization(config_json):
+        yield _quantized(model, quantization, text_family(config_json))
 
 
 def _quantization(config_json: Mapping[str, Any]) -> str | None:
@@ -32,17 +35,15 @@ def _quantization(config_json: Mapping[str, Any]) -> str | None:
     return str(method or "an unnamed method")[:60] if given else None
 
 
-def _quantized(name: str | None, method: str, family: Family) -> Finding:
+def _quantized(model: ModelConfig, method: str, family: Family) -> Finding:
     if method == family.unpacks:
-        message = (
-            f"{name} is stored in {method}. It is trained, sampled and exported unquantized, in model.dtype."
-        )
-        return note("model-unpacked", message, "model.name")
+        message = f"{model.name} is stored in {method}. It is run and exported unquantized, in model.dtype."
+        return note("model-unpacked", message, model.key)
     message = (
-        f"{name} is quantized with {method}, and rltui trains only plain weights. Name the model that it was "
-        "made from, or a BF16 release of it. To save memory, set model.lora_rank."
+        f"{model.name} is quantized with {method}, and rltui takes only plain weights. Name the model that "
+        "it was made from, or a BF16 release of it. To save memory, set model.lora_rank."
     )
-    return error("model-quantized", message, "model.name")
+    return error("model-quantized", message, model.key)
 
 
 def _has_own_code(case: Situation) -> bool:

@@ -40,6 +40,7 @@ def required_settings(case: Situation) -> Iterator[Finding]:
         required["data.eval"] = "the file of prompts to generate for"
     else:
         required["data.train"] = "a file of prompts, or try builtin:arithmetic"
+    if case.purpose == "train" and not config.teacher:
         required["reward.functions"] = "a built-in, such as math or exact, or file.py:function"
     for key, example in required.items():
         if not config.get(key):
@@ -47,12 +48,12 @@ def required_settings(case: Situation) -> Iterator[Finding]:
 
 
 def reward_weights(case: Situation) -> Iterator[Finding]:
-    reward = case.requested.reward
+    reward, may_be_zero = case.requested.reward, bool(case.requested.teacher)
     yield from check_weights(
-        reward.weights, "reward.weights", reward.functions, "reward.functions", "function"
+        reward.weights, "reward.weights", reward.functions, "reward.functions", "function", may_be_zero
     )
     weights = [entry.weight for entry in reward.entries]
-    if weights and not any(weights) and (any(reward.weights) or not reward.weights):
+    if weights and not (any(weights) or may_be_zero) and (any(reward.weights) or not reward.weights):
         message = "The weights in reward.functions are all 0, so no function would count. Raise one."
         yield error("entry-weights-all-zero", message, "reward.functions")
     for entry, listed in zip(reward.entries, reward.weights, strict=False):
@@ -80,7 +81,7 @@ def judge_calls(case: Situation) -> Iterator[Finding]:
 
 
 def check_weights(
-    weights: list[float], key: str, items: Sized, items_key: str, noun: str
+    weights: list[float], key: str, items: Sized, items_key: str, noun: str, may_be_zero: bool = False
 ) -> Iterator[Finding]:
     if not (weights and items):
         return
@@ -90,7 +91,7 @@ def check_weights(
             "Give one weight for each, or none."
         )
         yield error("weights-mismatch", message, key, items_key)
-    elif not any(weights):
+    elif not (any(weights) or may_be_zero):
         yield error("weights-all-zero", f"{key} are all 0, so no {noun} would count. Raise one.", key)
 
 
