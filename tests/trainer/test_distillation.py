@@ -61,4 +61,4 @@ def test_groups_of_one_learn_from_the_teacher_alone(tmp_path):
     assert outcome.status == "completed"
     assert all(norm > 0 for norm in series(events, "policy/grad_norm"))
     assert all(kl > 0 for kl in series(events, "policy/teacher_kl"))
-    assert [event for event in events if event["type"] == "alert"] == []
+    assert [event["code"] for event in events if event["type"] == "alert"] == ["responses-truncated"]

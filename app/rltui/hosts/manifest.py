@@ -28,7 +28,6 @@ class ManifestEntry(Struct, frozen=True):
     size: int = 0
     problem: str = ""  # why it is "not-here"
     files: dict[str, str] = field(default_factory=dict)  # those that travel: SHA-256 by path
-    head: str = ""  # a reward's "model:"
 
 
 class UploadManifest(Struct, frozen=True):

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest
-from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry
+from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Refusal, refuse
@@ -49,7 +49,7 @@ def _paths(values: Mapping[str, Any]) -> Iterator[ManifestEntry]:
             continue
         for index, text in enumerate(map(setting.main_of, value)) if setting.is_list else [(None, value)]:
             if setting.path == "reward" and (model := RewardEntry(text).model).startswith("/"):
-                yield ManifestEntry(key, index, model, "model", head=MODEL_PREFIX)
+                yield ManifestEntry(key, index, model, "model")
             # Loading made every path absolute. A bundle's path, as in a cloned run, is the host's already.
             if not text.startswith("/") or BUNDLE_NAME.search(text):
                 continue

@@ -10,6 +10,7 @@ from typing import Any
 
 from rltui.hosts.manifest import LIMIT_BYTES, ManifestEntry, UploadManifest
 from rltui.hosts.store import FileStore
+from rltui_engine.config.reward_entry import MODEL_PREFIX
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.files import matching_paths
 from rltui_engine.findings import Finding, error, note, warning
@@ -27,12 +28,13 @@ def unpack(
         else:
             path = path_here(entry.path, manifest.home, is_output=entry.action == "output")
             findings += _about(entry, path, manifest)
-        text = entry.head + path + entry.tail
         if entry.index is None:
-            placed[entry.key] = text
+            placed[entry.key] = path + entry.tail
         else:
             items = placed.setdefault(entry.key, list(values[entry.key]))
-            items[entry.index] = SETTINGS[entry.key].with_main(items[entry.index], text)
+            setting, item = SETTINGS[entry.key], items[entry.index]
+            head = MODEL_PREFIX if setting.main_of(item).startswith(MODEL_PREFIX) else ""
+            items[entry.index] = setting.with_main(item, head + path + entry.tail)
     return placed, findings
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rltui_engine.algorithms.registry import advantage_of
+from rltui_engine.algorithms.registry import advantage_of, only_distils
 from rltui_engine.findings import note, warning
 from rltui_engine.jobs.alerts.history import WINDOW_STEPS, Alert, History, excerpt, surely_above
 
@@ -63,7 +63,7 @@ def tied_groups(history: History) -> Iterator[Alert]:
 
 def constant_reward(history: History) -> Iterator[Alert]:
     """Only one that has never varied: a reward that the model has come to earn every time is a success."""
-    if len(history.window) < CONSTANT_STEPS:
+    if len(history.window) < CONSTANT_STEPS or only_distils(history.config):
         return
     for name, record in history.rewards.items():
         if record.count >= CONSTANT_RESPONSES and record.low == record.high and record.example:
