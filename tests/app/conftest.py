@@ -37,7 +37,11 @@ def host(tmp_path, monkeypatch):
             raise refuse("model-missing", f"There is no model {model.name}.", "model.name")
         return write_config_json(tmp_path / "hub" / str(threading.get_ident()), model.name)
 
-    monkeypatch.setattr("rltui_engine.preflight.facts.model_folder", model_folder)
+    def read_config(model):
+        return json.loads((model_folder(model, "config") / "config.json").read_text())
+
+    monkeypatch.setattr("rltui_engine.preflight.facts.read_config", read_config)
+    monkeypatch.setattr("rltui_engine.models.side.model_folder", model_folder)
     monkeypatch.setattr("rltui_engine.preflight.facts.logout_findings", list)
     monkeypatch.setattr("rltui_engine.preflight.facts._with_disk", lambda facts, config: facts)
     return FixedHost()

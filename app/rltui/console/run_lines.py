@@ -80,12 +80,12 @@ def eval_line(state: RunState) -> Line:
     if rewards and len(rewards) > 1 and None not in (rewards.last, rewards.at(rewards.steps[-2])):
         change = f"  {rewards.values[-1] - rewards.values[-2]:+.3f} since step {rewards.steps[-2]}"
     parts = {name: evals.latest(name) for name in evals if re.fullmatch("reward/by/[^/]+", name)}
-    if list(parts.values()) != [evals.latest("reward/mean")]:
-        text += "".join(
-            f"  {one_line(name.removeprefix('reward/by/'), 20)} {format_number(value)}"
-            for name, value in parts.items()
-        )
-    return [(text, "bold"), (change, "dim")]
+    if list(parts.values()) == [evals.latest("reward/mean")]:
+        parts = {}
+    by_name = (
+        f"  {one_line(name.removeprefix('reward/by/'), 20)} {format_number(parts[name])}" for name in parts
+    )
+    return [(text, "bold"), (change, "dim"), ("".join(by_name), "")]
 
 
 def _label(word: str, state: RunState, step: int) -> str:
