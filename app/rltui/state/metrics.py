@@ -10,6 +10,7 @@ from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 
 REWARD = "reward/mean"
+TEACHER_KL = "policy/teacher_kl"
 EVAL = "eval/"
 
 MEANINGS = {
@@ -21,7 +22,7 @@ MEANINGS = {
     "response/truncated": "Responses cut off at the token limit.",
     "policy/entropy": "How varied the model's choices are.",
     "policy/ref_kl": "Distance from the starting model.",
-    "policy/teacher_kl": "Distance from the teacher, per token.",
+    TEACHER_KL: "Distance from the teacher, per token.",
     "policy/grad_norm": "Size of the gradient, before clipping.",
     "policy/clipped": "Tokens whose probability ratio was clipped.",
     "policy/rollout_gap": "Sampler against trainer; 0.02 is fine in bfloat16.",

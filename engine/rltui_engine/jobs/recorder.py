@@ -10,6 +10,7 @@ from statistics import fmean
 
 import numpy as np
 
+from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.monitor import AlertMonitor
 from rltui_engine.jobs.alerts.policy import HUGE_REWARD
@@ -59,6 +60,8 @@ class Recorder:
         self, trainer: TrainerHandle, step: int, groups: Sequence[Group], result: TrainResult, position: int
     ) -> None:
         metrics = step_metrics(groups, result, self._progress.phase_seconds())
+        if only_distils(self._context.config):  # every group is tied, and teaches all the same
+            metrics["groups/tied"] = None
         self._updates, self._progress.step, self.position = trainer.updates_begun(), step, position
         has_moved = self._events.follow_folder()
         path = write_samples(self._context.folder, step, list(map(_stored, groups)))

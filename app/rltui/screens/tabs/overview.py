@@ -10,7 +10,7 @@ from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import RunTab
-from rltui.state.metrics import REWARD, value_at
+from rltui.state.metrics import REWARD, TEACHER_KL, series_of, value_at
 from rltui.text import format_bytes, format_duration, plural
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import FocusPanel, Picture
@@ -65,7 +65,10 @@ class Overview(RunTab):
         return _STARTING.get(state.phase.name if state.phase else "starting", "The first step is under way…")
 
     def _reward(self, width: int, height: int) -> Picture:
-        return metric_picture(self.run.state, REWARD, self.view, width, height, self._no_reward())
+        state = self.run.state
+        only_distils = TEACHER_KL in state.metrics and not any(series_of(state, REWARD).values)
+        name = TEACHER_KL if only_distils else REWARD
+        return metric_picture(state, name, self.view, width, height, self._no_reward())
 
     def _alert_count(self) -> Line:
         alerts = self.run.state.alerts
