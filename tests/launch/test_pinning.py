@@ -61,6 +61,18 @@ def test_a_run_keeps_the_commit_of_its_adapter(server, tmp_path):
     assert find_adapter(folder.config().model)[0]["r"] == 2
 
 
+def test_a_run_keeps_the_commits_of_its_teacher_and_reward_model(server):
+    named = ["algorithm.teacher=mirrored/model", "reward.functions=[{function: 'model:mirrored/model'}]"]
+    draft = load_config("quickstart", [*SETTINGS, *named])
+    model_folder(draft.config.teacher, "config"), prompts_of(SOURCE)  # as the check does
+    folder = find_run(lifecycle.launch(draft, "r").name)
+    move_the_cached_branches(server)
+    save_checkpoint(CheckpointStore(folder, folder.config()), 1)
+    assert "inputs-changed" not in {each.code for each in lifecycle.resume("r").findings}
+    assert [each.revision for each in folder.config().side_models("train")] == [COMMIT, COMMIT]
+    assert folder.config().reward.entries[0].name == "model"
+
+
 def test_workers_resumes_and_evals_use_the_commits_of_the_launch(server):
     draft = load_config("quickstart", SETTINGS)
     model_folder(draft.config.model, "tokenizer"), prompts_of(SOURCE)  # as the check does

@@ -196,9 +196,9 @@ FEATURES = (
     ),
     Feature("vision inputs", {f"{RUNTIME}.model_type": ("llm",)}),
     Feature(
-        "a reward model",
+        "ChatLearn's own reward models",
         {"models.reward.num_gpu models.reward.load": (0,)},
-        instead="A reward function can call one that you serve.",
+        instead="Add a Hugging Face classifier to reward.functions as model:NAME.",
     ),
     Feature(
         "a reference from another model",
