@@ -27,6 +27,8 @@ class Prompt:
     messages: list[dict[str, Any]] = field(default_factory=list)  # before the chat template
     is_chat: bool = False  # whether the file holds messages, not text
     place: str = ""  # file and line
+    source: str = ""  # the row's data_source, or else its file's stem
+    row_number: int = 0  # among the rows of its file, from 1
 
     @property
     def question(self) -> str:

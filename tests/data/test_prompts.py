@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from rltui_engine.data import probe, source
@@ -205,3 +207,11 @@ def test_last_word_is_evaluated_on_other_words():
 def test_every_countdown_puzzle_is_solved_by_its_answer():
     for row in task_rows("countdown", "eval"):
         assert BUILT_IN["countdown"](row["answer"], numbers=row["numbers"], target=row["target"]) == 1
+
+
+def test_a_prompt_knows_its_source_and_its_row_in_its_file(tmp_path):
+    write_jsonl(tmp_path / "a.v2.jsonl", [{"prompt": "Q", "data_source": name} for name in ("x/y", "", 7)])
+    (tmp_path / "b.csv.gz").write_bytes(gzip.compress(b"prompt,answer\nQ,1\nR,2\n"))
+    origins = [(each.source, each.row_number) for each in prompts_of(tmp_path / "*")]
+    assert origins == [("x/y", 1), ("a.v2", 2), ("7", 3), ("b", 1), ("b", 2)]
+    assert prompts_of("builtin:last_word")[0].source == "last_word"

@@ -10,6 +10,7 @@ from itertools import accumulate, chain, pairwise
 
 from rltui_engine.config.schema import Config, DataConfig
 from rltui_engine.data.cache import recall, remember
+from rltui_engine.data.columns import as_answer, as_text, lookup
 from rltui_engine.data.layout import Messages
 from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.table import Row
@@ -120,15 +121,17 @@ def load_dataset(config: Config, split: Split, tokenizer: PromptTokenizer) -> Da
 
 def prompt_at(source: Source, index: int, tokenizer: PromptTokenizer | None) -> Prompt:
     """Without a tokenizer there are no ids, and the text is that of the messages."""
-    row = source.rows[index]
-    conversation = source.part(index).layout.conversation(row)
+    row, part = source.rows[index], source.part(index)
+    conversation = part.layout.conversation(row)
     messages = conversation.messages
     if tokenizer:
         text = _render(messages, tokenizer, source, index)
         [ids] = tokenizer.encode([text])
     else:
         text, ids = "\n\n".join(message["content"] for message in messages), []
-    return Prompt(ids, text, conversation.answer, row, messages, conversation.is_chat, source.place(index))
+    name = as_text(as_answer(lookup(row, "data_source")) or part.stem)
+    origin = source.place(index), name, index - part.start + 1
+    return Prompt(ids, text, conversation.answer, row, messages, conversation.is_chat, *origin)
 
 
 def _render(messages: Messages, tokenizer: PromptTokenizer, source: Source, index: int) -> str:

@@ -34,6 +34,12 @@ class Part:
     layout: Layout
     columns: list[str]
 
+    @property
+    def stem(self) -> str:
+        """`test` for `data/test.jsonl.gz`, and a built-in task's name."""
+        name = os.path.basename(self.table.name).removeprefix(PREFIX).removesuffix(".gz")
+        return os.path.splitext(name)[0]
+
 
 class Source:
     def __init__(self, name: str, key: str) -> None:

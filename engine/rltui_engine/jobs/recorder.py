@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
-import numpy as np
-
 from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.monitor import AlertMonitor
 from rltui_engine.jobs.alerts.policy import HUGE_REWARD
 from rltui_engine.jobs.context import JobContext
+from rltui_engine.jobs.keeping import keep_step
 from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
@@ -22,7 +21,6 @@ from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, Sta
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.info import INPUTS_CHANGED
-from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
 from rltui_engine.samples import Group, episodes_of
@@ -64,7 +62,7 @@ class Recorder:
             metrics["groups/tied"] = None
         self._updates, self._progress.step, self.position = trainer.updates_begun(), step, position
         has_moved = self._events.follow_folder()
-        path = write_samples(self._context.folder, step, list(map(_stored, groups)))
+        path = keep_step(self._context, step, groups)
         self._events.emit(SamplesEvent(step, path))
         self._events.emit(StepEvent(step, metrics))
         if has_moved:
@@ -134,20 +132,3 @@ def step_metrics(groups: Sequence[Group], result: TrainResult, seconds: dict[str
         "throughput/generate": sum(lengths) / seconds["generate"],
         "throughput/train": result.tokens / seconds["train"],
     }
-
-
-def _stored(group: Group) -> StoredGroup:
-    responses = [
-        StoredResponse(
-            text=each.text,
-            reward=each.score.total,
-            rewards=each.score.parts,
-            advantage=float(np.mean(np.asarray(each.advantages))),
-            tokens=len(each.sample.response_ids),
-            truncated=each.sample.truncated,
-            problem=each.score.problem,
-            notes=each.score.notes,
-        )
-        for each in group.episodes
-    ]
-    return StoredGroup(group.prompt.text, group.prompt.answer, responses, group.prompt.question)

@@ -30,7 +30,11 @@ class StoredGroup(msgspec.Struct, eq=False):
     prompt: str  # as the model saw it
     answer: Any
     responses: list[StoredResponse]
-    question: str | None = None  # the user's last turn; the first release did not store it
+    # The first release stored none of these.
+    question: str | None = None  # the user's last turn
+    step: int = 0
+    source: str | None = None
+    row: int | None = None  # among the rows of its file, from 1
 
 
 def write_samples(folder: RunFolder, step: int, groups: list[StoredGroup]) -> str:
