@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from rltui_engine.config.schema import Config
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
 
 Conversation = list[dict[str, Any]]
+# What ended an episode: a turn that called nothing, the environment, a limit, or the environment's failure.
+Ending = Literal["answer", "environment", "max_turns", "max_response_tokens", "failure"]
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,55 @@ class Sample:
     response_ids: list[int] = field(default_factory=list)  # as sampled, with the end token if there was one
     logprobs: list[float] = field(default_factory=list)  # the sampler's, one per response token
     truncated: bool = False  # by the limit, before an end token or a stop text
+    # What stands between two turns, by the place in `response_ids` that it precedes. It is context alone:
+    # kept apart, it can't enter a loss, a length or a metric.
+    inserted: dict[int, list[int]] = field(default_factory=dict)
 
     @property
     def length(self) -> int:
-        return len(self.prompt_ids) + len(self.response_ids)
+        return len(self.prompt_ids) + len(self.response_ids) + sum(map(len, self.inserted.values()))
+
+    def after_prompt(self) -> list[int]:
+        """The sampled and the inserted tokens, in the order in which the model met them."""
+        ids = list(self.response_ids)
+        for place in sorted(self.inserted, reverse=True):
+            ids[place:place] = self.inserted[place]
+        return ids
+
+    def sampled_places(self) -> list[int]:
+        """Where each of `response_ids` stands in the whole sequence."""
+        places, shift = [], len(self.prompt_ids)
+        for index in range(len(self.response_ids)):
+            shift += len(self.inserted.get(index, ()))
+            places.append(index + shift)
+        return places
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any]
+    problem: str | None = None  # why it could not be read, in words for the model
+
+
+@dataclass
+class Turn:
+    """What the model wrote, what a tool returned, or what the environment said in the user's place."""
+
+    role: Literal["assistant", "tool", "user"]
+    text: str  # without the calls that could be read
+    tokens: int = 0  # the assistant's turns share out `response_ids`, in order
+    calls: tuple[ToolCall, ...] = ()
+    name: str | None = None  # of the tool that answers
+    is_error: bool = False
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """As chat templates and reward functions take it."""
+        message: dict[str, Any] = {"role": self.role, "content": self.text}
+        if calls := [{"name": c.name, "arguments": c.arguments} for c in self.calls if not c.problem]:
+            message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+        return message if self.name is None else message | {"name": self.name}
 
 
 @dataclass(frozen=True)
@@ -106,10 +153,10 @@ class Score:
 
 @dataclass(eq=False)
 class Episode:
-    """One response, and what each stage of a step adds. An array has an entry for each response token."""
+    """One response, and what each stage of a step adds. An array has an entry for each sampled token."""
 
     sample: Sample
-    text: str = ""
+    text: str = ""  # of the model's last turn
     score: Score = field(default=Score(None))
     old_logprobs: np.ndarray | None = None  # the trainer's, before the step's first update
     reference_logprobs: np.ndarray | None = None
@@ -119,6 +166,14 @@ class Episode:
     advantages: np.ndarray | None = None
     returns: np.ndarray | None = None  # what the critic learns
     weight: float = 0.0  # each token's share of the update's loss, whatever micro-batch it lands in
+    opening: str = ""  # what the environment added to the prompt
+    turns: list[Turn] = field(default_factory=list)  # after the prompt
+    ending: Ending = "answer"
+
+    @property
+    def messages(self) -> Conversation:
+        """Those after the prompt. A response that was not played here, but read from a file, is one turn."""
+        return [turn.message for turn in self.turns or [Turn("assistant", self.text)]]
 
     @cached_property
     def mask(self) -> np.ndarray:

@@ -45,13 +45,12 @@ def _fill(episodes: Sequence[Episode], budget: int, packed: bool) -> list[MicroB
     batches: list[MicroBatch] = []
     tokens = keys = width = 0
     for episode in episodes:
-        prompt, response = episode.sample.prompt_ids, episode.sample.response_ids
-        length = len(prompt) + len(response)
+        prompt, length = episode.sample.prompt_ids, episode.sample.length
         if batches:
             batch = batches[-1]
             keys, width = keys + length, max(width, length)
             if packed:
-                tokens += len(response) if batch[-1].sample.prompt_ids == prompt else length
+                tokens += length - len(prompt) if batch[-1].sample.prompt_ids == prompt else length
             else:
                 tokens = width * (len(batch) + 1)
             if tokens <= budget and keys <= KEYS_PER_BUDGET_TOKEN * budget:

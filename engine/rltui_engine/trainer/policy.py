@@ -46,7 +46,7 @@ class Network(nn.Module):
         return super().__call__(UserList(samples), *args)
 
     def _inputs(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], Tensor]:
-        """The model's arguments, and the place in its flattened output that predicts each response token."""
+        """The model's arguments, and the place in its flattened output that predicts each sampled token."""
         inputs, places = self._packed(samples) if self.family.packs else self._padded(samples)
         return inputs | {"use_cache": False}, self._tensor(places)
 
@@ -55,8 +55,8 @@ class Network(nn.Module):
         places: list[int] = []
         for sample, prompt in zip(samples, packing.prompts, strict=True):
             # The last token predicts nothing, so it is never fed in.
-            whole = packing.extend(prompt, sample.response_ids[:-1])
-            places += packing.places(whole)[len(sample.prompt_ids) - 1 :]
+            whole = packing.places(packing.extend(prompt, sample.after_prompt()[:-1]))
+            places += [whole[place - 1] for place in sample.sampled_places()]
         return {
             "input_ids": self._tensor([packing.tokens]),
             "position_ids": self._tensor([packing.positions]),
@@ -66,12 +66,12 @@ class Network(nn.Module):
 
     def _padded(self, samples: Sequence[Sample]) -> tuple[dict[str, Any], list[int]]:
         """Padding comes last, where nothing attends to it."""
-        rows = [sample.prompt_ids + sample.response_ids[:-1] for sample in samples]
+        rows = [sample.prompt_ids + sample.after_prompt()[:-1] for sample in samples]
         width = max(map(len, rows))
         places = [
-            index * width + column
+            index * width + place - 1
             for index, sample in enumerate(samples)
-            for column in range(len(sample.prompt_ids) - 1, len(rows[index]))
+            for place in sample.sampled_places()
         ]
         return {
             "input_ids": self._tensor([row + [0] * (width - len(row)) for row in rows]),
@@ -79,7 +79,7 @@ class Network(nn.Module):
         }, places
 
     def _tensor(self, values: list[Any]) -> Tensor:
-        return torch.tensor(values, device=self.device)
+        return torch.tensor(values, dtype=torch.long, device=self.device)
 
 
 class Policy(Network):
