@@ -16,6 +16,7 @@ from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
 
 Purpose = Literal["train", "generate"]
+WorkerRole = Literal["trainer", "sampler"]
 # What a setting may be beside its own values: "auto" in a `Config`, and nothing in a `ResolvedConfig`.
 OrAuto = TypeVar("OrAuto", covariant=True, default=Auto)
 
@@ -185,6 +186,9 @@ class AlgorithmConfig:
         "token", "Importance weights, capped at 2, for the gap between sampler and trainer."
     )
     mask_truncated: bool = setting(False, "Leave responses that were cut off out of the loss.")
+    dynamic_sampling: bool = setting(
+        False, "Set aside groups whose rewards are all equal, and draw new prompts in their place."
+    )
     gamma: float = setting(1.0, "Discount per token, for gae and reinforce_pp.", minimum=0, maximum=1)
     gae_lambda: float = setting(1.0, "GAE's trade between bias (0) and variance (1).", minimum=0, maximum=1)
 
@@ -213,6 +217,18 @@ class RolloutConfig(Generic[OrAuto]):
     top_p: float = setting(1.0, "Sample from the likeliest tokens up to this share.", above=0, maximum=1)
     top_k: int = setting(0, "Sample from this many likeliest tokens; 0 or -1 is off.", minimum=-1)
     stop: list[str] = setting([], "A response ends with the token that completes one of these texts.")
+    max_staleness: int = setting(
+        0,
+        "How many steps old the weights that sampled a trained token may be. Above 0, generation runs ahead.",
+        minimum=0,
+        unit="steps",
+    )
+    workers: int = setting(
+        0,
+        "This many of cluster.workers only generate, and the rest only train. 0: every worker does both.",
+        minimum=0,
+        unit="workers",
+    )
     tensor_parallel: int | OrAuto = setting(AUTO, "GPUs that share one vLLM.", minimum=1, unit="GPUs")
     memory_fraction: float | OrAuto = setting(
         AUTO, "vLLM's share of a GPU's memory, for weights and cache.", above=0, maximum=1
@@ -384,6 +400,16 @@ class Config(Generic[OrAuto]):
 
     def side_models(self, purpose: Purpose) -> list[SideModel]:
         return [*filter(None, [self.teacher] if purpose == "train" else []), *self.reward_models]
+
+    @property
+    def trainers(self) -> int:
+        """How many workers train, once `cluster.workers` has a value. They are the first ranks."""
+        return int(self.cluster.workers) - self.rollout.workers
+
+    @property
+    def samplers(self) -> int:
+        """How many workers generate. They are the last ranks."""
+        return self.rollout.workers or int(self.cluster.workers)
 
     @property
     def training_sequence(self) -> int:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from rltui_engine.config.schema import WorkerRole
 from rltui_engine.findings import Finding, Severity
 from rltui_engine.records import decode_lines
 
@@ -35,11 +36,12 @@ class StartedEvent(_Event, tag="started"):
 
 
 class PhaseEvent(_Event, tag="phase"):
-    name: str  # starting, loading, sync, generate, reward, train, eval or checkpoint
+    name: str  # starting, loading, sync, generate, reward, wait, train, eval or checkpoint
     step: Count
     done: Count = 0
     total: Count = 0  # 0 when unknown
     tokens: int = 0
+    role: WorkerRole | UnsetType = UNSET  # absent when every worker is both
 
 
 class DeviceEvent(_Event, tag="device"):
@@ -56,6 +58,7 @@ class DeviceEvent(_Event, tag="device"):
     host_used_bytes: int | None = None
     host_total_bytes: int | None = None
     kv_cache_used: float | None = None
+    role: WorkerRole | UnsetType = UNSET
 
     @property
     def highest_bytes(self) -> int:

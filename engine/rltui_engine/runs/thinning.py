@@ -14,7 +14,7 @@ NOTABLE_MOVE = 0.15  # of a device's memory
 class Thinner:
     def __init__(self) -> None:
         self._since: float | None = None
-        self._phase: PhaseEvent | None = None
+        self._phases: dict[object, PhaseEvent] = {}  # by role
         self._written: dict[int, DeviceEvent] = {}
         self._held: dict[int, DeviceEvent] = {}
 
@@ -35,10 +35,10 @@ class Thinner:
         return held
 
     def _keeps_phase(self, event: PhaseEvent, gap: float) -> bool:
-        last = self._phase
+        last = self._phases.get(event.role)
         if last and _heading(event) == _heading(last) and _too_soon(event, last, gap):
             return False
-        self._phase = event
+        self._phases[event.role] = event
         return True
 
     def _keeps_device(self, event: DeviceEvent, gap: float) -> bool:
