@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -77,10 +77,12 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Request:
-    """One prompt, and one seed for each response wanted."""
+    """One response wanted from a sampler."""
 
     prompt_ids: list[int]
-    seeds: list[int]
+    seed: int
+    sampling: Sampling
+    conversation: Hashable | None = None  # shared by an episode's turns, so that each is computed once
 
 
 @dataclass

@@ -11,7 +11,7 @@ import pytest
 
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.samples import Episode, Request, Sampling, sample_seeds
+from rltui_engine.samples import Episode, Sampling, sample_seeds
 from tests.support.engine import (
     engine_config,
     loaded_workers,
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 BACKENDS = ["transformers", "vllm"]
 COOL = {"rollout.temperature": 0.6}
-REQUESTS = [Request([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "test", n, 4)) for n in (0, 7, 2)]
+REQUESTS = [([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "test", n, 4)) for n in (0, 7, 2)]
 
 
 def responses(groups):

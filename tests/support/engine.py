@@ -13,7 +13,7 @@ from rltui_engine.jobs.learning import learn
 from rltui_engine.planning.resolve import MAX_GAPS
 from rltui_engine.runs.events import StepEvent
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.samples import Episode, Group, Prompt, Score
+from rltui_engine.samples import Episode, Group, Prompt, Request, Score
 from rltui_engine.workers.handles import ColocatedRollouts, load_workers
 from tests.conftest import VARIED_REWARD
 from tests.support.runs import progress_of, written
@@ -68,9 +68,14 @@ class Workers:
     def sync(self):
         self.rollouts.update_weights(next(self._versions))
 
-    def generate(self, requests, sampling, sync=True):
+    def generate(self, prompts, sampling, sync=True):
+        """For each pair of a prompt's ids and seeds, a sample for each seed."""
+
+        def group(ids, seeds):
+            return asyncio.gather(*(self.rollouts.generate(Request(ids, seed, sampling)) for seed in seeds))
+
         async def together():
-            return await asyncio.gather(*(self.rollouts.generate(each, sampling) for each in requests))
+            return await asyncio.gather(*(group(*each) for each in prompts))
 
         if sync and self._trains:
             self.sync()

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from rltui_engine.samples import Episode, Request, Sampling, sample_seeds
+from rltui_engine.samples import Episode, Sampling, sample_seeds
 from tests.support.engine import engine_config, loaded_workers
 from tests.support.tiny_models import write_model
 from tests.support.workers import shared_group
@@ -39,7 +39,7 @@ def gaps_around_an_update(folder, family, **changes):
         shared_group(1).run(_import_qwen3_5)
         settings["model.dtype"], changes = "bfloat16", _PUBLISHED_HEADS | changes
     workers = loaded_workers(engine_config(write_model(folder, family, **changes), 1, settings))
-    requests = [Request([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "gap", n, 4)) for n in (0, 7)]
+    requests = [([5, 6, 7, 8] * 3 + [9] * n, sample_seeds(0, "gap", n, 4)) for n in (0, 7)]
 
     def gap(groups):
         episodes = [Episode(each) for group in groups for each in group]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rltui_engine.compute.packing import Packing
 from rltui_engine.config.schema import AlgorithmConfig, Config
 from rltui_engine.jobs.learning import split_into_updates, worth_training
-from rltui_engine.samples import Episode, Group, Prompt, Request, Sample, episodes_of, sample_seeds
+from rltui_engine.samples import Episode, Group, Prompt, Request, Sample, Sampling, episodes_of, sample_seeds
 from rltui_engine.trainer.batching import plan_micro_batches
 from rltui_engine.workers.handles import share_requests
 
@@ -48,16 +48,12 @@ def test_ranks_are_balanced_by_tokens_not_by_samples():
     assert (packed_tokens(first), packed_tokens(second)) == (401, 401)
 
 
-@given(st.lists(st.integers(1, 9), max_size=12), st.integers(1, 8))
-def test_samplers_get_even_shares_in_order(sizes, samplers):
-    requests = [Request([index], sample_seeds(0, "step 1", index, size)) for index, size in enumerate(sizes)]
+@given(st.integers(0, 50), st.integers(1, 8))
+def test_samplers_get_even_shares_in_order(count, samplers):
+    requests = [Request([1], seed, Sampling(1, 1.0)) for seed in range(count)]
     shares = share_requests(requests, samplers)
-
-    def rows(some):
-        return [(request.prompt_ids, seed) for request in some for seed in request.seeds]
-
-    assert [row for share in shares for row in rows(share)] == rows(requests)
-    counts = [len(rows(share)) for share in shares]
+    assert [request for share in shares for request in share] == requests
+    counts = list(map(len, shares))
     assert max(counts) - min(counts) <= 1
 
 

@@ -111,7 +111,7 @@ def test_an_export_is_the_trained_model(tiny_model, tmp_path, family, lora_rank)
         with pytest.raises(Refusal, match="no adapter"):
             export(config.model, checkpoint, tmp_path / "adapter", adapter=True)
 
-    request, greedy = [Request([5, 6, 7], [0])], Sampling(6, 0.0)
+    request, greedy = [([5, 6, 7], [0])], Sampling(6, 0.0)
     [[from_checkpoint]] = loaded_workers(config, "generate", checkpoint).generate(request, greedy)
     [[from_export]] = loaded_workers(engine_config(tmp_path / "model"), "generate").generate(request, greedy)
     assert from_checkpoint.logprobs == pytest.approx(from_export.logprobs, abs=1e-4)
@@ -123,7 +123,7 @@ def sample_from_files(worker, folder):
     worker._sampler._llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
     worker._sampler.wake()
     worker._is_sampling = True
-    return worker.generate([Request([5, 6, 7], [0])], Sampling(6, 0.0))[0].logprobs
+    return worker.generate([Request([5, 6, 7], 0, Sampling(6, 0.0))])[0].logprobs
 
 
 def test_vllm_loads_an_export(tiny_model, tmp_path):
@@ -134,5 +134,5 @@ def test_vllm_loads_an_export(tiny_model, tmp_path):
     export(config.model, checkpoint, tmp_path / "model")
     [loaded] = shared_group(1).run(sample_from_files, tmp_path / "model")
     workers = loaded_workers(config.replace({"rollout.backend": "transformers"}), "generate", checkpoint)
-    [[expected]] = workers.generate([Request([5, 6, 7], [0])], Sampling(6, 0.0))
+    [[expected]] = workers.generate([([5, 6, 7], [0])], Sampling(6, 0.0))
     assert np.abs(np.subtract(loaded, expected.logprobs)).max() < 1e-3

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rltui_engine.findings import Refusal
-from rltui_engine.samples import Episode, Request, Sample, Sampling
+from rltui_engine.samples import Episode, Sample, Sampling
 from tests.support.engine import engine_config, loaded_workers, policy_weights, relative_error
 from tests.support.tiny_models import RECENT_FAMILIES, load_model, write_model
 
@@ -31,7 +31,7 @@ def trainers_logprobs(workers, kind="old_logprobs"):
 
 
 def train_and_save(workers, checkpoint):
-    workers.learn(workers.generate([Request(PROMPT, [0, 1, 2, 3])], Sampling(4, 1.0)), [[0, 1, 0, 1]])
+    workers.learn(workers.generate([(PROMPT, [0, 1, 2, 3])], Sampling(4, 1.0)), [[0, 1, 0, 1]])
     workers.group.call("save", checkpoint)
     return trainers_logprobs(workers)
 

@@ -21,8 +21,9 @@ class EpisodeRunner:
         """A group of `size` for each prompt. Its key and the occasion decide its seeds."""
 
         async def run_group(key: int, prompt: Prompt) -> Group:
-            request = Request(prompt.token_ids, sample_seeds(self.seed, occasion, key, size))
-            samples = await self.rollouts.generate(request, sampling)
+            seeds = sample_seeds(self.seed, occasion, key, size)
+            requests = [Request(prompt.token_ids, seed, sampling) for seed in seeds]
+            samples = await asyncio.gather(*map(self.rollouts.generate, requests))
             return Group(
                 prompt, [Episode(each, self.tokenizer.decode(each.response_ids)) for each in samples]
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,7 +30,7 @@ class SamplerSetup:
 
 
 class Sampler(Protocol):
-    """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, generate…, sleep."""
+    """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, add and step…, sleep."""
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         """Takes every weight, since none outlives a sleep, and fails the run if one is missing."""
@@ -38,8 +38,14 @@ class Sampler(Protocol):
     def wake(self) -> None:
         """Claims the cache's memory."""
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
-        """One sample for each seed, in order."""
+    def add(self, key: Hashable, request: Request) -> None:
+        """Queues a request. Those with the same prompt that are added together share its computation."""
+
+    def step(self) -> dict[Hashable, Sample]:
+        """Admits what waits and fits, and decodes one token of each. Returns the samples that ended."""
+
+    def abort(self) -> None:
+        """Drops every request that has not ended."""
 
     def sleep(self) -> None:
         """Gives the device's memory back to the trainer."""

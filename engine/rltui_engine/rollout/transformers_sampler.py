@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ class TransformersSampler:
         self._model = build_skeleton(setup.architecture, setup.config.model)
         move_buffers(self._model, setup.device)
         self._placeholders = dict(self._model.named_parameters(remove_duplicate=False))
+        self._waiting: dict[Hashable, Request] = {}
+        self._batch: Iterator[dict[Hashable, Sample]] = iter(())
         self._names_of: dict[int, list[str]] = {}  # a tied weight has several
         for name, placeholder in self._placeholders.items():
             self._names_of.setdefault(id(placeholder), []).append(name)
@@ -47,20 +49,27 @@ class TransformersSampler:
 
     close = sleep
 
-    @torch.inference_mode()
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
-        rows = [(Sample(request.prompt_ids), seed) for request in requests for seed in request.seeds]
-        # Longest first: like lengths share a batch, and the first row of each sets its width.
-        waiting = sorted(rows, key=lambda row: -len(row[0].prompt_ids))
-        while waiting:
-            count = self._rows_that_fit(len(waiting[0][0].prompt_ids) + sampling.max_tokens)
-            self._decode(waiting[:count], sampling)
-            waiting = waiting[count:]
-        return [sample for sample, _ in rows]
+    def add(self, key: Hashable, request: Request) -> None:
+        self._waiting[key] = request
 
-    def _decode(self, rows: list[tuple[Sample, int]], sampling: Sampling) -> None:
-        device, progress = self._setup.device, self._setup.progress
-        samples, seeds = zip(*rows, strict=True)
+    def abort(self) -> None:
+        self._waiting, self._batch = {}, iter(())
+
+    @torch.inference_mode()
+    def step(self) -> dict[Hashable, Sample]:
+        if (ended := next(self._batch, None)) is not None or not self._waiting:
+            return ended or {}
+        # Longest first: like lengths share a batch, and the first row of each sets its width.
+        keys = sorted(self._waiting, key=lambda key: -len(self._waiting[key].prompt_ids))
+        first = self._waiting[keys[0]]
+        keys = [key for key in keys if self._waiting[key].sampling == first.sampling]
+        keys = keys[: self._rows_that_fit(len(first.prompt_ids) + first.sampling.max_tokens)]
+        self._batch = self._decode(keys, [self._waiting.pop(key) for key in keys])
+        return next(self._batch)
+
+    def _decode(self, keys: list[Hashable], rows: list[Request]) -> Iterator[dict[Hashable, Sample]]:
+        device, progress, sampling = self._setup.device, self._setup.progress, rows[0].sampling
+        samples, seeds = [Sample(row.prompt_ids) for row in rows], [row.seed for row in rows]
         # Drawn beforehand from each row's own seed, so a response doesn't depend on its batch.
         draws = np.stack(
             [np.random.default_rng(seed).random(sampling.max_tokens, np.float32) for seed in seeds]
@@ -74,8 +83,12 @@ class TransformersSampler:
             chosen = zip(live, tokens.tolist(), logprobs.tolist(), strict=True)
             kept = _close_gaps([rule.add(samples[row], token, logprob) for row, token, logprob in chosen])
             progress.advance(done=len(live) - len(kept), tokens=len(live))
+            ended = {keys[row]: samples[row] for row in set(live) - {live[each] for each in kept}}
             if not kept:
+                del decoder, logits
+                yield ended
                 return
+            yield ended
             if len(kept) < len(live):
                 decoder.keep(kept)
                 tokens, live = tokens[kept], [live[each] for each in kept]

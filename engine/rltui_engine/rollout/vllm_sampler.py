@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -66,6 +66,7 @@ class VllmSampler:
         self._setup = setup
         self._can_sleep = setup.device.type == "cuda"
         self._request_ids = map(str, itertools.count())
+        self._running: dict[str, tuple[Hashable, Sample, StopRule]] = {}
         self._skeleton = skeleton = build_skeleton(setup.architecture, setup.config.model)
         self._weight_names = set(dict(skeleton.named_parameters()))
         self._family = family_of(setup.architecture.model_type)
@@ -115,24 +116,31 @@ class VllmSampler:
         client.engine_core.model_executor.shutdown()
         destroy_model_parallel()
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
-        engine, rule = self._llm.llm_engine, StopRule(self._setup.tokenizer, sampling)
-        running: dict[str, Sample] = {}
-        for request in requests:
-            for seed in request.seeds:  # n=1 each: with n>1 vLLM would use neighbouring seeds
-                request_id = next(self._request_ids)
-                prompt = {"type": "token", "prompt_token_ids": request.prompt_ids}
-                engine.add_request(request_id, prompt, self._parameters(sampling, seed))
-                running[request_id] = Sample(request.prompt_ids)
-        samples = list(running.values())
-        while engine.has_unfinished_requests():
-            for output in engine.step():
-                if output.request_id in running and self._take(output, running[output.request_id], rule):
-                    del running[output.request_id]
-                    if not output.finished:
-                        engine.abort_request([output.request_id])
-            self._setup.progress.kv_cache_used = self._kv_cache_used()
-        return samples
+    def add(self, key: Hashable, request: Request) -> None:
+        request_id, prompt = (
+            next(self._request_ids),
+            {"type": "token", "prompt_token_ids": request.prompt_ids},
+        )
+        self._llm.llm_engine.add_request(request_id, prompt, self._parameters(request.sampling, request.seed))
+        rule = StopRule(self._setup.tokenizer, request.sampling)
+        self._running[request_id] = key, Sample(request.prompt_ids), rule
+
+    def step(self) -> dict[Hashable, Sample]:
+        engine, ended = self._llm.llm_engine, {}
+        for output in engine.step() if self._running else ():
+            if output.request_id in self._running and self._take(
+                output, *self._running[output.request_id][1:]
+            ):
+                key, sample, _ = self._running.pop(output.request_id)
+                ended[key] = sample
+                if not output.finished:
+                    engine.abort_request([output.request_id])
+        self._setup.progress.kv_cache_used = self._kv_cache_used()
+        return ended
+
+    def abort(self) -> None:
+        self._llm.llm_engine.abort_request(list(self._running))
+        self._running.clear()
 
     def _as_published(self, name: str, weight: torch.Tensor) -> Iterable[tuple[str, torch.Tensor]]:
         """vLLM reads the names of a model's files, where transformers has fused or renamed some."""

@@ -13,15 +13,14 @@ from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.models.files import read_config
 from rltui_engine.models.shape import read_shape
 from rltui_engine.planning.sampler_memory import sampler_limits, tensor_parallel
-from rltui_engine.samples import Conversation, Episode, Request, Sample, Sampling
+from rltui_engine.samples import Conversation, Episode, Request, Sample
 from rltui_engine.trainer.batching import MicroBatch, plan_micro_batches
 
 
 class Rollouts(Protocol):
     """Generation, as a job sees it."""
 
-    async def generate(self, request: Request, sampling: Sampling) -> list[Sample]:
-        """One sample for each of the request's seeds."""
+    async def generate(self, request: Request) -> Sample: ...
 
     def update_weights(self, version: int) -> None:
         """From now on, samples come from the policy as it is after this many steps."""
@@ -32,26 +31,24 @@ class ColocatedRollouts:
 
     def __init__(self, group: WorkerGroup, config: ResolvedConfig) -> None:
         self._group, self._peers = group, tensor_parallel(config)
-        self._waiting: dict[Sampling, tuple[list[Request], asyncio.Task[list[list[Sample]]]]] = {}
+        self._waiting: list[Request] = []
 
-    async def generate(self, request: Request, sampling: Sampling) -> list[Sample]:
-        if sampling not in self._waiting:
+    async def generate(self, request: Request) -> Sample:
+        if not self._waiting:
             # A new task starts after those that are ready now, so their requests get into its batch.
-            self._waiting[sampling] = [], asyncio.create_task(self._run_batch(sampling))
-        requests, batch = self._waiting[sampling]
-        index = len(requests)
-        requests.append(request)
-        return (await batch)[index]
+            self._batch = asyncio.create_task(self._run_batch())
+        index = len(self._waiting)
+        self._waiting.append(request)
+        return (await self._batch)[index]
 
     def update_weights(self, version: int) -> None:
         self._group.call("sync")
 
-    async def _run_batch(self, sampling: Sampling) -> list[list[Sample]]:
-        requests, _ = self._waiting.pop(sampling)
+    async def _run_batch(self) -> list[Sample]:
+        requests, self._waiting = self._waiting, []
         shares = share_requests(requests, self._group.size // self._peers)
-        arguments = [(shares[rank // self._peers], sampling) for rank in range(self._group.size)]
-        samples = (sample for share in self._group.scatter("generate", arguments) for sample in share)
-        return [[next(samples) for _ in request.seeds] for request in requests]
+        arguments = [(shares[rank // self._peers],) for rank in range(self._group.size)]
+        return [sample for share in self._group.scatter("generate", arguments) for sample in share]
 
 
 class TrainerHandle:
@@ -122,14 +119,7 @@ def classify(group: WorkerGroup, name: str, conversations: Sequence[Conversation
 
 def share_requests(requests: Sequence[Request], samplers: int) -> list[list[Request]]:
     """Equal numbers of responses, in order. A group is split only where a share ends."""
-    total = sum(len(request.seeds) for request in requests)
     shares: list[list[Request]] = [[] for _ in range(samplers)]
-    position = 0
-    for request in requests:
-        seeds: dict[int, list[int]] = {}
-        for seed in request.seeds:
-            seeds.setdefault(position * samplers // total, []).append(seed)
-            position += 1
-        for sampler, own in seeds.items():
-            shares[sampler].append(Request(request.prompt_ids, own))
+    for position, request in enumerate(requests):
+        shares[position * samplers // len(requests)].append(request)
     return shares

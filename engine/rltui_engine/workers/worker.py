@@ -22,7 +22,7 @@ from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.planning.sampler_memory import SamplerLimits, tensor_parallel
 from rltui_engine.rollout.base import Sampler, SamplerSetup
 from rltui_engine.rollout.transformers_sampler import TransformersSampler
-from rltui_engine.samples import Conversation, Request, Sample, Sampling
+from rltui_engine.samples import Conversation, Request, Sample
 from rltui_engine.trainer.batching import MicroBatch
 from rltui_engine.trainer.lora import is_adapter_weight
 from rltui_engine.trainer.offload import Offloader
@@ -104,10 +104,14 @@ class Worker:
         sampler.wake()
         self._is_sampling = True
 
-    def generate(self, requests: Sequence[Request], sampling: Sampling) -> list[Sample]:
+    def generate(self, requests: Sequence[Request]) -> list[Sample]:
         assert self._sampler and self._is_sampling, "the sampler has had no weights since the trainer ran"
-        samples = self._sampler.generate(requests, sampling)
-        return samples if self._speaks_for_peers() else []
+        for index, request in enumerate(requests):
+            self._sampler.add(index, request)
+        samples: dict[Any, Sample] = {}
+        while len(samples) < len(requests):
+            samples |= self._sampler.step()
+        return [samples[index] for index in range(len(requests))] if self._speaks_for_peers() else []
 
     def classify(self, name: str, conversations: Sequence[Conversation]) -> list[dict[str, float]]:
         budget = self._config.train.micro_batch_tokens
