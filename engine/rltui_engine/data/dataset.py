@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from heapq import nsmallest
 from itertools import accumulate, chain, pairwise
 
@@ -162,12 +163,21 @@ def _token_lengths(source: Source, tokenizer: PromptTokenizer) -> array[int]:
         if len(cached := recall(key) or b"") == len(source) * lengths.itemsize:
             lengths.frombytes(cached)
         else:
-            for texts in _batches(source, tokenizer):
-                lengths.extend(tokenizer.count(texts))
+            lengths.extend(_counts(_batches(source, tokenizer), tokenizer))
             if len(source) >= _WORTH_CACHING:
                 remember(key, lengths.tobytes())
         source.lengths[key] = lengths
     return source.lengths[key]
+
+
+def _counts(batches: Iterator[list[str]], tokenizer: PromptTokenizer) -> Iterator[int]:
+    """The tokenizer lets go of the GIL, so it counts one batch while the next is rendered."""
+    with ThreadPoolExecutor(1) as thread:
+        counting = thread.submit(tokenizer.count, next(batches))
+        for texts in batches:
+            counted, counting = counting, thread.submit(tokenizer.count, texts)
+            yield from counted.result()
+        yield from counting.result()
 
 
 def _batches(source: Source, tokenizer: PromptTokenizer) -> Iterator[list[str]]:

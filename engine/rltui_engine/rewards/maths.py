@@ -85,6 +85,8 @@ def _equal(reference: str, given: str) -> bool:
         return any(_close(left, right) for left in wanted for right in values)
     if _plain(reference) == _plain(given):
         return True
+    if values and re.fullmatch("[A-Za-z ]{2,}", reference):  # no word is a number, though e is
+        return False
     is_words = not re.search(r"[\d\\^+*/=<>(-]", given)
     if is_words or _OBJECT.match(given) or max(len(reference), len(given)) > _LONGEST_FORMULA:
         return False
