@@ -41,7 +41,7 @@ def main() -> int:
     solutions = marked_solutions(path if path.is_dir() else path.parent)
     began = time.perf_counter()
     with RewardPool(Config().replace({"reward.functions": ["math"]})) as pool:
-        pool.score([group for group, _ in solutions])
+        pool.score_all([group for group, _ in solutions])
     seconds = time.perf_counter() - began
     differing = [(group, mark) for group, mark in solutions if group.rewards != [float(mark)]]
     for group, mark in differing:

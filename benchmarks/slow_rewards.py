@@ -37,7 +37,7 @@ def measure(entry: dict) -> tuple[float, int]:
     with RewardPool(Config().replace({"reward.functions": [entry]})) as pool:
         pool.binders()
         start = time.monotonic()
-        pool.score(groups)
+        pool.score_all(groups)
         seconds = time.monotonic() - start
     starts = [episode.score.total for episode in episodes_of(groups)]
     return seconds, max(sum(start <= moment < start + 1 for start in starts) for moment in starts)

@@ -72,7 +72,7 @@ def test_a_reward_process_that_starts_after_an_edit_runs_the_code_of_the_launch(
     (project / "parts/late.py").write_text("TENS = 90")
     group = answered(Prompt([1], "?"), ["a"])
     with RewardPool(folder.config()) as pool:
-        pool.score([group])
+        pool.score_all([group])
     assert group.rewards == [321]
 
 

@@ -1,5 +1,7 @@
 """Calls that overlap: their limits, and that one call's trouble costs no other its sample."""
 
+import asyncio
+
 import pytest
 
 from rltui_engine.rewards import pool as pool_module
@@ -35,6 +37,9 @@ def plain(response):
 def main_thread(response):
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     return asyncio.run(asyncio.sleep(0, 1))
+def sizes(completions):
+    time.sleep(0.2)
+    return [len(completions)] * len(completions)
 def computes(response):
     return sum(range(10**7)) > 0
 """
@@ -54,9 +59,13 @@ def pool_of(tmp_path, monkeypatch):
     return make
 
 
+def group(*responses):
+    return answered(Prompt([], "Q"), responses)
+
+
 def scores(pool, *responses):
     groups = [answered(Prompt([], f"Q{n}"), [text]) for n, text in enumerate(responses)]
-    pool.score(groups)
+    pool.score_all(groups)
     return [episode.score for episode in episodes_of(groups)]
 
 
@@ -112,10 +121,61 @@ def test_failures_that_come_first_do_not_pass_for_a_broken_reward(pool_of):
         assert [score.total for score in scores(pool, *["a", "a", "raise"] * 20)] == [1, 1, None] * 20
 
 
+def test_groups_that_fail_first_do_not_pass_for_a_broken_reward(pool_of):
+    groups = [group(*["raise" if n % 3 == 2 else "a"] * 2) for n in range(60)]
+    with pool_of({"function": "waits", "concurrency": 120}) as pool:
+        pool.score_all(groups)
+    assert sum(bool(each.rewards) for each in groups) == 40
+
+
+def test_a_group_is_scored_while_an_earlier_one_waits_and_that_one_can_be_cancelled(pool_of):
+    async def main(pool):
+        slow = asyncio.create_task(pool.score(stuck))
+        await pool.score(quick)
+        slow.cancel()
+        await pool.score(later)
+
+    stuck, quick, later = group("a", "wait"), group("a", "a"), group("a")
+    with pool_of("waits") as pool:
+        asyncio.run(main(pool))
+    assert (stuck.rewards, quick.rewards, later.rewards) == ([], [1, 1], [1])
+
+
+def test_a_function_at_its_limit_holds_up_no_other(pool_of, tmp_path):
+    code = f"async def notes(response): return open('{tmp_path}/' + response, 'w').write('x')"
+    (tmp_path / "r.py").write_text(CODE + code)
+
+    async def main(pool):
+        scoring = asyncio.gather(pool.score(group("wait")), pool.score(group("behind")))
+        while not (tmp_path / "behind").exists():
+            await asyncio.sleep(0.01)
+        scoring.cancel()
+
+    with pool_of({"function": "waits", "concurrency": 1}, "notes") as pool:
+        asyncio.run(asyncio.wait_for(main(pool), 20))
+
+
+def test_calls_that_overlap_and_a_plain_function_take_turns_in_one_process(pool_of):
+    groups = [group("a") for _ in range(12)]
+    with pool_of("main_thread", "waits", reward__processes=1) as pool:
+        pool.score_all(groups)
+    assert max(each.score.parts["waits/peak"] for each in episodes_of(groups)) >= 6
+
+
+def test_groups_that_end_while_a_batched_function_is_busy_share_its_next_call(pool_of):
+    async def main(pool):
+        await pool.score(first)
+        await asyncio.gather(*(pool.score(each, step=int(each is later[-1])) for each in later))
+
+    first, later = group(*"a" * 8), [group(*"a" * 8) for _ in range(11)]
+    with pool_of("sizes") as pool:
+        asyncio.run(main(pool))
+    assert [each.rewards[0] for each in (first, *later)] == [8, *[64] * 8, 16, 16, 8]
+
+
 def test_only_a_plain_function_that_waits_is_told_of_concurrency(pool_of, monkeypatch):
     monkeypatch.setattr(pool_module, "_LONG_WAIT_SECONDS", 0.1)
     with pool_of("computes", "waits", "plain") as pool:
-        scores(pool, "a", "b")
-        (alert,) = pool.new_alerts()
-        assert not pool.new_alerts()
+        (alert,) = pool.score_all([group("a", "b")])
+        assert not pool.score_all([group("a", "b")])
     assert alert.code == "reward-waits" and "r.py:plain, concurrency: 64}" in alert.message

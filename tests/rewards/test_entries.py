@@ -30,7 +30,7 @@ def draft_of(tmp_path):
 def scores(config, *responses):
     groups = [answered(Prompt([], "2+3?", "5", place="quiz.csv, line 2"), responses)]
     with RewardPool(config) as pool:
-        pool.score(groups)
+        pool.score_all(groups)
     return [episode.score for episode in episodes_of(groups)]
 
 

@@ -26,7 +26,7 @@ def scores(functions, *responses):
     prompts = [Prompt([], "2+3?", "5", {"Rubric": ["a"]}) for _ in responses]
     groups = [answered(prompt, [text]) for prompt, text in zip(prompts, responses, strict=True)]
     with RewardPool(config_with(reward__functions=functions)) as pool:
-        pool.score(groups)
+        pool.score_all(groups)
     return [episode.score for episode in episodes_of(groups)]
 
 

@@ -1,8 +1,8 @@
+import asyncio
 import logging
 import signal
 import subprocess
 import sys
-import threading
 import time
 from textwrap import dedent
 
@@ -34,8 +34,8 @@ def groups_of(*groups):
     return list(map(answered, prompts, groups))
 
 
-def scores_of(pool, groups, *more, **named):
-    pool.score(groups, *more, **named)
+def scores_of(pool, groups, step=0):
+    pool.score_all(groups, step)
     return [episode.score for episode in episodes_of(groups)]
 
 
@@ -77,14 +77,12 @@ def test_every_signature_gets_what_it_names(pool_of, tmp_path):
     row |= {"data_source": "sums", "extra_info": {"index": 0}, "Difficulty": 2}
     (prompt,) = prompts_of(write_jsonl(tmp_path / "rows.jsonl", [row]))
     settings = {"reward__weights": [1, 10, -0.5, 100], "reward__args": {"bonus": 3}}
-    progress = []
     with pool_of(code, "own", "verl", "trl", "exact", **settings) as pool:
-        scores = scores_of(pool, [answered(prompt, ["5", "six"], [1])], progress.append, step=4)
+        scores = scores_of(pool, [answered(prompt, ["5", "six"], [1])], step=4)
     assert scores == [
         Score(112.5, {"own": 3, "own/chars": 1, "verl": 1, "trl": 1, "exact": 1}),
         Score(1.5, {"own": 3, "own/chars": 3, "verl": 0, "trl": 3, "exact": 0}),
     ]
-    assert progress == [1, 2]
 
 
 TROUBLE = """
@@ -136,7 +134,7 @@ def test_one_bad_row_is_isolated_but_a_high_rate_stops_with_the_traceback(pool_o
         assert totals(pool, ["raise"] * 40) == [None] * 40
         assert totals(pool, *[["ok"] * 8] * 8) == [1] * 64
         with pytest.raises(RunFailure) as failure:
-            pool.score(groups_of(*[["raise", "raise", "ok"]] * 4))
+            pool.score_all(groups_of(*[["raise", "raise", "ok"]] * 4))
     assert "8 of its last 12" in failure.value.message
     assert 'raise KeyError("oops")' in failure.value.message
     assert "rltui_engine" not in failure.value.message
@@ -146,12 +144,12 @@ def test_one_bad_row_is_isolated_but_a_high_rate_stops_with_the_traceback(pool_o
 def test_small_steps_are_counted_together(pool_of, name, response):
     with pool_of(TROUBLE, name) as pool, pytest.raises(RunFailure, match="9 of its last 9"):
         for _ in range(3):
-            pool.score(groups_of([response] * 3))
+            pool.score_all(groups_of([response] * 3))
 
 
 def test_a_broken_reward_stops_a_large_step_early(pool_of):
     with pool_of(TROUBLE, "one") as pool, pytest.raises(RunFailure, match="16 of its last 16"):
-        pool.score(groups_of(*[["raise"] * 8] * 500))
+        pool.score_all(groups_of(*[["raise"] * 8] * 500))
 
 
 SLOW = "import os, time\ndef pid(response):\n    time.sleep(0.05)\n    return os.getpid()"
@@ -193,13 +191,19 @@ def test_a_daemon_that_a_reward_starts_ends_with_it(pool_of, tmp_path, ending):
     assert is_gone(pid)
 
 
-def test_a_stop_ends_scoring_between_calls(pool_of, tmp_path):
-    code = f"def counts(response):\n    return open('{tmp_path}/calls', 'a').write('x')"
-    stop = threading.Event()
+def test_a_cancelled_groups_calls_are_not_made(pool_of, tmp_path):
+    code = f"def counts(response):\n    return open('{tmp_path}/calls', 'a').write(response)"
+
+    async def main(pool):
+        first, *rest = (asyncio.create_task(pool.score(each)) for each in groups_of(["a"], ["b"] * 5000))
+        await first
+        rest[0].cancel()
+
     with pool_of(code, "counts") as pool:
-        assert not pool.score(groups_of(["a"] * 50), lambda done: done == 2 and stop.set(), stop=stop)
-        assert (tmp_path / "calls").read_text() == "xx"
-        assert pool.score(groups_of(["a"]), stop=stop)  # nothing was left to wait for
+        asyncio.run(main(pool))
+        totals(pool, ["c", "c"])
+    calls = (tmp_path / "calls").read_text()
+    assert calls.endswith("cc") and len(calls) < 5000
 
 
 def test_max_steps_is_a_number_when_the_length_is_in_epochs(pool_of, tmp_path):
@@ -225,8 +229,7 @@ def test_a_reward_that_leaks_and_prints_is_told_of_once(pool_of, monkeypatch, ca
     alerts = []
     with pool_of(code, "leaks") as pool:
         for mib in (0, 50, 0, 0, 0, 12, 12, 12):  # one large rise is no leak
-            assert totals(pool, [str(mib)]) == [1]
-            alerts.append([each.code for each in pool.new_alerts()])
+            alerts.append([each.code for each in pool.score_all(groups_of([str(mib)]))])
     assert [code for step in alerts[:6] for code in step] == ["reward-prints"]
     assert alerts[6:] == [["reward-memory"], []]
     assert 0.9 * MIB < len(caplog.text) < 1.1 * MIB and "The rest is left out" in caplog.text
@@ -246,7 +249,7 @@ def test_a_stuck_reward_and_its_children_die_with_a_killed_parent(tmp_path):
         "from rltui_engine.samples import Episode, Group, Prompt, Sample\n"
         "from rltui_engine.rewards.pool import RewardPool\n"
         f"pool = RewardPool(Config().replace({{'reward.functions': ['{tmp_path}/stuck.py:stuck']}}))\n"
-        "pool.score([Group(Prompt([], ''), [Episode(Sample([]))])])"
+        "pool.score_all([Group(Prompt([], ''), [Episode(Sample([]))])])"
     )
     with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE) as parent:
         processes = [psutil.Process(int(pid)) for pid in parent.stderr.readline().split()]

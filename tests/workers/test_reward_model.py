@@ -1,5 +1,6 @@
 """`model:NAME` gives transformers' own scores, on the workers and without them."""
 
+import asyncio
 import json
 from functools import partial
 
@@ -58,8 +59,8 @@ def test_the_workers_give_transformers_own_scores(tiny_model, tmp_path, workers)
         tiny_model(), workers, {"reward.functions": functions, "train.micro_batch_tokens": 200}
     )
     episodes = [Episode(Sample([], []), each) for each in RESPONSES]
-    with RewardPool(config, partial(classify, loaded_workers(config).group)) as pool:
-        pool.score([Group(Prompt([], "", messages=[QUESTION]), episodes)])
+    with RewardPool(config, partial(asyncio.to_thread, classify, loaded_workers(config).group)) as pool:
+        pool.score_all([Group(Prompt([], "", messages=[QUESTION]), episodes)])
     expected = own_scores(folder)
     assert max(expected) - min(expected) > 0.01
     assert [each.score.parts["scorer"] for each in episodes] == pytest.approx(expected, abs=1e-4)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -43,7 +43,7 @@ class JobContext:
         from rltui_engine.rewards.pool import RewardPool
         from rltui_engine.workers.handles import classify
 
-        return RewardPool(self.config, partial(classify, self.workers))
+        return RewardPool(self.config, lambda *call: asyncio.to_thread(classify, self.workers, *call))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Iterator, Sequence
 
 from rltui_engine.config.schema import Config
@@ -9,6 +10,7 @@ from rltui_engine.data.dataset import Dataset
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.eval_metrics import eval_metrics
+from rltui_engine.jobs.source import score_until_stopped
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.events import EvalEvent
 from rltui_engine.samples import Group, Sampling, Score, episodes_of
@@ -45,8 +47,10 @@ def evaluate(
     scores: list[list[Score]] = []
     tokens = truncated = 0
     for groups in respond(context, episodes, dataset, rows, "eval"):
-        if not rewards.score(groups, step=step, stop=context.stop):
+        if not asyncio.run(score_until_stopped(rewards, groups, step, context.stop, lambda _: None)):
             return False
+        for finding in rewards.review():
+            context.progress.alert(finding)
         scores += [[each.score for each in group.episodes] for group in groups]
         tokens += sum(len(each.sample.response_ids) for each in episodes_of(groups))
         truncated += sum(each.sample.truncated for each in episodes_of(groups))

@@ -57,7 +57,7 @@ def score_saved(config: Config, file: str, on_progress: Callable[[int, int], Non
         scores: list[list[Score]] = []
         examples: list[tuple[Prompt, Episode]] = []
         while chunk := list(islice(groups, _CHUNK_ROWS)):
-            rewards.score(chunk)
+            rewards.score_all(chunk)
             scores += [[each.score for each in group.episodes] for group in chunk]
             examples = examples or _examples(with_prompts(chunk))
             on_progress(len(scores), len(saved))

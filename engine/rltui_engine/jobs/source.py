@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-import time
+import asyncio
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from rltui_engine.data.order import TrainingOrder
 from rltui_engine.jobs.context import JobContext
@@ -12,6 +15,20 @@ from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.samples import Group, Sampling, episodes_of
 
 REPORT_SECONDS = 1
+
+
+async def score_until_stopped(
+    rewards: RewardPool, groups: list[Group], step: int, stop: threading.Event, report: Callable[[int], None]
+) -> bool:
+    """Returns whether all are scored. `report` gets how many responses are so far."""
+    tasks = {asyncio.create_task(rewards.score(group, step)): group for group in groups}
+    while tasks:
+        done, left = await asyncio.wait(tasks, timeout=REPORT_SECONDS, return_when=asyncio.FIRST_EXCEPTION)
+        await asyncio.gather(*done)
+        if not left or stop.is_set():
+            return not left
+        report(len(episodes_of(tasks[each] for each in done)))
+    return True
 
 
 @dataclass
@@ -38,15 +55,9 @@ class GroupSource:
         return groups
 
     def _score(self, groups: list[Group], step: int) -> None:
-        progress, reported = self.context.progress, time.monotonic()
+        progress = self.context.progress
         progress.begin_phase("reward", step, len(episodes_of(groups)))
-
-        def report(done: int) -> None:
-            nonlocal reported
-            if time.monotonic() - reported > REPORT_SECONDS:
-                reported = time.monotonic()
-                progress.advance(progress.phase_number, done)
-
-        if self.rewards.score(groups, report, step, self.context.stop):
-            for finding in self.rewards.new_alerts():
+        report = partial(progress.advance, progress.phase_number)
+        if asyncio.run(score_until_stopped(self.rewards, groups, step, self.context.stop, report)):
+            for finding in self.rewards.review():
                 progress.alert(finding)

@@ -106,7 +106,7 @@ class _Trial:
             stages.begin("warm-up")
             steps.sync()
             groups = steps.generate(self.prompts[:2], min(SHORT_RESPONSE, tokens))
-            rewards.score(groups)
+            rewards.score_all(groups)
             steps.train(groups)
             stages.end("A short step.")
 
@@ -117,7 +117,7 @@ class _Trial:
             with self._peak_of("generate"):
                 groups = steps.generate(self.prompts, tokens)
             self.context.progress.begin_phase("reward", 0)
-            rewards.score(groups)
+            rewards.score_all(groups)
             with self._peak_of("train"):
                 gap = steps.train(groups).get("policy/rollout_gap")
             seconds = round(time.perf_counter() - began, 2)

@@ -6,8 +6,9 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from rltui_engine.data.columns import as_text
 from rltui_engine.data.dataset import prompt_at
@@ -121,16 +122,22 @@ class Attempter:
     def call(self, prompt: Prompt, responses: Iterable[str]) -> dict[str, Result]:
         texts = list(dict.fromkeys(responses))
         group = Group(prompt, [Episode(Sample([], self.encode(text)), text) for text in texts])
-        tasks = deque([[group]] if self.binder.signature.is_batched else ([one] for one in group.singly()))
+        calls = deque(map(self._submit, [group] if self.binder.signature.is_batched else group.singly()))
         results: dict[str, Result] = {}
-        for (part,), reply in self.processes.run(tasks, self.binder.call):
-            own = [episode.text for episode in part.episodes]
+        while calls:
+            part, future = calls.popleft()
+            own, reply = [episode.text for episode in part.episodes], future.result()
             if not isinstance(reply, CallFailure):
                 results.update(zip(own, reply, strict=True))
             elif reply.kind in ("timeout", "crash"):
+                for _, later in calls:
+                    later.cancel()
                 raise Fatal(prompt, own[0], reply)
             elif reply.kind == "exception" and len(own) > 1:
-                tasks.extend([one] for one in part.singly())
+                calls.extend(map(self._submit, part.singly()))
             else:
                 results.update(dict.fromkeys(own, Result(None, {}, reply)))
         return results
+
+    def _submit(self, group: Group) -> tuple[Group, Future[list[Result] | CallFailure]]:
+        return group, self.processes.submit(self.binder.function, partial(self.binder.call, [group]))

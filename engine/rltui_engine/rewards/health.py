@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rltui_engine.data.table import excerpt
@@ -18,6 +21,7 @@ FAILED_SHARE = 0.5
 _HOPELESS_SHARE = 0.9
 _LEAST_SAMPLES = 8
 _LEAST_PROMPTS = 3  # one bad row fails for its whole group, and is still isolated
+EARLY_SAMPLES = 16  # that must fail to stop a run before its step ends
 _WINDOW = 32  # samples; small steps are counted together
 _LOGGED_IN_FULL = 10  # in a window; then one in a hundred
 _LEAK = 256 * MIB
@@ -51,62 +55,82 @@ class Growth:
         return warning("reward-memory", message, "reward.functions")
 
 
-@dataclass
-class Health:
-    """Counts one reward function's latest failures, and stops the run if they are too many."""
+Outcome = tuple[Prompt, Episode, CallFailure | None]
 
-    name: str
+
+@dataclass
+class _Tally:
     seen: int = 0
     failed: int = 0
     unscored: int = 0
-    batch: int = 0
-    prompts: set[tuple[int, int]] = field(
-        default_factory=set
-    )  # the batch and the prompt of each sample left out
+    # The batch and the prompt of each sample left out. A prompt is kept, so that no other gets its id.
+    prompts: dict[tuple[int, int], Prompt] = field(default_factory=dict)
     example: tuple[CallFailure, str] | None = None
 
-    def record(self, failure: CallFailure | None, prompt: Prompt, episode: Episode) -> None:
+    def add(self, batch: int, prompt: Prompt, episode: Episode, failure: CallFailure | None) -> None:
         self.seen += 1
         if failure:
-            self.failed += 1
-            self._left_out(failure, prompt, episode)
-            # Not waiting for the batch's end: a whole step's timeouts could take hours.
-            if self.failed > _HOPELESS_SHARE * self.seen and self.failed >= 2 * _LEAST_SAMPLES:
-                self._stop()
+            self.unscored += failure is UNSCORED
+            self.failed += failure is not UNSCORED
+            self.prompts[batch, id(prompt)] = prompt
+            if self.example is None or (self.example[0] is UNSCORED and failure is not UNSCORED):
+                self.example = (failure, describe_sample(prompt, episode.text))
 
-    def record_none(self, prompt: Prompt, episode: Episode) -> None:
-        """For a recorded sample that was left out because this function returned None."""
-        self.unscored += 1
-        self._left_out(UNSCORED, prompt, episode)
+
+class Health:
+    """Counts one reward function's latest failures, and stops the run if they are too many."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._batch = 0
+        self._all, self._early = _Tally(), _Tally()
+        self._expected: deque[list[Outcome]] = deque()  # in the order of their calls
+        self._ended: set[int] = set()  # the ids of those lists that are whole
+
+    def record(self, prompt: Prompt, episode: Episode, failure: CallFailure | None) -> None:
+        """The failure is `UNSCORED` for a sample that was left out because this function returned None."""
+        self._all.add(self._batch, prompt, episode, failure)
+        count = self._all.failed + self._all.unscored
+        if failure and (count <= _LOGGED_IN_FULL or count % 100 == 0):
+            sample = describe_sample(prompt, episode.text)
+            trace = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
+            log.warning("The reward %s %s. Left out: %s.%s", self._name, failure.summary, sample, trace)
+
+    @contextmanager
+    def watching(self) -> Iterator[list[Outcome]]:
+        """Takes a call's outcomes, to stop a hopeless batch early: all its timeouts could take hours.
+
+        They count in the order of their calls. Failures come sooner than scores, so in the order of
+        arrival a few would look like a broken reward.
+        """
+        outcomes: list[Outcome] = []
+        self._expected.append(outcomes)
+        try:
+            yield outcomes
+        finally:
+            self._ended.add(id(outcomes))
+        while self._expected and id(self._expected[0]) in self._ended:
+            self._ended.remove(id(self._expected[0]))
+            for outcome in self._expected.popleft():
+                early = self._early
+                early.add(self._batch, *outcome)
+                if early.failed > _HOPELESS_SHARE * early.seen and early.failed >= EARLY_SAMPLES:
+                    self._stop(early)
 
     def end_batch(self) -> None:
-        if (
-            self.failed > FAILED_SHARE * self.seen
-            or self.failed + self.unscored > _HOPELESS_SHARE * self.seen
-        ):
-            self._stop()
-        self.batch += 1
-        if self.seen >= _WINDOW and (
-            len(self.prompts) >= _LEAST_PROMPTS or self.seen > self.failed + self.unscored
-        ):
-            self.seen = self.failed = self.unscored = 0
-            self.prompts, self.example = set(), None
+        tally = self._all
+        left_out = tally.failed + tally.unscored
+        if tally.failed > FAILED_SHARE * tally.seen or left_out > _HOPELESS_SHARE * tally.seen:
+            self._stop(tally)
+        self._batch, self._early = self._batch + 1, _Tally()
+        if tally.seen >= _WINDOW and (len(tally.prompts) >= _LEAST_PROMPTS or tally.seen > left_out):
+            self._all = _Tally()
 
-    def _left_out(self, failure: CallFailure, prompt: Prompt, episode: Episode) -> None:
-        self.prompts.add((self.batch, id(prompt)))
-        sample = describe_sample(prompt, episode.text)
-        if self.example is None or (self.example[0] is UNSCORED and failure is not UNSCORED):
-            self.example = (failure, sample)
-        count = self.failed + self.unscored
-        if count <= _LOGGED_IN_FULL or count % 100 == 0:
-            trace = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
-            log.warning("The reward %s %s. Left out: %s.%s", self.name, failure.summary, sample, trace)
-
-    def _stop(self) -> None:
-        left_out = self.failed + self.unscored
-        if self.example is None or left_out < _LEAST_SAMPLES or len(self.prompts) < _LEAST_PROMPTS:
+    def _stop(self, tally: _Tally) -> None:
+        left_out = tally.failed + tally.unscored
+        if tally.example is None or left_out < _LEAST_SAMPLES or len(tally.prompts) < _LEAST_PROMPTS:
             return
-        failure, sample = self.example
+        failure, sample = tally.example
         advice = (
             "Fix it, or raise reward.timeout_seconds, or its own if it has one."
             if failure.kind == "timeout"
@@ -115,7 +139,7 @@ class Health:
         if failure is UNSCORED:
             advice = "None leaves a sample out: for a wrong or missing answer, return 0."
         message = (
-            f"The reward {self.name} gave no score for {left_out} of its last {self.seen} samples. "
+            f"The reward {self._name} gave no score for {left_out} of its last {tally.seen} samples. "
             f"For {sample} it {failure.summary}. {advice}".rstrip()
         )
         message += f"\n{failure.traceback.rstrip()}" if failure.traceback else ""

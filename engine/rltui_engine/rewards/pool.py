@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+import math
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
-from itertools import chain, zip_longest
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from itertools import count
+from typing import TypeVar
 
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding, note, refuse, warning
@@ -15,32 +16,24 @@ from rltui_engine.machine.limits import usable_cores
 from rltui_engine.machine.units import MIB
 from rltui_engine.rewards import prints
 from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps
+from rltui_engine.rewards.batches import Batch, Results
 from rltui_engine.rewards.functions import as_result
-from rltui_engine.rewards.health import UNSCORED, Growth, Health
+from rltui_engine.rewards.health import EARLY_SAMPLES, UNSCORED, Growth, Health
 from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
 from rltui_engine.rewards.protocol import CallFailure, Result
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.samples import Conversation, Episode, Group, Prompt, Score, episodes_of, with_prompts
+from rltui_engine.samples import Conversation, Group, Score, episodes_of
 
-_BATCH = 64  # samples in one call of a batched function, rounded up to whole groups
+T = TypeVar("T")
+
+_BATCH = 64  # the most samples in one call of a batched function, rounded up to whole groups
 _LONG_WAIT_SECONDS = 10.0  # in one step
 _WAITING_CPU_SHARE = 0.1
 _MOST_PROCESSES = 16
 _MOST_BESIDE_CPU_TRAINING = 2
 
 # Has the reward model of this name score conversations on the workers' devices.
-Classify = Callable[[str, list[Conversation]], list[dict[str, float]]]
-
-
-class _Task(NamedTuple):
-    """One call of one function."""
-
-    function: int
-    groups: list[Group]
-
-    def split(self) -> list[_Task]:
-        pieces = self.groups if len(self.groups) > 1 else self.groups[0].singly()
-        return [_Task(self.function, [piece]) for piece in pieces]
+Classify = Callable[[str, list[Conversation]], Awaitable[list[dict[str, float]]]]
 
 
 class RewardPool:
@@ -61,6 +54,10 @@ class RewardPool:
         self._prints = prints.Prints()
         sizes = (1, min(most, usable_cores())) if reward.processes == "auto" else (reward.processes,) * 2
         self._processes = ProcessPool(reward, sizes[0], sizes[1], self._prints.descriptor)
+        self._binders: list[Binder] | None = None
+        self._batches: dict[int, Batch] = {}  # each batched function's latest
+        self._arrivals = count()
+        self._lock = threading.Lock()  # `review` may run on another thread than `score`
         self._growth = Growth()
         self._alerted: set[str] = set()
 
@@ -75,39 +72,35 @@ class RewardPool:
     def wants_tokens(self) -> bool:
         return any(name in binder.signature.names for binder in self.binders() for name in TOKEN_PARAMETERS)
 
-    def score(
-        self,
-        groups: Sequence[Group],
-        on_progress: Callable[[int], None] | None = None,
-        step: int = 0,
-        stop: threading.Event | None = None,
-    ) -> bool:
-        """Sets each episode's `score`, and returns True, unless `stop` is set while calls are left.
+    async def score(self, group: Group, step: int = 0) -> None:
+        """Sets each episode's `score`. One event loop may await many of these at once, and cancel them."""
+        try:
+            await asyncio.wrap_future(self._processes.signatures)
+            binders, arrival = self.binders(), next(self._arrivals)
+            results = await _all(self._results(binder, group, step, arrival) for binder in binders)
+        except CannotStart as problem:
+            raise _unloadable(", ".join(self.names), problem.failure) from None
+        self._combine(group, results, binders)
+        with self._lock:
+            for own, health in zip(results, self._health, strict=True):
+                for episode in group.episodes:
+                    is_unscored = episode.score.total is None and own[episode].score is None
+                    failure = own[episode].failure or (UNSCORED if is_unscored else None)
+                    health.record(group.prompt, episode, failure)
 
-        `on_progress` gets how many are scored so far.
+    def score_all(self, groups: Sequence[Group], step: int = 0) -> list[Finding]:
+        """Scores and reviews these groups, for a caller with no event loop."""
+        asyncio.run(_all(self.score(group, step) for group in groups))
+        return self.review()
+
+    def review(self) -> list[Finding]:
+        """Call it when a step's or an eval's groups are scored. It raises if a function failed on too many.
+
+        Returns alerts on what the rewards use up, each only once.
         """
-        binders = self.binders()
-        results: list[dict[Episode, Result]] = [{} for _ in binders]
-        total = len(binders) * len(episodes_of(groups))
-        with closing(self._call_all(groups, binders, step)) as arriving:
-            for count, (function, prompt, episode, result) in enumerate(arriving, 1):
-                results[function][episode] = result
-                self._health[function].record(result.failure, prompt, episode)
-                if on_progress and count % len(binders) == 0:
-                    on_progress(count // len(binders))
-                if stop and stop.is_set() and count < total:
-                    return False
-        for group in groups:
-            self._combine(group, results, binders)
-        for own, health in zip(results, self._health, strict=True):
-            for prompt, episode in with_prompts(groups):
-                if episode.score.total is None and own[episode].score is None and not own[episode].failure:
-                    health.record_none(prompt, episode)
-            health.end_batch()
-        return True
-
-    def new_alerts(self) -> list[Finding]:
-        """What the rewards use up, each told once. Call it after each step."""
+        with self._lock:
+            for health in self._health:
+                health.end_batch()
         found = [leak] if (leak := self._growth.record(*self._processes.memory())) else []
         if self._prints.size > prints.LIMIT:
             message = (
@@ -115,9 +108,8 @@ class RewardPool:
                 "Have them print less, or write to a file of their own."
             )
             found.append(warning("reward-prints", message, "reward.functions"))
-        for function, seconds in self._processes.seconds.items():
-            is_idle = self._processes.cpu_seconds[function] < _WAITING_CPU_SHARE * seconds
-            if seconds > _LONG_WAIT_SECONDS and is_idle:
+        for function, (seconds, cpu_seconds) in [*self._processes.take_times().items()]:
+            if seconds > _LONG_WAIT_SECONDS and cpu_seconds < _WAITING_CPU_SHARE * seconds:
                 message = (
                     f"The calls of the reward {self.names[function]} spent {seconds:,.0f} s of a step "
                     "waiting, one at a time in each process. If it is safe in threads, give its entry a "
@@ -130,8 +122,10 @@ class RewardPool:
 
     def binders(self) -> list[Binder]:
         """Waits until the functions have loaded."""
+        if self._binders is not None:
+            return self._binders
         try:
-            signatures = self._processes.signatures()
+            signatures = self._processes.signatures.result()
         except CannotStart as problem:
             raise _unloadable(", ".join(self.names), problem.failure) from None
         binders = []
@@ -139,37 +133,60 @@ class RewardPool:
             if isinstance(signature, CallFailure):
                 raise _unloadable(self.names[function], signature)
             binders.append(Binder(function, signature, self._config, self._max_steps))
+        self._binders = binders
         return binders
 
     def _max_steps(self) -> int:
         self.max_steps = self.max_steps or planned_steps(self._config)
         return self.max_steps
 
-    def _call_all(
-        self, groups: Sequence[Group], binders: list[Binder], step: int
-    ) -> Generator[tuple[int, Prompt, Episode, Result], None, None]:
-        tasks: deque[_Task] = deque()
-        for binder in binders:
-            if self._classify and binder.entry.model:
-                said = self._classify(binder.entry.name, binder.call(groups).arguments["messages"])
-                for pair, figures in zip(with_prompts(groups), said, strict=True):
-                    yield binder.function, *pair, as_result(figures)
-            else:
-                tasks.extend(_tasks(binder, groups))
-        try:
-            for task, reply in self._processes.run(tasks, lambda t: binders[t.function].call(t.groups, step)):
-                pairs = with_prompts(task.groups)
-                # One value for a whole batch would pass for right once the samples come singly.
-                if isinstance(reply, CallFailure) and len(pairs) > 1 and reply.kind != "count":
-                    tasks.extendleft(task.split())  # to find those that are to blame
-                    continue
-                results = [Result(None, {}, reply)] * len(pairs) if isinstance(reply, CallFailure) else reply
-                for (prompt, episode), result in zip(pairs, results, strict=True):
-                    yield task.function, prompt, episode, result
-        except CannotStart as problem:
-            raise _unloadable(", ".join(self.names), problem.failure) from None
+    async def _results(self, binder: Binder, group: Group, step: int, arrival: int) -> Results:
+        if binder.signature.is_batched:
+            return await self._watched(binder, group, partial(self._in_batch, binder, group, step, arrival))
+        # A few responses of every prompt go first, so that a broken reward shows itself within a few calls.
+        leading = math.ceil(EARLY_SAMPLES / self._config.train.prompts_per_step)
 
-    def _combine(self, group: Group, results: list[dict[Episode, Result]], binders: list[Binder]) -> None:
+        async def one(place: int, single: Group) -> Results:
+            call = partial(self._call, binder, lambda: [single], step, (place >= leading, arrival))
+            return await (self._watched(binder, single, call) if place < leading else call())
+
+        return _merged(await _all(one(*each) for each in enumerate(group.singly())))
+
+    async def _watched(self, binder: Binder, group: Group, call: Callable[[], Awaitable[Results]]) -> Results:
+        with self._health[binder.function].watching() as outcomes:
+            results = await call()
+            outcomes += [(group.prompt, each, results[each].failure) for each in group.episodes]
+        return results
+
+    async def _in_batch(self, binder: Binder, group: Group, step: int, arrival: int) -> Results:
+        batch = self._batches.get(binder.function)
+        if batch is None or not batch.add(group, step):
+            if self._classify and binder.entry.model:
+                earlier = batch.task if batch else None
+                batch = Batch(group, step, math.inf, partial(_classified, self._classify, binder, earlier))
+            else:
+                batch = Batch(
+                    group, step, _BATCH, lambda own: self._call(binder, own.seal, step, (1, arrival))
+                )
+            self._batches[binder.function] = batch
+        return await batch.results()
+
+    async def _call(
+        self, binder: Binder, groups: Callable[[], list[Group]], step: int, rank: tuple[int, ...]
+    ) -> Results:
+        future = self._processes.submit(binder.function, lambda: binder.call(groups(), step), rank)
+        reply = await asyncio.wrap_future(future)
+        episodes = episodes_of(called := groups())
+        if not isinstance(reply, CallFailure):
+            return dict(zip(episodes, reply, strict=True))
+        # One value for a whole batch would pass for right once the samples come singly.
+        if len(episodes) == 1 or reply.kind == "count":
+            return dict.fromkeys(episodes, Result(None, {}, reply))
+        pieces = called if len(called) > 1 else called[0].singly()  # to find those that are to blame
+        calls = (self._call(binder, [piece].copy, step, (*rank, n)) for n, piece in enumerate(pieces))
+        return _merged(await _all(calls))
+
+    def _combine(self, group: Group, results: list[Results], binders: list[Binder]) -> None:
         # In TRL, None says that a function is for another task. For a whole group, that skews nothing.
         applies = [
             not binder.signature.is_batched
@@ -191,18 +208,29 @@ class RewardPool:
             episode.score = Score(None if problem else total, parts, problem, notes)
 
 
-def _tasks(binder: Binder, groups: Sequence[Group]) -> Iterator[_Task]:
-    if not binder.signature.is_batched:
-        # One response of each prompt first, so that a broken reward shows itself within a few calls.
-        across = chain.from_iterable(zip_longest(*(group.singly() for group in groups)))
-        yield from (_Task(binder.function, [single]) for single in across if single)
-        return
-    batch: list[Group] = []
-    for group in groups:
-        batch.append(group)
-        if len(episodes_of(batch)) >= _BATCH or group is groups[-1]:
-            yield _Task(binder.function, batch)
-            batch = []
+async def _classified(
+    classify: Classify, binder: Binder, earlier: asyncio.Task[Results] | None, batch: Batch
+) -> Results:
+    """Each use moves the model to the devices and back, so all groups that end meanwhile go in the next."""
+    if earlier and not earlier.done():
+        await asyncio.wait([earlier])
+    groups = batch.seal()
+    said = await classify(binder.entry.name, binder.call(groups).arguments["messages"])
+    return dict(zip(episodes_of(groups), map(as_result, said), strict=True))
+
+
+async def _all(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but one that fails cancels the rest."""
+    tasks = [asyncio.ensure_future(each) for each in awaitables]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _merged(parts: Iterable[Results]) -> Results:
+    return {episode: result for part in parts for episode, result in part.items()}
 
 
 def _unloadable(name: str, failure: CallFailure) -> RunFailure:

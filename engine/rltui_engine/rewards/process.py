@@ -9,10 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
@@ -34,14 +35,28 @@ _OWN_FOLDER = os.path.dirname(__file__)
 class Job:
     """A call, from when it is made up until it has its reply."""
 
-    call: Call
-    overlaps: bool
+    function: int
+    make: Callable[[], Call]
+    rank: tuple[int, ...]
+    made: float = field(default_factory=time.monotonic)
+    overlaps: bool = False
     is_suspect: bool = False  # of having stopped a process that it shared; it is called again, alone
-    reply: list[Result] | CallFailure | None = None
+    reply: Future[list[Result] | CallFailure] = field(default_factory=Future)
+
+    @cached_property
+    def call(self) -> Call:
+        return self.make()
 
     @property
     def shares(self) -> bool:
         return self.overlaps and not self.is_suspect
+
+    def __lt__(self, other: Job) -> bool:
+        return (self.rank, self.made) < (other.rank, other.made)
+
+    def finish(self, reply: list[Result] | CallFailure) -> None:
+        with suppress(InvalidStateError):  # it was cancelled
+            self.reply.set_result(reply)
 
 
 class RewardProcess:
@@ -69,7 +84,7 @@ class RewardProcess:
         self._requests, self._replies = Connection(requests), Connection(replies)
         self._writer = ThreadPoolExecutor(1)  # a stuck process doesn't read, and its pipe fills
         self._numbers = count(1)
-        self._allowed = self._began = 0.0
+        self._allowed = self.busy_since = 0.0
         self.jobs: dict[int, Job] = {}  # those in flight, by number
         self.is_shared = False  # by several calls, since it was last idle
         self.is_spent = False  # a call that timed out may still run in it, so it takes no more
@@ -85,12 +100,11 @@ class RewardProcess:
     @property
     def deadline(self) -> float:
         if any(job.overlaps for job in self.jobs.values()):
-            return max(self._began, self.activity.read().since) + self._allowed + _GRACE_SECONDS
-        return self._began + self._allowed
+            return max(self.busy_since, self.activity.read().since) + self._allowed + _GRACE_SECONDS
+        return self.busy_since + self._allowed
 
     def has_room_for(self, job: Job) -> bool:
-        is_free = not self.jobs or (job.shares and next(iter(self.jobs.values())).shares)
-        return self.is_ready and not self.is_spent and is_free
+        return not self.jobs or (job.shares and next(iter(self.jobs.values())).shares)
 
     @property
     def has_exited(self) -> bool:
@@ -106,7 +120,7 @@ class RewardProcess:
         return total
 
     def send(self, job: Job) -> None:
-        timeout = self._entries[job.call.function].timeout_seconds
+        timeout = self._entries[job.function].timeout_seconds
         self.is_shared = bool(self.jobs)
         if self.is_shared:
             self._allowed = max(self._allowed, timeout)
@@ -156,7 +170,7 @@ class RewardProcess:
             file.close()
 
     def _allow(self, seconds: float) -> None:
-        self._allowed, self._began = seconds, time.monotonic()
+        self._allowed, self.busy_since = seconds, time.monotonic()
 
     def _end(self) -> str:
         """Closes the process, and gives the user's frames of the stack that it left."""

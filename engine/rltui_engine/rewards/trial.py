@@ -62,7 +62,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
         )
         coverage = {source: cover(source) for source in sources}  # while the process starts
         try:
-            signatures = processes.signatures()
+            signatures = processes.signatures.result()
             findings = list(_unused_arguments(config, signatures))
             for function, (name, signature) in enumerate(zip(names, signatures, strict=True)):
                 if isinstance(signature, CallFailure):
