@@ -99,7 +99,9 @@ def texts_for(setting):
 
 
 LAYOUT_KEYS = [
-    key for key, each in SETTINGS.items() if each.allows_auto or key.endswith(("_tokens", "_rank"))
+    key
+    for key, each in SETTINGS.items()
+    if each.allows_auto or key.endswith(("_tokens", "_rank", ".workers"))
 ]
 OVERRIDES = st.lists(
     (st.sampled_from(LAYOUT_KEYS) | st.sampled_from(list(SETTINGS))).flatmap(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rltui.console.printer import WIDEST_TEXT, Printer
 from rltui.drawing.lines import Line, clip, flow, text_of, wrap
-from rltui.drawing.plan import cost_rows, count, fit_mark, legend, planned_bar
+from rltui.drawing.plan import cost_rows, count, fit_mark, legend, planned_bar, role_count
 from rltui.drawing.trial import rehearsal_rows
 from rltui.text import command_line, format_count, one_line, plural
 from rltui_engine.config.writing import format_override
@@ -107,7 +107,11 @@ def _plan(report: Report, width: int) -> Iterator[Line]:
     out_of = f", of {plan.capacity_gib:,.1f}" if plan.capacity_gib else ""
     yield [(f"Memory per {'GPU' if on_gpus else 'worker'} in GiB{out_of} (an estimate)", "bold")]
     width = max(10, min(width - 22, WIDEST_BAR))
+    role = None
     for phase, sizes in plan.phases.items():
+        if plan.roles.get(phase) != role:
+            role = plan.roles[phase]
+            yield [(f"  On {role_count(report.config, role)}", "dim")]
         line = [(f"  {phase:<9}", ""), *planned_bar(plan, phase, width), (f"{plan.total(phase):>7,.1f}", "")]
         yield [*line, (" ", ""), fit_mark(plan, phase)] if plan.capacity_gib else line
         parts = [f"{PARTS[part]} {size:,.1f}" for part, size in sizes.items() if size >= 0.05]

@@ -9,7 +9,7 @@ from rltui.drawing.bars import stacked_bar
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, Span, flow, joined, wrap
 from rltui.text import format_bytes, format_count, format_duration, format_number, plural
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import Config, ResolvedConfig
 from rltui_engine.machine.units import GIB
 from rltui_engine.planning.memory import TIGHT, MemoryPlan
 from rltui_engine.preflight.check import Report
@@ -31,7 +31,7 @@ _KINDS = (
         "accent",
         "weights",
         "weights",
-        ("weights", "sampler", "reference", "teacher", "critic", "reward_model"),
+        ("weights", "sampler", "weight_bucket", "reference", "teacher", "critic", "reward_model"),
     ),
     _Kind("▓", "violet", "gradients, optimizer", "optimizer", ("gradients", "optimizer")),
     _Kind("▒", "teal", "KV cache", "KV cache", ("kv_cache",)),
@@ -58,15 +58,27 @@ def legend() -> Line:
     return joined(([(kind.glyph, kind.ink), (f" {kind.name}", "")] for kind in _KINDS), "  ")
 
 
-def phase_bar(plan: MemoryPlan, phase: str, width: int, label_width: int = 9) -> Line:
-    total, bar = plan.total(phase), planned_bar(plan, phase, max(0, width - label_width - 8))
+def role_count(config: ResolvedConfig, role: str) -> str:
+    return plural(config.samplers if role == "sampler" else config.trainers, role)
+
+
+def fullest_phases(plan: MemoryPlan) -> dict[str, str]:
+    """The phases to draw, by their labels. A split shows each role at its fullest."""
+    if not plan.roles:
+        return {phase: phase for phase in plan.phases}
+    return {role: plan.fullest_phase(role) for role in plan.roles.values()}
+
+
+def phase_bar(plan: MemoryPlan, phase: str, label: str, width: int) -> Line:
+    total, bar = plan.total(phase), planned_bar(plan, phase, max(0, width - len(label) - 8))
     figure = f"{total:>6.1f} " if total < 999 else f"{total:>6.0f} "
-    return [(f"{phase:<{label_width}}", "dim"), *bar, (figure, ""), fit_mark(plan, phase)]
+    return [(label, "dim"), *bar, (figure, ""), fit_mark(plan, phase)]
 
 
 def memory_rows(plan: MemoryPlan, width: int, height: int) -> list[Line]:
     gap: list[Line] = [[]] if height > 2 * len(plan.phases) else []
-    bars = [row for phase in plan.phases for row in (phase_bar(plan, phase, width), *gap)]
+    phases = fullest_phases(plan).items()
+    bars = [row for label, phase in phases for row in (phase_bar(plan, phase, f"{label:<9}", width), *gap)]
     short_legend = ([(kind.glyph, kind.ink), (f" {kind.short_name}", "dim")] for kind in _KINDS)
     return [*bars, joined(short_legend, "  ")]
 
@@ -114,7 +126,9 @@ def step_rows(config: Config, report: Report, width: int) -> list[Line]:
         f"{plural(prompts, 'prompt')} × {group:,} = {plural(prompts * group, 'sample')}",
         f"≤ {most} new tokens",
     ]
-    if report.config and report.config.cluster.workers != 1:
+    if report.config and report.config.rollout.workers and report.config.trainers > 0:
+        parts.append(" + ".join(role_count(report.config, role) for role in ("trainer", "sampler")))
+    elif report.config and report.config.cluster.workers != 1:
         parts.append(f"{report.config.cluster.workers} workers")
     if (data := report.data) and data.rows is not None:
         parts.append(plural(data.rows, "row") + (f" ({data.dropped:,} dropped)" if data.dropped else ""))

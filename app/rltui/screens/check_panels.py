@@ -118,7 +118,8 @@ class CheckPanels:
         picture, memory = self._findings(width), self.check.report.memory
         if memory:
             half = (width - 2) // 2
-            bars = [plan.phase_bar(memory, phase, half, len(phase) + 1) for phase in list(memory.phases)[:2]]
+            phases = list(plan.fullest_phases(memory).items())[:2]
+            bars = [plan.phase_bar(memory, phase, f"{label} ", half) for label, phase in phases]
             picture.lines.insert(0, joined(bars, "  "))
             picture.note = picture.note if self.check.problem else plan.memory_title(self.check.report)
         return picture

@@ -60,7 +60,7 @@ def choose_layout(
 ) -> ResolvedConfig:
     """Changes only the `automatic` settings."""
     capacity = devices.device_bytes(config, hardware)
-    if shape is None or capacity is None:
+    if shape is None or capacity is None or config.trainers < 1:
         return config
     search = _Search(config, automatic, shape, hardware, purpose, capacity)
     offloads = search.offloads()
@@ -85,7 +85,8 @@ class _Search:
     capacity: int
 
     def offloads(self) -> list[str]:
-        offloads = ["none", "between_phases", "always"] if self.purpose == "train" else ["none", "always"]
+        takes_turns = self.purpose == "train" and not self.config.rollout.workers
+        offloads = ["none", "between_phases", "always"] if takes_turns else ["none", "always"]
         return self._choices(
             "train.offload", offloads if devices.can_offload(self.config, self.hardware) else ["none"]
         )
@@ -180,12 +181,12 @@ class _Search:
         return self._choices("train.micro_batch_tokens", sorted(usable, reverse=True))
 
     def _shard_sizes(self) -> list[int]:
-        """All workers, or whole nodes so that less crosses the network."""
-        workers = self.config.cluster.workers
+        """All trainers, or whole nodes so that less crosses the network."""
+        trainers = self.config.trainers
         per_node = devices.workers_per_node(self.config, self.hardware)
         sizes = [per_node * nodes for nodes in (1, 2, 4, 8)]
         return self._choices(
-            "train.shard_size", [*(n for n in sizes if n < workers and not workers % n), workers]
+            "train.shard_size", [*(n for n in sizes if n < trainers and not trainers % n), trainers]
         )
 
     def _widths(self) -> list[int]:
@@ -197,8 +198,8 @@ class _Search:
         widths = [
             width
             for width in range(1, most + 1)
-            if per_node % width == 0
-            and config.cluster.workers % width == 0
+            if (per_node % width == 0 or per_node == config.cluster.workers)
+            and config.samplers % width == 0
             and suits_heads(width, self.shape.heads, self.shape.kv_heads)
             and not uneven_part(width, self.shape)
             and width & (width - 1) == 0  # vLLM pads the vocabulary only to a power of two

@@ -26,7 +26,7 @@ def training_time(config: ResolvedConfig, shape: ModelShape, per_node: int) -> f
     shards = train.shard_size
     compute = TYPICAL_FILL * tokens * (8 if train.gradient_checkpointing else 6) * FLOP
     compute *= shape.active_parameters / shape.parameters
-    link = NETWORK_BYTE if shards > per_node else PEER_BYTE if config.cluster.workers != 1 else 1
+    link = NETWORK_BYTE if shards > per_node else PEER_BYTE if config.trainers != 1 else 1
     traffic = 4 * link + (12 * HOST_BYTE / shards if train.offload == "always" else 0)
     micro_batches = max(1, TYPICAL_FILL * tokens / train.micro_batch_tokens)
     return (compute + micro_batches * traffic) * shape.parameters * train.updates_per_step * train.passes
@@ -34,7 +34,7 @@ def training_time(config: ResolvedConfig, shape: ModelShape, per_node: int) -> f
 
 def sampling_time(config: ResolvedConfig, shape: ModelShape, cache_bytes: int, purpose: Purpose) -> float:
     width = sampler.tensor_parallel(config)
-    samplers = max(1, config.cluster.workers / width)
+    samplers = max(1, config.samplers / width)
     sequences = config.train.prompts_per_step * config.rollout.group_size if purpose == "train" else 10_000
     fitting = cache_bytes / sampler.cache_bytes_for(config, shape, 1, purpose) / TYPICAL_FILL
     rounds = max(1, sequences / samplers / min(fitting, sampler.MOST_SEQUENCES[config.cluster.device]))

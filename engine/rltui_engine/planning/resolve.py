@@ -25,6 +25,8 @@ def resolve(
     others: SideConfigs | None = None,
 ) -> ResolvedConfig:
     """`model` is its config.json. What the user set stays, right or wrong: the rules check it."""
+    if purpose == "generate":  # nothing trains, so every worker samples
+        requested = requested.replace({"rollout.workers": 0})
     automatic, config = requested.on_auto(), _cautious(requested, hardware)
     dtype = _dtype(config, model or {}, hardware) if "model.dtype" in automatic else config.model.dtype
     dictated = {
@@ -43,7 +45,9 @@ def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
     has_gpus = hardware.gpus and hardware.torch_device != "cpu"
     config = _fill(config, {"cluster.device": "cuda" if has_gpus else "cpu"})
     on_gpus = config.cluster.device == "cuda"
-    config = _fill(config, {"cluster.workers": max(hardware.gpu_count, 1) if on_gpus else 1})
+    least = 1 + config.rollout.workers
+    config = _fill(config, {"cluster.workers": (hardware.gpu_count or least) if on_gpus else least})
+    takes_turns = devices.can_offload(config, hardware) and not config.rollout.workers
     values = {
         "model.dtype": "float32",
         "rollout.backend": "transformers",
@@ -52,8 +56,8 @@ def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
         "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
         "train.micro_batch_tokens": max(config.training_sequence, 4096 if on_gpus else 2048),
         "train.gradient_checkpointing": on_gpus,
-        "train.offload": "between_phases" if devices.can_offload(config, hardware) else "none",
-        "train.shard_size": config.cluster.workers,
+        "train.offload": "between_phases" if takes_turns else "none",
+        "train.shard_size": max(1, config.trainers),
     }
     return _fill(config, values).resolved()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
-from rltui_engine.config.schema import Purpose, ResolvedConfig
+from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.machine.units import DTYPE_BYTES, GIB, ceil_div
 from rltui_engine.models.layer import Attention, DeltaNet, Layer
 from rltui_engine.models.shape import ModelShape
@@ -40,16 +40,22 @@ def sampler_weight_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
     return shape.parameters * DTYPE_BYTES[config.model.dtype] // tensor_parallel(config)
 
 
+def prompts_in_flight(config: Config) -> int:
+    """Those of the step that is due, and of each that generation may run ahead."""
+    steps = config.rollout.max_staleness + 1
+    return config.train.prompts_per_step * min(steps, config.train.steps or steps)
+
+
 def sequences_at_once(config: ResolvedConfig, purpose: Purpose = "train") -> int:
     """The most sequences that one sampler has use for."""
-    samplers = max(1, config.cluster.workers // tensor_parallel(config))
+    samplers = max(1, config.samplers // tensor_parallel(config))
     most = MOST_SEQUENCES[config.cluster.device]
     in_eval = ceil_div(config.eval.max_prompts or most * samplers, samplers) * config.eval.samples
     if purpose == "generate":
         return min(in_eval, most)
-    in_step = ceil_div(config.train.prompts_per_step, samplers) * config.rollout.group_size
+    in_training = ceil_div(prompts_in_flight(config), samplers) * config.rollout.group_size
     # An eval is rare, so it gets no more than a quarter of the limit for itself.
-    return min(max(in_step, min(in_eval, most // 4) if config.data.eval else 1), most)
+    return min(max(in_training, min(in_eval, most // 4) if config.data.eval else 1), most)
 
 
 def cache_bytes_for(

@@ -32,7 +32,7 @@ def read_bulk(config_json: Mapping[str, Any], with_head: bool) -> Bulk | None:
 
 
 def waiting_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
-    """Each worker has a whole copy of every reward model in host RAM."""
+    """Each worker that samples has a whole copy of every reward model in host RAM."""
     return DTYPE_BYTES[config.model.dtype] * sum(each.parameters for each in shape.reward_models)
 
 

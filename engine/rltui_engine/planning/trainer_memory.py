@@ -62,9 +62,9 @@ def checkpoint_bytes(config: ResolvedConfig, shape: ModelShape) -> int:
 
 
 def tokens_per_update(config: ResolvedConfig) -> int:
-    """The most that one update can give one worker."""
+    """The most that one update can give one trainer."""
     prompts = ceil_div(config.train.prompts_per_step, config.train.updates_per_step)
-    responses = ceil_div(prompts * config.rollout.group_size, config.cluster.workers)
+    responses = ceil_div(prompts * config.rollout.group_size, config.trainers)
     return responses * config.training_sequence
 
 

@@ -12,7 +12,7 @@ from rltui_engine.findings import Finding
 from rltui_engine.models.shape import read_context
 from rltui_engine.preflight.rules import vllm
 from rltui_engine.preflight.rules.needs import OWN_VLLM_ARGS
-from rltui_engine.preflight.rules.room import LORA_RANK
+from rltui_engine.preflight.rules.room import LORA_RANK, other_splits
 from rltui_engine.preflight.situation import Situation
 
 Change = dict[str, Any]
@@ -31,7 +31,7 @@ MEMORY_KEYS = (
 )
 # For the same samples these leave the gradient as it is, up to rounding.
 NEUTRAL_KEYS = frozenset(
-    {*MEMORY_KEYS, "cluster.device", "rollout.vllm_args"}
+    {*MEMORY_KEYS, "cluster.device", "rollout.workers", "rollout.vllm_args"}
     | {key for key in SETTINGS if key.startswith(("checkpoint.", "log."))}
 )
 NEVER_CHANGED = (
@@ -117,6 +117,8 @@ def _less_memory(finding: Finding, case: Situation) -> Iterator[Change]:
     chosen = [key for key in MEMORY_KEYS if config.get(key) != AUTO]
     for keys in (*combinations(chosen, 1), chosen):
         yield dict.fromkeys(keys, AUTO)
+    if case.config.rollout.workers:
+        yield from ({"rollout.workers": count} for count in other_splits(case))
     if finding.code == "model-too-large":
         return
     if case.purpose == "train" and not 0 < config.model.lora_rank <= LORA_RANK:
@@ -124,6 +126,14 @@ def _less_memory(finding: Finding, case: Situation) -> Iterator[Change]:
     for key in ("rollout.max_response_tokens", "eval.max_response_tokens"):
         if (config.get(key) or 0) > SHORTEST_RESPONSE:
             yield {key: max(config.get(key) // 2, SHORTEST_RESPONSE)}
+
+
+def _some_trainers(finding: Finding, case: Situation) -> Iterator[Change]:
+    if case.workers > 1:
+        yield {"rollout.workers": case.workers // 2}
+    elif case.requested.cluster.workers != AUTO:
+        yield {"cluster.workers": AUTO}
+    yield {"rollout.workers": 0}
 
 
 def _less_disk(finding: Finding, case: Situation) -> Iterator[Change]:
@@ -142,6 +152,7 @@ def _one_worker(finding: Finding, case: Situation) -> Iterator[Change]:
 _MENDED_BY_DEFAULT = (
     "group-too-small",
     "greedy-training",
+    "every-group-ties",
     "budget-too-small",
     "weights-mismatch",
     "weights-all-zero",
@@ -167,6 +178,7 @@ REMEDIES: dict[str, Remedy] = {
     **dict.fromkeys(("out-of-memory", "out-of-host-memory", "model-too-large"), _less_memory),
     **dict.fromkeys(("reward-wants-messages", "reward-wants-text"), _other_completions),
     "bad-value": _as_before,
+    "no-trainer": _some_trainers,
     "no-length": _one_epoch,
     "too-many-updates": _fewer_updates,
     "vllm-argument-taken": _without_own_arguments,

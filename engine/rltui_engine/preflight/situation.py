@@ -49,7 +49,9 @@ class Situation:
 
     @cached_property
     def plan(self) -> MemoryPlan | None:
-        return plan_memory(self.config, self.shape, self.hardware, self.purpose) if self.shape else None
+        if not self.shape or self.config.trainers < 1:
+            return None
+        return plan_memory(self.config, self.shape, self.hardware, self.purpose)
 
     @property
     def data(self) -> DataFacts | None:

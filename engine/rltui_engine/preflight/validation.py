@@ -23,7 +23,14 @@ from rltui_engine.preflight.wording import draft_findings, with_origin
 Rule = Callable[[Situation], Iterable[Finding]]
 
 # Until these are mended the plan is of something that will never run, so its errors would mislead.
-_SPOILS_THE_PLAN = {"beyond-context", "no-gpu", "too-many-workers", "vllm-unsupported", "model-quantized"}
+_SPOILS_THE_PLAN = {
+    "beyond-context",
+    "no-gpu",
+    "too-many-workers",
+    "no-trainer",
+    "vllm-unsupported",
+    "model-quantized",
+}
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 
 

@@ -20,6 +20,8 @@ def gpu_memory(config: ResolvedConfig, phase: str) -> Advice:
         return _lighter_training(config) or _spread_state(config) or _smaller_job()
     if phase == "checkpoint":
         return _spread_state(config) or _smaller_job()
+    if config.rollout.workers and phase == "generate":  # the trainer's state is on other GPUs
+        return _lighter_sampling(config) or _smaller_job()
     return _lighter_sampling(config) or _spread_state(config) or _smaller_job()
 
 
@@ -28,6 +30,7 @@ def host_memory(config: ResolvedConfig, phase: str) -> Advice:
         lighter = _lighter_training(config) if phase == "train" else None
         if lighter is None and config.cluster.workers > 1:
             fix = ["cluster.workers=1", "train.shard_size=auto", "rollout.tensor_parallel=auto"]
+            fix += ["rollout.workers=0"] if config.rollout.workers else []
             return Advice("On CPU, each of cluster.workers holds its own sampler and libraries.", fix)
         return lighter or _smaller_job()
     if config.train.offload in ("between_phases", "always"):
@@ -88,17 +91,17 @@ def _lighter_sampling(config: ResolvedConfig) -> Advice | None:
     if fraction > SMALLEST_FRACTION:
         reasons.append(f"rollout.memory_fraction ({fraction:.2g}) governs the sampler's share of a GPU.")
         fix.append(f"rollout.memory_fraction={max(SMALLEST_FRACTION, fraction * 0.85):.2g}")
-    if config.train.offload == "none":
+    if config.train.offload == "none" and not config.rollout.workers:
         reasons.append("train.offload can move the trainer's state out of the sampler's way.")
         fix.append("train.offload=between_phases")
     return Advice(" ".join(reasons), fix) if fix else None
 
 
 def _spread_state(config: ResolvedConfig) -> Advice | None:
-    shard, workers = config.train.shard_size, config.cluster.workers
-    if shard < workers:
+    shard, trainers = config.train.shard_size, config.trainers
+    if shard < trainers:
         text = f"train.shard_size ({shard}) governs how thinly weights and optimizer are spread."
-        return Advice(text, [f"train.shard_size={workers}"])
+        return Advice(text, [f"train.shard_size={trainers}"])
     if config.train.offload != "always":
         return Advice("train.offload can keep weights and optimizer in host RAM.", ["train.offload=always"])
     return None

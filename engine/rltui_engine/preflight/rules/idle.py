@@ -82,6 +82,11 @@ IN_TRAINING = (
         lambda c: not c.on_gpus and c.config.train.offload != "none",
         "on a CPU everything is in host RAM already",
     ),
+    Idle(
+        ("train.offload",),
+        lambda c: c.config.rollout.workers and c.config.train.offload == "between_phases",
+        "with rollout.workers set, the trainers have their GPUs to themselves",
+    ),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rltui_engine.algorithms.registry import advantage_of, has_critic, only_distils
 from rltui_engine.config.writing import format_value
-from rltui_engine.findings import Finding, error, warning
+from rltui_engine.findings import Finding, error, note, warning
 from rltui_engine.machine.units import counted
 from rltui_engine.preflight.rules.needs import check_weights
 from rltui_engine.preflight.situation import Situation
@@ -12,6 +12,7 @@ from rltui_engine.preflight.situation import Situation
 # The lowest and highest rate that pass without a word, and the range to name.
 FULL_RATES = (1e-8, 1e-4, "1e-6 to 2e-5 when every weight is trained")
 LORA_RATES = (1e-7, 3e-3, "1e-5 to 3e-4 with LoRA")
+MOST_USUAL_STALENESS = 8
 
 
 def group_size(case: Situation) -> Iterator[Finding]:
@@ -44,6 +45,40 @@ def sampling(case: Situation) -> Iterator[Finding]:
                 f"{key.replace('rollout', 'eval')} affects evals only."
             )
             yield warning("sampling-truncated", message, key)
+
+
+def staleness(case: Situation) -> Iterator[Finding]:
+    config, key = case.requested, "rollout.max_staleness"
+    steps = config.rollout.max_staleness
+    if steps and config.algorithm.rollout_correction == "none":
+        message = (
+            f"{key} is {steps:,} and algorithm.rollout_correction is none, so responses of older weights are "
+            "trained on as if they were fresh, which biases the gradient. Set the correction to token."
+        )
+        yield warning("stale-uncorrected", message, "algorithm.rollout_correction", key)
+    if steps > MOST_USUAL_STALENESS:
+        message = (
+            f"{key} is {steps:,}. Where generation is the faster side, every response will be about that "
+            "many steps old, and the model learns less from each. Usual is 1 to 4."
+        )
+        yield warning("staleness-unusual", message, key)
+
+
+def dynamic_sampling(case: Situation) -> Iterator[Finding]:
+    config, key = case.requested, "algorithm.dynamic_sampling"
+    if not config.algorithm.dynamic_sampling:
+        return
+    method, does = advantage_of(config.algorithm), f"{key} sets aside each group whose rewards are all equal"
+    if only_distils(config):
+        message = f"{does}. With no reward that has a weight, that is every group. Turn it off."
+        yield error("every-group-ties", message, key, "reward.functions")
+    elif config.rollout.group_size < 2:
+        message = f"{does}. At rollout.group_size=1 that is every group. Raise that, or turn this off."
+        yield error("every-group-ties", message, key, "rollout.group_size")
+    elif config.teacher or method.scope != "group":
+        source = "the teacher" if config.teacher else method.title
+        message = f"{does}, although {source} has something to teach about such a group too."
+        yield note("ties-still-teach", message, key)
 
 
 def updates(case: Situation) -> Iterator[Finding]:
@@ -125,4 +160,15 @@ def length_reward(case: Situation) -> Iterator[Finding]:
             yield warning("length-range", message, key, "rollout.max_response_tokens")
 
 
-RULES = (group_size, sampling, updates, run_length, mixture, token_budget, learning_rates, length_reward)
+RULES = (
+    group_size,
+    sampling,
+    staleness,
+    dynamic_sampling,
+    updates,
+    run_length,
+    mixture,
+    token_budget,
+    learning_rates,
+    length_reward,
+)

@@ -30,6 +30,18 @@ RESPONSE_BYTES, TOKEN_BYTES = 1200, 84
 MOST_RESPONSES = 1_000_000
 
 
+def other_splits(case: Situation) -> list[int]:
+    """Values of rollout.workers that give one side more GPUs, the nearest first; and last 0, for no split."""
+    now, workers = case.config.rollout.workers, case.workers
+    counts = {2**power for power in range(workers.bit_length())} | {workers // 2}
+    usable = (count for count in counts if 0 < count < workers and count != now)
+    return [*sorted(usable, key=lambda count: (abs(count - now), count))[:4], 0]
+
+
+def _size_keys(case: Situation) -> tuple[str, ...]:
+    return (*SIZE_KEYS, "rollout.workers") if case.config.rollout.workers else SIZE_KEYS
+
+
 def gpu_memory(case: Situation) -> Iterator[Finding]:
     plan = case.plan
     if not (case.on_gpus and plan and plan.capacity_gib):
@@ -59,7 +71,7 @@ def _sampler_too_large(case: Situation) -> Iterator[Finding]:
             f"and a GPU has {gib(capacity)}. It takes more GPUs under one vLLM, or a smaller model."
         )
         keys = _chosen(case, ("rollout.tensor_parallel", "model.dtype", "rollout.backend"))
-        yield error("model-too-large", message, *keys, *SIZE_KEYS)
+        yield error("model-too-large", message, *keys, *_size_keys(case))
 
 
 def _share(case: Situation) -> Iterator[Finding]:
@@ -83,19 +95,28 @@ def _phases(case: Situation, plan: memory.MemoryPlan, capacity: float) -> Iterat
     over = [phase for phase in plan.phases if plan.total(phase) > capacity]
     # The sync holds little but what the other two hold, so with them it has no cause of its own.
     for phase in [phase for phase in over if phase != "sync"] or over:
-        levers = _chosen(case, LEVERS[phase])
+        levers = _levers(case, plan, phase)
         given = " and ".join(format_override(key, case.requested.get(key)) for key in levers)
         advice = f"It is held to {given}; auto looks for what fits." if levers else _ways_to_shrink(case)
+        if role := plan.roles.get(phase):
+            advice += f" A {'higher' if role == 'sampler' else 'lower'} rollout.workers makes more {role}s."
         message = f"{_needs(plan, phase, capacity)}: {_largest(plan.phases[phase])}. {advice}"
         with_lora = ["model.lora_rank"] if case.purpose == "train" else []
-        yield error("out-of-memory", message, *levers, *SIZE_KEYS, *with_lora)
+        yield error("out-of-memory", message, *levers, *_size_keys(case), *with_lora)
     if not over and plan.peak_gib > memory.TIGHT * capacity:
         message = f"{_needs(plan, plan.peak_phase, capacity)}. That is within the plan's margin of error."
-        yield warning("memory-tight", message, *_chosen(case, LEVERS[plan.peak_phase]))
+        yield warning("memory-tight", message, *_levers(case, plan, plan.peak_phase))
+
+
+def _levers(case: Situation, plan: memory.MemoryPlan, phase: str) -> list[str]:
+    """Those that the user has set. In a split, one side's settings do nothing for the other."""
+    section = {"sampler": "rollout.", "trainer": "train."}.get(plan.roles.get(phase, ""), "")
+    return [key for key in _chosen(case, LEVERS[phase]) if key.startswith(section)]
 
 
 def _needs(plan: memory.MemoryPlan, phase: str, capacity: float) -> str:
-    return f"{DOING[phase]} needs about {plan.total(phase):,.1f} GiB on each GPU, out of {capacity:,.1f}"
+    gpu = f"{plan.roles[phase]}'s GPU" if plan.roles else "GPU"
+    return f"{DOING[phase]} needs about {plan.total(phase):,.1f} GiB on each {gpu}, out of {capacity:,.1f}"
 
 
 def _ways_to_shrink(case: Situation) -> str:
@@ -131,12 +152,13 @@ def host_memory(case: Situation) -> Iterator[Finding]:
 
 
 def driver_memory(case: Situation) -> Iterator[Finding]:
-    """The driver holds a whole step's responses, or at least one prompt's in an eval."""
+    """The driver holds the responses of all steps in flight, or at least one prompt's in an eval."""
     config, ram = case.requested, case.hardware.host_bytes
     batches: dict[tuple[str, ...], int] = {("eval.samples",): config.eval.samples}
     if case.purpose == "train":
-        step = config.rollout.group_size * config.train.prompts_per_step
-        batches["rollout.group_size", "train.prompts_per_step"] = step
+        ahead = ("rollout.max_staleness",) if config.rollout.max_staleness else ()
+        in_flight = config.rollout.group_size * sampler.prompts_in_flight(config)
+        batches["rollout.group_size", "train.prompts_per_step", *ahead] = in_flight
     for keys, responses in batches.items():
         size = responses * (RESPONSE_BYTES + config.longest_response * TOKEN_BYTES)
         holds = f"The driver would hold {responses:,} responses at once"
@@ -157,12 +179,21 @@ def slow_offload(case: Situation) -> Iterator[Finding]:
         message = (
             f"To fit, the trainer's state stays in host RAM, which makes training several times slower. "
             f"It needs {gib(plan.host_gib * GIB)} of RAM"
-            f"{'' if plan.host_capacity_gib else ', which is not checked here'}. More GPUs may avoid it."
+            f"{'' if plan.host_capacity_gib else ', which is not checked here'}. {_with_more_gpus(case)}"
         )
         if case.config.model.lora_rank:
             yield note("offload-always", message, "train.offload")
         else:
             yield warning("offload-always", f"{message} {_with_lora(case)}", "train.offload")
+
+
+def _with_more_gpus(case: Situation) -> str:
+    for count in other_splits(case) if case.config.rollout.workers else ():
+        other = Situation(case.requested.replace({"rollout.workers": count}), case.facts, case.purpose)
+        fits = other.plan and other.plan.peak_gib <= memory.TIGHT * (other.plan.capacity_gib or 0)
+        if fits and other.config.train.offload != "always":
+            return f"rollout.workers={count} avoids it."
+    return "More GPUs may avoid it."
 
 
 def _with_lora(case: Situation) -> str:
