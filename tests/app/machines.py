@@ -57,5 +57,9 @@ class FixedHost(LocalHost):
         self.asked.append(("resume", run, list(overrides)))
         return Launch(run)
 
+    def fork(self, run, overrides=(), step=None, name=None, gpus=None):
+        self.asked.append(("fork", run, list(overrides), step))
+        return Launch("rloo")
+
     def stop(self, run, now=False):
         self.asked.append(("stop", run, now))

@@ -18,7 +18,7 @@ import sys
 from rltui.cli.main import main
 from rltui_engine.launch import driver_process, lifecycle
 driver_process.DRIVER_COMMAND = {SCRIPTED_DRIVER!r}
-lifecycle._check = lambda draft, *_: lifecycle.Plan(draft, draft.config, [])
+lifecycle.check_launch = lambda draft, *_: lifecycle.Plan(draft, draft.config, [])
 sys.exit(main())
 """
 

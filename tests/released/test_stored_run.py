@@ -88,6 +88,26 @@ def test_its_export_has_the_weights_that_the_release_exported(run, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_fork_of_its_best_checkpoint_repeats_the_releases_step_3_once_the_parent_is_gone(run, tmp_path):
+    then = json.loads((tmp_path / "output/metrics.json").read_text())
+    texts = [texts_of(run / f"samples/step-00000{step}.jsonl") for step in (1, 2, 3)]
+    assert (
+        json.loads(rltui("fork", "stored", "--step", "best", "--detach", "--json"))["name"] == "stored-fork"
+    )
+    rltui("rm", "stored", "--yes")
+    assert "forked from stored at step 2 of 3" in rltui("attach", "stored-fork")
+
+    now = json.loads(rltui("metrics", "stored-fork", "--json"))
+    assert [row["time/step"] for row in now[1:3]] == [row["time/step"] for row in then[1:3]]
+    assert now[3]["time/step"] != then[3]["time/step"]
+    # The eval is of the new weights, so it shows that the optimizer's state came along.
+    for name in ("reward/mean", "policy/grad_norm", "eval/reward/mean"):
+        assert now[3][name] == pytest.approx(then[3][name], rel=1e-4)
+    samples = run.with_name("stored-fork") / "samples"
+    assert [texts_of(samples / f"step-00000{step}.jsonl") for step in (1, 2, 3)] == texts
+
+
+@pytest.mark.slow
 def test_a_resume_from_step_2_repeats_the_releases_step_3(run, tmp_path):
     then = json.loads((tmp_path / "output/metrics.json").read_text())[3]
     samples = run / "samples/step-000003.jsonl"

@@ -32,6 +32,10 @@ def step(number, reward=0.5, time=None, **metrics):
     }
 
 
+def evaluated(step, reward):
+    return {"type": "eval", "time": float(step), "step": step, "metrics": {"reward/mean": reward}}
+
+
 def phase(name, step=1, time=0.0, **fields):
     return {
         "type": "phase",

@@ -8,7 +8,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field
 
-from rltui.cli.options import add_json, add_overrides
+from rltui.cli.options import add_json, add_overrides, add_step
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.console.watching import StopSignals, follow
@@ -36,12 +36,7 @@ def add_job_arguments(parser: ArgumentParser) -> None:
         "config", metavar="CONFIG|RUN", help="a preset, a YAML file, or a run on this machine"
     )
     add_overrides(parser)
-    parser.add_argument(
-        "--step",
-        metavar="N",
-        type=int,
-        help="a run's checkpoint, in place of its newest; 0 is before training",
-    )
+    add_step(parser)
     parser.add_argument("--gpus", metavar="0,1", help="use only these GPUs")
     add_json(parser)
 

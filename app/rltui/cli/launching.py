@@ -1,4 +1,4 @@
-"""What `run` and `resume` share: launch, say so, and then watch in the way asked for."""
+"""What `run`, `resume` and `fork` share: launch, say so, and then watch in the way asked for."""
 
 from __future__ import annotations
 

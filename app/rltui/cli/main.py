@@ -27,6 +27,7 @@ GROUPS = {
         "attach": "Watch a live or finished run",
         "stop": "Save a checkpoint and stop a run",
         "resume": "Go on from a run's last checkpoint",
+        "fork": "Start a new run from a checkpoint, with other settings",
     },
     "Look at runs": {
         "runs": "List the runs",

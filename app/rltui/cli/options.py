@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from argparse import _ActionsContainer
 
     from rltui.hosts.base import Host
+    from rltui_engine.runs.info import Step
 
 
 def add_config(parser: ArgumentParser) -> None:
@@ -35,6 +36,17 @@ def add_host(parser: ArgumentParser) -> None:
     )
 
 
+def add_step(parser: ArgumentParser) -> None:
+    about = "a checkpoint in place of the newest; best has the highest eval reward"
+    parser.add_argument("--step", metavar="N|best", type=_step, help=about)
+
+
+def _step(text: str) -> Step:
+    if text != "best" and not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is neither a step nor `best`")
+    return "best" if text == "best" else int(text)
+
+
 def add_json(parser: _ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON on stdout")
 
@@ -44,7 +56,7 @@ def add_no_ui(parser: ArgumentParser) -> None:
 
 
 def add_launch(parser: ArgumentParser) -> None:
-    """Adds the flags that `run` and `resume` share."""
+    """Adds the flags that `run`, `resume`, `fork` and `sweep` share."""
     parser.add_argument("--gpus", metavar="0,1", help="the GPUs to use, numbered as nvidia-smi does")
     add_no_ui(parser)
     add_json(parser)

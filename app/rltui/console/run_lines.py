@@ -97,6 +97,9 @@ def start_line(state: RunState) -> Line:
     span = plural(state.total_steps, "step")
     if state.resumed_from:
         span = f"resuming after step {state.resumed_from:,} of {state.total_steps:,}"
+    if state.forks and state.forks[-1].step == state.resumed_from:
+        parent = one_line(state.forks[-1].parent, 30)
+        span = f"forked from {parent} at step {state.resumed_from:,} of {state.total_steps:,}"
     return [(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")]
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.runs.info import TrialKind
+    from rltui_engine.runs.info import Step, TrialKind
 
 LOCAL = "local"
 
@@ -74,6 +74,9 @@ class HostCalls(Protocol):
     def files(self, run: str, folder: str) -> dict[str, int]:
         """Sizes of the files in a folder of the run, by path from the run's folder."""
 
+    def checkpoints(self, run: str) -> dict[int, float | None]:
+        """The steps of the kept checkpoints, oldest first, each with its eval's mean reward if it has one."""
+
     @uninterrupted
     def stop(self, run: str, now: bool = False) -> None:
         """Asks the driver to stop, and returns without waiting."""
@@ -105,7 +108,17 @@ class Host(HostCalls, Protocol):
 
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch: ...
 
-    def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
+    def fork(
+        self,
+        run: str,
+        overrides: Sequence[str] = (),
+        step: Step | None = None,
+        name: str | None = None,
+        gpus: str | None = None,
+    ) -> Launch:
+        """Starts a new run from one of this run's checkpoints, by default the newest."""
+
+    def export(self, run: str, output: str, step: Step | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
 
     def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.runs.info import TrialKind
+    from rltui_engine.runs.info import Step, TrialKind
     from rltui_engine.runs.trial import TrialState
 
 
@@ -50,6 +50,18 @@ class LocalHost:
 
         return resume(run, overrides, gpus)
 
+    def fork(
+        self,
+        run: str,
+        overrides: Sequence[str] = (),
+        step: Step | None = None,
+        name: str | None = None,
+        gpus: str | None = None,
+    ) -> Launch:
+        from rltui_engine.launch.lifecycle import fork
+
+        return fork(run, overrides, step, name, gpus)
+
     def runs(self) -> list[RunSummary]:
         return list_runs()
 
@@ -72,6 +84,13 @@ class LocalHost:
         except (FileNotFoundError, NotADirectoryError):
             return {}
 
+    def checkpoints(self, run: str) -> dict[int, float | None]:
+        from rltui_engine.runs.checkpoints import CheckpointStore
+
+        folder = find_run(run)
+        store = CheckpointStore(folder, folder.config())
+        return store.evals.at(store.steps())
+
     def stop(self, run: str, now: bool = False) -> None:
         from rltui_engine.launch.lifecycle import request_stop
 
@@ -83,7 +102,7 @@ class LocalHost:
         remove(run)
         FileStore().tidy()
 
-    def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
+    def export(self, run: str, output: str, step: Step | None = None, adapter: bool = False) -> str:
         from rltui_engine.launch.lifecycle import export
 
         return export(run, output, step, adapter)

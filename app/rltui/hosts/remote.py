@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rltui_engine.config.schema import Purpose
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.preflight.facts import Facts
-    from rltui_engine.runs.info import TrialKind
+    from rltui_engine.runs.info import Step, TrialKind
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)
 
@@ -52,21 +52,24 @@ class RemoteHost(Connection):
         )
 
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch:
-        from rltui.hosts.packing import sent_before
         from rltui.hosts.service import PathCalls
-        from rltui_engine.config.loading import load_text
-        from rltui_engine.runs.folder import REQUESTED_FILE
 
-        plain, named = _split_off_paths(overrides)
-        # As on this machine, a resume reads the user's files as they are now. The host judges the rest.
-        stored = load_text(self.read(run, REQUESTED_FILE).decode(errors="replace"), run)
-        values = sent_before(stored.values, self.name) | named
-        manifest = self._upload(values)
-        return self._start(
-            PathCalls.resume, run=run, overrides=plain, values=values, manifest=manifest, gpus=gpus
-        )
+        return self._start(PathCalls.resume, run=run, **self._send_again(run, overrides), gpus=gpus)
 
-    def export(self, run: str, output: str, step: int | None = None, adapter: bool = False) -> str:
+    def fork(
+        self,
+        run: str,
+        overrides: Sequence[str] = (),
+        step: Step | None = None,
+        name: str | None = None,
+        gpus: str | None = None,
+    ) -> Launch:
+        from rltui.hosts.service import PathCalls
+
+        sent = self._send_again(run, overrides)
+        return self._start(PathCalls.fork, run=run, **sent, step=step, name=name, gpus=gpus)
+
+    def export(self, run: str, output: str, step: Step | None = None, adapter: bool = False) -> str:
         from rltui.hosts.service import PathCalls
 
         return self.call(PathCalls.export, run, output, os.path.expanduser("~"), step, adapter)
@@ -84,6 +87,17 @@ class RemoteHost(Connection):
         self.connect()
         self.report(f"checking the config on {self.name}")
         return manifest
+
+    def _send_again(self, run: str, overrides: Sequence[str]) -> dict[str, Any]:
+        """Arguments for a run that goes on. As on this machine, it reads the files as they are now."""
+        from rltui.hosts.packing import sent_before
+        from rltui_engine.config.loading import load_text
+        from rltui_engine.runs.folder import REQUESTED_FILE
+
+        plain, named = _split_off_paths(overrides)
+        stored = load_text(self.read(run, REQUESTED_FILE).decode(errors="replace"), run)
+        values = sent_before(stored.values, self.name) | named
+        return {"overrides": plain, "values": values, "manifest": self._upload(values)}
 
     def _start(self, call: Callable[..., Launch], **arguments: Any) -> Launch:
         """Launches or resumes under an id. The host starts one run for one id, however often it is asked."""

@@ -20,7 +20,7 @@ from rltui_engine.launch import lifecycle
 from rltui_engine.launch.lifecycle import Launch
 from rltui_engine.preflight.facts import Facts
 from rltui_engine.runs.folder import find_run
-from rltui_engine.runs.info import TrialKind
+from rltui_engine.runs.info import Step, TrialKind
 
 
 class PathCalls:
@@ -60,13 +60,24 @@ class PathCalls:
         launch_id: str,
     ) -> Launch:
         """Resumes a run. `values` are the overrides that hold paths, as the user's machine read them."""
-        placed, findings = unpack(manifest, values, FileStore())
-        if has_errors(findings):
-            raise Refusal(*findings)
-        stored = find_run(run).requested().values
-        changed = {key: value for key, value in (values | placed).items() if value != stored.get(key)}
-        overrides = [*overrides, *(format_override(key, value) for key, value in changed.items())]
+        overrides, findings = _place_overrides(run, overrides, values, manifest)
         launch = lifecycle.resume(run, overrides, gpus, launch_id)
+        return replace(launch, findings=[*launch.findings, *findings])
+
+    @uninterrupted
+    def fork(
+        self,
+        run: str,
+        overrides: list[str],
+        values: dict[str, Any],
+        manifest: UploadManifest,
+        step: Step | None,
+        name: str | None,
+        gpus: str | None,
+        launch_id: str,
+    ) -> Launch:
+        overrides, findings = _place_overrides(run, overrides, values, manifest)
+        launch = lifecycle.fork(run, overrides, step, name, gpus, launch_id)
         return replace(launch, findings=[*launch.findings, *findings])
 
     def start_trial(self, draft: Draft, manifest: UploadManifest, kind: TrialKind, gpus: str | None) -> str:
@@ -80,7 +91,7 @@ class PathCalls:
         os._exit(0)
 
     @uninterrupted
-    def export(self, run: str, output: str, home: str, step: int | None, adapter: bool) -> str:
+    def export(self, run: str, output: str, home: str, step: Step | None, adapter: bool) -> str:
         return lifecycle.export(run, path_here(output, home, is_output=True), step, adapter)
 
 
@@ -92,6 +103,18 @@ def _place(draft: Draft, manifest: UploadManifest) -> tuple[Draft, list[Finding]
         )
     placed, findings = unpack(manifest, draft.values, FileStore())
     return replace(draft, values=draft.values | placed), findings
+
+
+def _place_overrides(
+    run: str, overrides: list[str], values: dict[str, Any], manifest: UploadManifest
+) -> tuple[list[str], list[Finding]]:
+    """Adds an override for each setting of `values` whose paths here are not those that the run has."""
+    placed, findings = unpack(manifest, values, FileStore())
+    if has_errors(findings):
+        raise Refusal(*findings)
+    stored = find_run(run).requested().values
+    changed = {key: value for key, value in (values | placed).items() if value != stored.get(key)}
+    return [*overrides, *(format_override(key, value) for key, value in changed.items())], findings
 
 
 def _not_explained(found: tuple[Finding, ...], explained: list[Finding]) -> list[Finding]:

@@ -39,9 +39,10 @@ class Dashboard(ChartedPage):
         key("r", "resume", "resume", "Resume the run, with the fix if it failed"),
         key("R", "resume_changed", "", "Resume the run with changed settings"),
         key("x", "stop", "stop…", "Stop the run; asks first"),
+        key("F", "fork", "fork…", "Start a new run from a checkpoint, with other settings"),
+        key("c", "compare", "compare", "Compare with another run"),
         *CHART_KEYS,
         MAXIMIZE,
-        key("c", "compare", "compare", "Compare with another run"),
         key("e", "clone", "clone", "Edit a copy of the settings, for a new run"),
         key("a", "alerts", "", "Read all alerts"),
         *(key(str(n), f"tab({n - 1})", "", f"Show the {tab.TITLE} tab") for n, tab in enumerate(TABS, 1)),
@@ -170,6 +171,9 @@ class Dashboard(ChartedPage):
     def action_resume_changed(self) -> None:
         self.actions.ask_to_resume(self._fix)
 
+    def action_fork(self) -> None:
+        self.actions.ask_to_fork(self.run.state.total_steps)
+
     def action_clone(self) -> None:
         self.actions.clone()
 
@@ -188,6 +192,7 @@ class Dashboard(ChartedPage):
             )
 
         def listed(options: list[Choice]) -> None:
+            options.sort(key=lambda each: each.value != self.run.details.info.parent)
             prompt.offer(options)
             if not options:
                 prompt.action_answer()

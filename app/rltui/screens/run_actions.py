@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from rltui.hosts.base import LOCAL, Host
-from rltui.screens.dialogs import Choice, Question, TextQuestion, Waiting
+from rltui.screens.dialogs import Choice, Question, Waiting
 from rltui.screens.page import Page
+from rltui.screens.run_dialogs import ask_for_checkpoint, ask_for_overrides
 from rltui.state.watching import resume_when_free
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.source import read_requested
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
+    from rltui_engine.config.schema import Config
     from rltui_engine.launch.lifecycle import Launch
 
 
 @dataclass
 class RunActions:
-    """Stops, resumes, clones or deletes one run, asking over `page` where there is something to ask."""
+    """Acts on one run, asking over `page` where there is something to ask."""
 
     page: Page
     host: Host
@@ -52,16 +53,28 @@ class RunActions:
             self.resume(fix)
 
     def ask_to_resume(self, overrides: Sequence[str], why: str = "") -> None:
-        def answered(text: str | None) -> None:
-            try:
-                if text is not None:  # an empty answer resumes it as it is
-                    self.resume(shlex.split(text))
-            except ValueError:
-                self.page.say("A quote is not closed, so the run was not resumed.", "error")
+        ask_for_overrides(self.page, f"Resume {self.run}", why, overrides, self.resume)
 
-        message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:".strip()
-        question = TextQuestion(f"Resume {self.run}", message, value=shlex.join(overrides))
-        self.page.app.push_screen(question, answered)
+    def ask_to_fork(self, total_steps: int) -> None:
+        from rltui_engine.config.writing import format_override
+
+        def chosen(step: int, config: Config) -> None:
+            longer = [f"train.steps={2 * step}"] if step >= total_steps > 0 else []
+            ask(step, [*longer, format_override("train.lr", config.train.lr)], "")
+
+        def ask(step: int, overrides: Sequence[str], why: str) -> None:
+            title = f"Fork {self.run} at step {step:,}"
+            ask_for_overrides(self.page, title, why, overrides, partial(fork, step))
+
+        def fork(step: int, overrides: Sequence[str]) -> None:
+            def refused(refusal: Refusal) -> None:
+                ask(step, [*overrides, *(refusal.fix or ())], str(refusal))
+
+            work = partial(self.host.fork, self.run, overrides, step)
+            _start(self.page, f"Forking {self.run}", work, partial(_open, self.page, self.host), refused)
+
+        message = "A new run goes on from which checkpoint?"
+        ask_for_checkpoint(self.page, self.host, self.run, f"Fork {self.run}", message, chosen)
 
     def clone(self) -> None:
         from rltui.screens.editor import Editor
@@ -81,16 +94,20 @@ class RunActions:
 def launch(
     page: Page, draft: Draft, launched: Callable[[], None], refused: Callable[[Refusal], None]
 ) -> None:
-    from rltui.screens.dashboard import Dashboard
-
     host = page.app.target
 
     def started(launch: Launch) -> None:
         launched()
-        page.app.open_over_home(Dashboard(host, launch.name))
+        _open(page, host, launch)
 
     where = "" if host.name == LOCAL else f" on {host.name}"
     _start(page, f"Launching {draft.source}{where}", lambda: host.launch(draft), started, refused)
+
+
+def _open(page: Page, host: Host, launch: Launch) -> None:
+    from rltui.screens.dashboard import Dashboard
+
+    page.app.open_over_home(Dashboard(host, launch.name))
 
 
 def _start(

@@ -13,11 +13,12 @@ from rltui_engine.launch.pinning import launched_config
 from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 from rltui_engine.runs.failure import last_error
 from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.info import Step
 
 EXPORT_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.trainer.export"]
 
 
-def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter: bool) -> Path:
+def export_checkpoint(folder: RunFolder, output: str, step: Step | None, adapter: bool) -> Path:
     config = launched_config(folder)
     target = Path(os.path.abspath(os.path.expanduser(output)))
     if adapter and not config.model.lora_rank:
@@ -27,21 +28,10 @@ def export_checkpoint(folder: RunFolder, output: str, step: int | None, adapter:
         message = f"{target} exists and is not an empty folder. Choose another --output, or remove it first."
         raise refuse("output-exists", message)
     with CheckpointStore(folder, config) as store:
-        checkpoint = choose_checkpoint(store, step)
+        checkpoint = store.choose(step)
         require_same_base(folder, config, checkpoint)
         _convert(folder, checkpoint, target, adapter, config.model.revision)
     return target
-
-
-def choose_checkpoint(store: CheckpointStore, step: int | None) -> Checkpoint:
-    """Never a silent stand-in: if the newest is damaged, the user must name another."""
-    if not (steps := store.steps()):
-        raise refuse(
-            "no-checkpoint",
-            f"{store.run} has no checkpoint. A run saves one every checkpoint.every steps, when it ends, "
-            "and on `rltui stop`.",
-        )
-    return store.at(steps[-1] if step is None else step)
 
 
 def _convert(

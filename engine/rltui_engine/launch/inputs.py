@@ -26,6 +26,7 @@ from rltui_engine.usercode import code_files
 # Of larger weights, this many evenly spread blocks are read: all of a large model would take minutes.
 _BLOCKS, _BLOCK_BYTES = 1024, 1 << 16
 _NAMES_SHOWN = 3
+CODE_KEPT = "code-kept"
 _KINDS = {
     "code": ("the reward", "reward.functions"),
     "train": ("the training data", "data.train"),
@@ -84,7 +85,7 @@ def with_kept_code(folder: RunFolder, draft: Draft) -> tuple[Draft, list[Finding
         copies = next((each for each in launches if os.path.isfile(f"{each}{file}")), None)
         if copies and not os.path.exists(file):
             message = f"There is no {file} any more, so the run goes on with its own copy."
-            findings.append(note("code-kept", message, "reward.functions"))
+            findings.append(note(CODE_KEPT, message, "reward.functions"))
             item = SETTINGS["reward.functions"].with_main(item, f"{copies}{entry.function}")
         items.append(item)
     return draft.with_values({"reward.functions": items} if findings else {}), list(dict.fromkeys(findings))

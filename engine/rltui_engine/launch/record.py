@@ -7,6 +7,7 @@ import platform
 import secrets
 import socket
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import TYPE_CHECKING
@@ -49,6 +50,15 @@ class Plan:
 def new_info(name: str, draft: Draft, job: AnyJob | None = None) -> RunInfo:
     overrides = [] if job else _overrides(draft)
     return RunInfo(FORMAT, name, secrets.token_hex(4), time.time(), draft.source, overrides, job=job)
+
+
+def with_overrides(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    """The last override of each setting."""
+    return list({each.partition("=")[0]: each for each in (*earlier, *later)}.values())
+
+
+def write_new(plan: Plan, folder: RunFolder, name: str, job: AnyJob | None = None) -> None:
+    write_record(folder, new_info(name, plan.draft, job), plan)
 
 
 def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:

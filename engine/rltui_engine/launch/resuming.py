@@ -1,4 +1,4 @@
-"""What a resume may change, given the checkpoint that it goes on from."""
+"""What a resume or a fork may change, given the checkpoint that it goes on from."""
 
 from __future__ import annotations
 
@@ -53,17 +53,21 @@ def require_steps_left(run: str, step: int, total: int, completed: bool) -> None
     raise Refusal(error("no-steps-left", message, "train.steps"), fix=[f"train.steps={2 * step}"])
 
 
-def remarks(saved: Config, wanted: Config, store: CheckpointStore, start: Checkpoint | None) -> list[Finding]:
+def remarks_on_start(store: CheckpointStore, start: Checkpoint | None) -> list[Finding]:
     findings = [
         warning("checkpoint-damaged", f"The checkpoint {path.name} is damaged ({damage}).")
         for path, damage in store.damage.items()
     ]
     if start is None:
-        return [*findings, note("starting-over", f"{store.run} has no whole checkpoint, so it starts over.")]
+        findings.append(note("starting-over", f"{store.run} has no whole checkpoint, so it starts over."))
+    return findings
+
+
+def remarks_on_order(saved: Config, wanted: Config) -> list[Finding]:
     if changed := [key for key in _DATA_ORDER if saved.get(key) != wanted.get(key)]:
         message = (
             f"Changing {' and '.join(changed)} can change the order of the data, so some prompts of this "
             "epoch may come twice and others not at all."
         )
-        findings.append(note("data-order-changed", message, *changed))
-    return findings
+        return [note("data-order-changed", message, *changed)]
+    return []

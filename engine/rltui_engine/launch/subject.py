@@ -13,7 +13,7 @@ from rltui_engine.launch.pinning import launched_draft
 from rltui_engine.launch.resuming import FIXED_BY_A_CHECKPOINT
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import RunFolder, find_run
-from rltui_engine.runs.info import InferenceJob
+from rltui_engine.runs.info import InferenceJob, Step
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class Subject:
     run: RunFolder | None = None
 
     @contextmanager
-    def job(self, step: int | None) -> Iterator[InferenceJob]:
+    def job(self, step: Step | None) -> Iterator[InferenceJob]:
         """An eval of the newest whole checkpoint, unless a step is asked for. It isn't pruned meanwhile."""
         with ExitStack() as stack:
             yield self._job(step, stack)
 
-    def _job(self, step: int | None, stack: ExitStack) -> InferenceJob:
+    def _job(self, step: Step | None, stack: ExitStack) -> InferenceJob:
         if self.run is None:
             if step is not None:
                 raise refuse(
@@ -45,7 +45,7 @@ class Subject:
             )
             raise refuse("checkpoint-mismatch", message, *changed)
         store = stack.enter_context(CheckpointStore(self.run, self.run.config()))
-        checkpoint = store.newest_whole() if step is None else store.at(step)
+        checkpoint = store.newest_whole() if step is None else store.choose(step)
         if checkpoint is None:
             message = (
                 f"{self.run.name} has no whole checkpoint. --step 0 uses the model that it started from."

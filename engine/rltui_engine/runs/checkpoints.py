@@ -20,8 +20,9 @@ from rltui_engine.config.schema import Config
 from rltui_engine.files import link_file, replace_file, sync_folder
 from rltui_engine.findings import refuse
 from rltui_engine.records import decode, encode
+from rltui_engine.runs.best import EvalRewards, best_of
 from rltui_engine.runs.folder import RunFolder
-from rltui_engine.runs.info import RunInfo, require_format
+from rltui_engine.runs.info import RunInfo, Step, require_format
 from rltui_engine.runs.summary import recorded_state
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,7 @@ class CheckpointStore:
         # What the original of a copied run has saved since is no part of the copy.
         self._last_step = recorded_state(folder).step if folder.is_copy() else None
         self._holds: ExitStack | None = None
+        self.evals = EvalRewards(folder)
 
     def __enter__(self) -> CheckpointStore:
         self._holds = ExitStack()
@@ -139,6 +141,28 @@ class CheckpointStore:
                 self.damage[path] = str(damage)
         return None
 
+    def best_step(self) -> int | None:
+        """That of the kept checkpoint with the highest eval reward."""
+        return best_of(self.evals.at(step for step, path in self._published() if path not in self.damage))
+
+    def choose(self, step: Step | None) -> Checkpoint:
+        """The newest by default. Never a silent stand-in: if it is damaged, the user must name another."""
+        if not (steps := self.steps()):
+            raise refuse(
+                "no-checkpoint",
+                f"{self.run} has no checkpoint. A run saves one every checkpoint.every steps, when it ends, "
+                "and on `rltui stop`.",
+            )
+        if step != "best":
+            return self.at(steps[-1] if step is None else step)
+        if (best := self.best_step()) is None:
+            message = (
+                f"No checkpoint of {self.run} has an eval, so none is the best. That takes data.eval and "
+                f"eval.every. It has checkpoints at these steps: {', '.join(map(str, steps))}."
+            )
+            raise refuse("no-best-checkpoint", message)
+        return self.at(best)
+
     def at(self, step: int) -> Checkpoint:
         """Refuses a step that has no whole checkpoint."""
         path = next((path for each, path in self._published() if each == step), None)
@@ -151,6 +175,18 @@ class CheckpointStore:
         except _Damage as damage:
             message = f"The checkpoint of {self.run} at step {step} is damaged: {damage}. {choice}"
             raise refuse("checkpoint-damaged", message) from None
+
+    def adopt(self, other: Checkpoint) -> None:
+        """Makes another run's checkpoint the one that this run's first launch starts from."""
+        staging = self.begin(other.step)
+        manifest = decode((other.path / MANIFEST).read_bytes(), _Manifest)
+        manifest.state.launch = 1
+        try:
+            shutil.copytree(other.path, staging, copy_function=link_file, dirs_exist_ok=True)
+            replace_file(staging / MANIFEST, encode(manifest, indent=1))
+            staging.rename(self.root / other.path.name)
+        finally:
+            self.abandon(staging)
 
     def branch_off(self, info: RunInfo) -> None:
         """Gives a copied run, under its new name and id, links to the checkpoints outside its folder."""

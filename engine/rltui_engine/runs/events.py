@@ -35,6 +35,13 @@ class StartedEvent(_Event, tag="started"):
     pid: int
 
 
+class ForkedEvent(_Event, tag="forked"):
+    """What the run has recorded up to `step` is its parent's."""
+
+    parent: str
+    step: Count
+
+
 class PhaseEvent(_Event, tag="phase"):
     name: str  # starting, loading, sync, generate, reward, wait, train, eval or checkpoint
     step: Count
@@ -134,6 +141,7 @@ class FinishedEvent(_Event, tag="finished"):
 
 Event = (
     StartedEvent
+    | ForkedEvent
     | PhaseEvent
     | DeviceEvent
     | StepEvent

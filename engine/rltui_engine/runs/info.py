@@ -48,6 +48,9 @@ class TrialJob(msgspec.Struct, tag="trial"):
 AnyJob = InferenceJob | TrialJob
 
 
+Step = int | Literal["best"]  # picks a checkpoint
+
+
 class RunInfo(msgspec.Struct):
     """From `description` to `memory`, it describes the newest launch."""
 
@@ -67,6 +70,8 @@ class RunInfo(msgspec.Struct):
     launches: list[LaunchInfo] = []
     job: AnyJob | None = None  # None is training
     pinned: bool = False  # whether its launch wrote the hub's commits into config.yaml
+    parent: str | None = None  # the run that it was forked from, and the step
+    forked_at: int | None = None
 
     @property
     def last_launch(self) -> LaunchInfo:

@@ -13,6 +13,7 @@ from rltui_engine.runs.events import (
     EvalEvent,
     Event,
     FinishedEvent,
+    ForkedEvent,
     PhaseEvent,
     SamplesEvent,
     StartedEvent,
@@ -69,6 +70,7 @@ class RunState:
         self.alerts: list[AlertEvent] = []
         self.samples: dict[int, str] = {}  # step → path in the run's folder, oldest first
         self.checkpoints: list[CheckpointEvent] = []  # some may have been pruned since
+        self.forks: list[ForkedEvent] = []  # oldest first: a fork of a fork inherits its parent's
         self.failure: RunFailure | None = None
         self.first_time = 0.0
         self.launch_time = 0.0  # of the newest launch's first event
@@ -102,6 +104,8 @@ class RunState:
                 self.checkpoints.append(event)
             case AlertEvent():
                 self.alerts.append(event)
+            case ForkedEvent():
+                self.forks.append(event)
             case StartedEvent():
                 self._on_started(event)
             case FinishedEvent():
@@ -141,6 +145,7 @@ class RunState:
         self.evals.drop_after(step)
         self.samples = {each: path for each, path in self.samples.items() if each <= step}
         self.checkpoints = [saved for saved in self.checkpoints if saved.step <= step]
+        self.forks = [fork for fork in self.forks if fork.step <= step]
         self.alerts = [alert for alert in self.alerts if alert.step <= step]
         self._pace.clear()
         self.name, self.total_steps, self.pid = event.name, event.total_steps, event.pid

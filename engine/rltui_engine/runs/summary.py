@@ -47,6 +47,8 @@ class RunSummary:
     message: str | None = None
     fix: list[str] | None = None
     path: str = ""
+    parent: str | None = None  # the run that it was forked from, and the step
+    forked_at: int | None = None
 
 
 def list_runs() -> list[RunSummary]:
@@ -67,6 +69,7 @@ def summarize(folder: RunFolder) -> RunSummary:
         state.apply(driver_died(state.step, state.phase, state.last_time))
     about = {key: value for key in _ABOUT if (value := getattr(info, key))}
     about["overrides"] = list(map(masked_override, info.overrides))  # the first release stored them as typed
+    about |= {"parent": info.parent, "forked_at": info.forked_at}
     if (failure := state.failure) and not live:
         about |= {"code": failure.code, "message": failure.message, "fix": failure.fix}
     return dataclasses.replace(
