@@ -4,12 +4,12 @@ import csv
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 
 from rltui.cli.options import add_json, add_run, run_of
 from rltui.console.printer import Printer
 from rltui.console.run_lines import COLUMNS, Column
 from rltui.drawing.table import cells, columns_that_fit, table
+from rltui.state.metrics import all_series, metric_rows
 from rltui.text import format_duration, format_number, one_line
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.series import Series
@@ -28,21 +28,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     state = read_state(*run_of(args))
-    series = dict(sorted(state.metrics.items())) | {f"eval/{k}": v for k, v in sorted(state.evals.items())}
+    series = all_series(state)
     if args.json:
-        print("[" + ",".join(f"\n{json.dumps(row)}" for row in _rows(state, series)) + "\n]")
+        print("[" + ",".join(f"\n{json.dumps(row)}" for row in metric_rows(state, series)) + "\n]")
     elif args.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(map(_as_text, ["step", *series]))
-        writer.writerows([row.get(name) for name in ("step", *series)] for row in _rows(state, series))
+        writer.writerows([row.get(name) for name in ("step", *series)] for row in metric_rows(state, series))
     else:
         _print_table(state, series)
-
-
-def _rows(state: RunState, series: dict[str, Series]) -> Iterator[dict[str, float | None]]:
-    """A row for each step, with only the metrics that were recorded at it."""
-    for step in sorted({*state.metrics.steps, *state.evals.steps}):
-        yield {"step": step} | {name: each.at(step) for name, each in series.items() if step in each}
 
 
 def _as_text(name: str) -> str:
@@ -59,7 +53,7 @@ def _print_table(state: RunState, series: dict[str, Series]) -> None:
         each for each in (COLUMNS[0], _EVAL, *COLUMNS[1:-1], _TIME, COLUMNS[-1]) if each.metric in series
     ]
     rows = [cells("step", *(column.label for column in columns), ink="dim")]
-    for row in _rows(state, {column.metric: series[column.metric] for column in columns}):
+    for row in metric_rows(state, {column.metric: series[column.metric] for column in columns}):
         figures = (each.format(row[each.metric]) if each.metric in row else "" for each in columns)
         rows.append(cells(str(row["step"]), *figures))
     out = Printer(sys.stdout)

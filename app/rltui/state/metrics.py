@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rltui.text import format_duration, format_number, format_share
 from rltui_engine.runs.series import Series
@@ -36,7 +36,7 @@ MEANINGS = {
     "time/step": "Time for a whole step.",
 }
 _SHARES = ("reward/missing", "groups/tied", "response/truncated", "policy/clipped")
-_SECTIONS = ("reward", "groups", "response", "policy", "critic", "throughput", "time", "eval")
+_SECTIONS = ("reward", "groups", "response", "policy", "loss", "critic", "throughput", "time", "eval")
 
 
 def metric_names(states: Iterable[RunState]) -> list[str]:
@@ -55,6 +55,16 @@ def metric_names(states: Iterable[RunState]) -> list[str]:
 def series_of(state: RunState, name: str) -> Series:
     table = state.evals if name.startswith(EVAL) else state.metrics
     return table.get(name.removeprefix(EVAL)) or Series()
+
+
+def all_series(state: RunState) -> dict[str, Series]:
+    return dict(sorted(state.metrics.items())) | {EVAL + k: v for k, v in sorted(state.evals.items())}
+
+
+def metric_rows(state: RunState, series: dict[str, Series]) -> Iterator[dict[str, float | None]]:
+    """A row for each step, with only the metrics that were recorded at it."""
+    for step in sorted({*state.metrics.steps, *state.evals.steps}):
+        yield {"step": step} | {name: each.at(step) for name, each in series.items() if step in each}
 
 
 def value_at(state: RunState, name: str, step: int | None) -> float | None:
