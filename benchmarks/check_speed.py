@@ -26,7 +26,7 @@ from rltui_engine.preflight.facts import gather_facts
 from tests.support.model_figures import write_config_json
 
 RLTUI = Path(sys.executable).with_name("rltui")
-Row = tuple[str, float, Callable[[], None]]  # what is timed, its limit in seconds, and one go at it
+Row = tuple[str, float, Callable[[], object]]  # what is timed, its limit in seconds, and one go at it
 
 
 def run_check(*words: str, holds: Callable[[dict], object]) -> None:
@@ -50,6 +50,8 @@ def commands(gsm8k: Path, scratch: Path, model: str) -> Iterator[Row]:
 
     yield "A misspelt key", 1, forgetful("quickstart", "train.lrr=1", holds=lambda report: not report["ok"])
     yield "A group of one, with its fix", 1, forgetful("quickstart", "rollout.group_size=1", holds=is_fixed)
+    refused = "import rltui; assert rltui.check('quickstart', {'rollout.group_size': 1}).fix"
+    yield "The same from Python", 1, lambda: subprocess.run([sys.executable, "-c", refused], check=True)
     plan = ["grpo-gsm8k-7b", model, "--hardware", "1xRTX4090", "train.offload=none"]
     yield "A --hardware plan that doesn't fit, with its fix", 1, forgetful(*plan, holds=is_fixed)
     full = ["quickstart", f"data.train={gsm8k}", "data.max_prompt_tokens=512", "reward.functions=math"]

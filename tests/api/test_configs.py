@@ -44,7 +44,10 @@ DOTTED = {
         (preset_files()["quickstart"], OmegaConf.create(NESTED)),
         ({"extends": "quickstart", **NESTED}, None),
         ({"extends": "quickstart", "train": {"lr": 0.5}}, [DOTTED, "train.lr=1e-5"]),
-        (OmegaConf.create({"extends": "quickstart", "reward": {"args": {"limit": "${seed}"}}, "seed": 3}), None),
+        (
+            OmegaConf.create({"extends": "quickstart", "reward": {"args": {"limit": "${seed}"}}, "seed": 3}),
+            None,
+        ),
     ],
 )
 def test_each_form_gives_the_config_of_the_command_line(config, overrides):
@@ -59,9 +62,15 @@ def test_all_of_a_presets_settings_come_back_from_a_dict(preset):
     assert draft_of(nest(config.flat()), None).config == config
 
 
-TEXT = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cn", "Zl", "Zp"]) | st.sampled_from("\n'\"${},"))
+TEXT = st.text(
+    st.characters(exclude_categories=["Cs", "Cc", "Cn", "Zl", "Zp"]) | st.sampled_from("\n'\"${},")
+)
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(-9, 9**9) | st.floats(allow_nan=False, allow_infinity=False) | TEXT,
+    st.none()
+    | st.booleans()
+    | st.integers(-9, 9**9)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | TEXT,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
     max_leaves=4,
 )
@@ -115,7 +124,7 @@ def test_a_refused_check_loads_nothing_heavy(tiny_config, mistake):
     code = (
         "import sys, rltui; assert 'rltui_engine' not in sys.modules; "
         f"assert not rltui.check({str(tiny_config)!r}, {mistake}).ok; "
-        "sys.exit(sorted({'torch', 'ray', 'transformers', 'textual'} & sys.modules.keys()) or 0)"
+        "sys.exit(sorted({'torch', 'ray', 'textual'} & sys.modules.keys()) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -44,7 +44,9 @@ def check(
         raise refuse("usage", "hardware describes the machine, so it goes with neither host nor gpus.")
     draft = draft_of(config, overrides)
     if host in (None, LOCAL):
-        report = preflight.check(draft, detect_hardware(gpus) if hardware is None else parse_hardware(hardware))
+        report = preflight.check(
+            draft, detect_hardware(gpus) if hardware is None else parse_hardware(hardware)
+        )
     else:
         report = preflight.check_with(draft, lambda each: host_named(host).facts(each, "train", gpus))
     return Report(report.ok, report.findings, report.fix, to_json(report.to_json()))

@@ -19,6 +19,7 @@ from rltui_engine.records import decode_lines
 from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower, read_state
+from rltui_engine.runs.info import Step
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import TAIL_BYTES
 
@@ -91,12 +92,28 @@ class Run:
         return self
 
     @refusing()
-    def export(self, output: str | os.PathLike[str], *, step: int | None = None, adapter: bool = False) -> str:
+    def fork(
+        self,
+        overrides: Overrides = None,
+        *,
+        step: Step | None = None,
+        name: str | None = None,
+        gpus: str | None = None,
+    ) -> Run:
+        """Launches a new run from a checkpoint of this one: by default, the newest."""
+        launched = self._reach().fork(self.name, as_typed(overrides), step, name, gpus)
+        _log_warnings(launched.findings)
+        return Run(launched.name, self.host)
+
+    @refusing()
+    def export(
+        self, output: str | os.PathLike[str], *, step: Step | None = None, adapter: bool = False
+    ) -> str:
         """Writes a checkpoint as a model folder on the run's machine, and returns its path there."""
         return self._reach().export(self.name, os.fspath(output), step, adapter)
 
     def _reach(self) -> Host:
-        """Mends a link that dropped while idle. A deleted run's name must not pass for a prefix of another."""
+        """Mends a link that dropped while idle. A deleted run's name must not pass for another's prefix."""
         host = host_named(self.host)
         if host.find(self.name) != self.name:
             raise refuse("run-not-found", f"No run is called {self.name!r} any more.")
