@@ -72,10 +72,10 @@ class Bench:
         self.unload()
         torch.distributed.destroy_process_group()
 
-    def call(self, method: str, *args: Any) -> list[Any]:
+    def call(self, method: str, *args: Any, ranks: range | None = None) -> list[Any]:
         return [self.rank.call(0, method, args)]
 
-    def scatter(self, method: str, arguments: Any) -> list[Any]:
+    def scatter(self, method: str, arguments: Any, ranks: range | None = None) -> list[Any]:
         return self.call(method, *arguments[0])
 
     def plan(self, settings: dict[str, Any]) -> Report:

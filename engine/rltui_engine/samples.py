@@ -168,6 +168,7 @@ class Episode:
     advantages: np.ndarray | None = None
     returns: np.ndarray | None = None  # what the critic learns
     weight: float = 0.0  # each token's share of the update's loss, whatever micro-batch it lands in
+    staleness: int = 0  # steps from the oldest weights that may have sampled it to those that it trains
     opening: str = ""  # what the environment added to the prompt
     turns: list[Turn] = field(default_factory=list)  # after the prompt
     ending: Ending = "answer"
@@ -196,6 +197,11 @@ class Group:
     def rewards(self) -> list[float]:
         """Those of the episodes that have one."""
         return [each.score.total for each in self.episodes if each.score.total is not None]
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether no response did better than another."""
+        return len(set(self.rewards)) < 2
 
     def singly(self) -> list[Group]:
         """A group of one for each episode."""

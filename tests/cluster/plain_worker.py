@@ -10,7 +10,7 @@ from rltui_engine.findings import refuse
 
 
 class PlainWorker:
-    def __init__(self, device, progress):
+    def __init__(self, device, progress, bridge):
         self.progress = progress
 
     def variables(self):

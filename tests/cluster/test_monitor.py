@@ -12,7 +12,7 @@ class Scene:
     def __init__(self, path):
         self.folder = RunFolder(path)
         self.progress = progress_of(self.folder)
-        self.monitor = Monitor(self.progress, 2, Timeouts())
+        self.monitor = Monitor(self.progress, range(2), Timeouts())
         self.beats = [None, None]
         self.time = 0
 
@@ -32,7 +32,8 @@ class Scene:
 def scene(tmp_path):
     scene = Scene(tmp_path)
     scene.progress.begin_phase("generate", 3, 8)
-    scene.monitor.begin_call(2, scene.progress.phase_number)
+    for rank in range(2):
+        scene.monitor.begin_call(rank, scene.progress.phase_number)
     return scene
 
 

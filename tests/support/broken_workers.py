@@ -22,7 +22,7 @@ if os.environ["BROKEN_WORKER"] == "LeavesOutAWeight":
 
 
 class SamplerHangs(Worker):
-    def generate(self, *_):
+    def decode(self, *_):
         threading.Event().wait()
 
 

@@ -14,7 +14,8 @@ from rltui_engine.planning.resolve import MAX_GAPS
 from rltui_engine.runs.events import StepEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.samples import Episode, Group, Prompt, Request, Score
-from rltui_engine.workers.handles import ColocatedRollouts, load_workers
+from rltui_engine.workers.handles import load_workers
+from rltui_engine.workers.rollouts import Rollouts
 from tests.conftest import VARIED_REWARD
 from tests.support.runs import progress_of, written
 from tests.support.workers import shared_group
@@ -42,7 +43,8 @@ RESOLVED = {
 
 def engine_config(model, workers=1, settings=None):
     """A config with no `auto` left, as the engine gets it."""
-    sizes = {"model.name": str(model), "cluster.workers": workers, "train.shard_size": workers}
+    trainers = workers - (settings or {}).get("rollout.workers", 0)
+    sizes = {"model.name": str(model), "cluster.workers": workers, "train.shard_size": trainers}
     values = RESOLVED | sizes | (settings or {})
     return Config().replace({"rollout.max_gap": MAX_GAPS[values["model.dtype"]]} | values).resolved()
 
@@ -62,7 +64,8 @@ class Workers:
 
     def __init__(self, group, config, purpose="train", checkpoint=None):
         self.group, self._trains = group, purpose == "train"
-        self.trainer, self.rollouts = load_workers(group, config, purpose, checkpoint)
+        self.rollouts = Rollouts(group, config, group.progress.samplers)
+        self.trainer = load_workers(group, self.rollouts, config, purpose, checkpoint)
         self._versions = itertools.count()
 
     def sync(self):
@@ -88,18 +91,25 @@ class Workers:
         return SimpleNamespace(**vars(result), groups=[group.episodes for group in groups])
 
 
+def group_for(config):
+    return shared_group(config.cluster.workers, config.rollout.workers)
+
+
 def loaded_workers(config, purpose="train", checkpoint=None):
-    return Workers(shared_group(config.cluster.workers), config, purpose, checkpoint)
+    return Workers(group_for(config), config, purpose, checkpoint)
 
 
 def only_the_first_sync():
     """A patch that leaves the sampler with the weights of step 0, and wakes it as a sync would."""
-    update = ColocatedRollouts.update_weights
+    update = Rollouts.update_weights
 
     def withhold(rollouts, version):
-        return update(rollouts, version) if version == 0 else rollouts._group.run(_wake_only)
+        if version == 0:
+            return update(rollouts, version)
+        rollouts._group.run(_wake_only)
+        return rollouts.resume()
 
-    return mock.patch.object(ColocatedRollouts, "update_weights", withhold)
+    return mock.patch.object(Rollouts, "update_weights", withhold)
 
 
 def _wake_only(worker):
@@ -121,7 +131,9 @@ def run_loop(config, path, stop_after=None, listen=lambda event: None):
             stop.set()
 
     progress = progress_of(folder, hear)
-    outcome = train(JobContext(config, folder, progress, stop, shared_group(config.cluster.workers)))
+    if config.rollout.workers:
+        progress.split()
+    outcome = train(JobContext(config, folder, progress, stop, group_for(config)))
     return outcome, written(folder)
 
 

@@ -1,6 +1,7 @@
 """Real Ray workers that all tests of the engine share, since each takes many seconds to start.
 
     group = shared_group(2)        # a WorkerGroup of two CPU ranks, started on first use
+    group = shared_group(2, 1)     # the same, but the last rank only generates
     group.run(function, *args)     # function(worker, *args) inside each rank; results by rank
     group.events                   # the events that the group has written
 
@@ -31,25 +32,28 @@ from rltui_engine.runs.folder import RunFolder
 from tests.support.runs import progress_of
 
 ROOT = Path(__file__).parents[2]
-SLOTS = 8
+SLOTS = 12
 
 _groups = {}
 _cleanup = ExitStack()
 
 
 class GroupForTests(RayGroup):
-    def __init__(self, size, folder, timeouts, worker_class, backend="transformers", peers=1):
+    def __init__(self, size, folder, timeouts, worker_class, backend="transformers", peers=1, samplers=0):
         config = Config().replace(
             {
                 "cluster.device": "cpu",
                 "cluster.workers": size,
                 "rollout.backend": backend,
                 "rollout.tensor_parallel": peers,
+                "rollout.workers": samplers,
             }
         )
         self.folder = RunFolder(folder)
         self.folder.logs.mkdir(parents=True)
         self.progress = progress_of(self.folder)
+        if samplers:
+            self.progress.split()
         super().__init__(
             resolve(config, None, Hardware(), "train"),
             self.progress,
@@ -64,7 +68,7 @@ class GroupForTests(RayGroup):
     def events(self):
         return [json.loads(line) for line in self.folder.read("events.jsonl").split(b"\n")[:-1]]
 
-    def run(self, function, *args):
+    def run(self, function, *args, ranks=None):
         from ray import cloudpickle
 
         # pytest imports test modules under names that a worker may not find.
@@ -74,7 +78,7 @@ class GroupForTests(RayGroup):
         self.call("__setattr__", "_test_function", function)
         for handle in self._actors.handles:
             handle.__ray_call__.remote(_bind_test_function)
-        return self.call("_test_function", *args)
+        return self.call("_test_function", *args, ranks=ranks)
 
     def end(self):
         self.close()
@@ -106,14 +110,15 @@ def _new_group(size, timeouts, worker_class, **settings):
     return GroupForTests(size, scratch / f"group-{os.urandom(4).hex()}", timeouts, worker_class, **settings)
 
 
-def shared_group(size: int) -> GroupForTests:
+def shared_group(size: int, samplers: int = 0) -> GroupForTests:
     """Call it on the main thread: Ray lives as long as the thread that started it."""
-    if size in _groups and _groups[size].failure:
-        _groups.pop(size).end()
-    if size not in _groups:
-        _groups[size] = _new_group(size, Timeouts(), WORKER_CLASS)
-        _cleanup.callback(_groups[size].end)
-    return _groups[size]
+    key = size, samplers
+    if key in _groups and _groups[key]._failure_of(range(size)):
+        _groups.pop(key).end()
+    if key not in _groups:
+        _groups[key] = _new_group(size, Timeouts(), WORKER_CLASS, samplers=samplers)
+        _cleanup.callback(_groups[key].end)
+    return _groups[key]
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from rltui_engine.compute.packing import Packing
 from rltui_engine.config.schema import AlgorithmConfig, Config
 from rltui_engine.jobs.learning import split_into_updates, worth_training
-from rltui_engine.samples import Episode, Group, Prompt, Request, Sample, Sampling, episodes_of, sample_seeds
+from rltui_engine.samples import Episode, Group, Prompt, Sample, episodes_of, sample_seeds
 from rltui_engine.trainer.batching import plan_micro_batches
-from rltui_engine.workers.handles import share_requests
+from rltui_engine.workers.rollouts import share_out
 
 lengths = st.integers(1, 40)
 shapes = st.lists(st.tuples(lengths, st.lists(lengths, min_size=1, max_size=6)), max_size=8)
@@ -48,13 +48,12 @@ def test_ranks_are_balanced_by_tokens_not_by_samples():
     assert (packed_tokens(first), packed_tokens(second)) == (401, 401)
 
 
-@given(st.integers(0, 50), st.integers(1, 8))
-def test_samplers_get_even_shares_in_order(count, samplers):
-    requests = [Request([1], seed, Sampling(1, 1.0)) for seed in range(count)]
-    shares = share_requests(requests, samplers)
-    assert [request for share in shares for request in share] == requests
-    counts = list(map(len, shares))
-    assert max(counts) - min(counts) <= 1
+@given(st.lists(st.integers(0, 20), min_size=1, max_size=8), st.integers(0, 50))
+def test_new_requests_even_out_the_samplers_loads_in_order(loads, count):
+    places = share_out(loads, count)
+    assert len(places) == count and places == sorted(places)
+    after = [load + places.count(index) for index, load in enumerate(loads)]
+    assert all(after[index] <= min(after) + 1 for index in places)
 
 
 def test_seeds_differ_by_run_step_prompt_and_sample():

@@ -1,8 +1,6 @@
 """`model:NAME` gives transformers' own scores, on the workers and without them."""
 
-import asyncio
 import json
-from functools import partial
 
 import pytest
 
@@ -11,7 +9,6 @@ from rltui_engine.findings import Refusal
 from rltui_engine.jobs.saved import score_saved
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.samples import Episode, Group, Prompt, Sample
-from rltui_engine.workers.handles import classify
 from tests.support.engine import engine_config, loaded_workers, run_loop, series
 from tests.support.tiny_models import write_classifier
 
@@ -59,7 +56,9 @@ def test_the_workers_give_transformers_own_scores(tiny_model, tmp_path, workers)
         tiny_model(), workers, {"reward.functions": functions, "train.micro_batch_tokens": 200}
     )
     episodes = [Episode(Sample([], []), each) for each in RESPONSES]
-    with RewardPool(config, partial(asyncio.to_thread, classify, loaded_workers(config).group)) as pool:
+    workers = loaded_workers(config)
+    workers.sync()
+    with RewardPool(config, workers.rollouts.classify) as pool:
         pool.score_all([Group(Prompt([], "", messages=[QUESTION]), episodes)])
     expected = own_scores(folder)
     assert max(expected) - min(expected) > 0.01

@@ -10,7 +10,7 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
-from rltui_engine.cluster.placement import Location, bundles, peers_per_bundle, rank_order
+from rltui_engine.cluster.placement import Location, bundle_sizes, bundles, peers_per_bundle, rank_order
 from rltui_engine.cluster.rank import Rank
 from rltui_engine.cluster.shared_folder import appears
 from rltui_engine.cluster.telemetry import Beat
@@ -84,13 +84,14 @@ class Actors:
     def create(self, worker_class: str) -> None:
         gpus = int(self._config.cluster.device == "cuda")
         actor = ray.remote(num_cpus=1, num_gpus=gpus)(RankActor)
-        for index in range(self._size):
-            bundle = index // peers_per_bundle(self._config)
-            strategy = PlacementGroupSchedulingStrategy(self._reservation, bundle)
-            self.handles.append(actor.options(scheduling_strategy=strategy).remote(worker_class))
+        for bundle, size in enumerate(bundle_sizes(self._config)):
+            placed = actor.options(
+                scheduling_strategy=PlacementGroupSchedulingStrategy(self._reservation, bundle)
+            )
+            self.handles += [placed.remote(worker_class) for _ in range(size)]
 
     def arrange(self, locations: list[Location]) -> None:
-        order = rank_order(locations, self._node)
+        order = rank_order(locations, self._node, self._size % peers_per_bundle(self._config))
         self.handles = [self.handles[index] for index in order]
         self.locations = [locations[index] for index in order]
 

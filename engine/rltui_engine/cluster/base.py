@@ -6,14 +6,19 @@ from typing import Any, Protocol
 
 
 class WorkerGroup(Protocol):
-    """Calls a method of every rank's `Worker` and waits. A fault on any rank raises `RunFailure`."""
+    """Calls a method of the `Worker` of some ranks, or of all, and waits. A fault raises `RunFailure`.
+
+    Calls may come from several threads. Those that share a rank take turns.
+    """
 
     size: int
 
-    def call(self, method: str, *args: Any) -> list[Any]:
-        """The same arguments for every rank. Results are in rank order."""
+    def call(self, method: str, *args: Any, ranks: range | None = None) -> list[Any]:
+        """The same arguments for each rank. Results are in rank order."""
 
-    def scatter(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def scatter(
+        self, method: str, arguments: Sequence[tuple[Any, ...]], ranks: range | None = None
+    ) -> list[Any]:
         """One tuple of arguments for each rank."""
 
 

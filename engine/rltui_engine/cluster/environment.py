@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rltui_engine.config.schema import WorkerRole
 from rltui_engine.machine.detection import worker_path
 from rltui_engine.machine.limits import interface_of, usable_cores
 
@@ -27,6 +28,20 @@ class RankInfo:
     meeting_file: str | None = None  # in place of the port, for ranks that share a node
     one_machine: bool = True
     threads: int | None = None
+    samplers: int = 0  # the last ranks, if they only generate
+
+    @property
+    def role(self) -> WorkerRole | None:
+        """None if every worker does both."""
+        if not self.samplers:
+            return None
+        return "trainer" if self.rank < self.world_size - self.samplers else "sampler"
+
+    @property
+    def peers(self) -> range:
+        """The ranks of its role. To FSDP and to vLLM, they are the whole world."""
+        first_sampler = self.world_size - self.samplers
+        return range(first_sampler, self.world_size) if self.role == "sampler" else range(first_sampler)
 
     @property
     def thread_count(self) -> int:
@@ -41,8 +56,8 @@ def settings_to_pass_on() -> dict[str, str]:
 def worker_environment(info: RankInfo, inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables that a worker needs on top of those that it has `inherited`."""
     required = NO_REPORTS | {
-        "RANK": str(info.rank),
-        "WORLD_SIZE": str(info.world_size),
+        "RANK": str(info.peers.index(info.rank)),
+        "WORLD_SIZE": str(len(info.peers)),
         "LOCAL_RANK": "0",  # each worker sees only its own GPU
         "MASTER_ADDR": info.master_address,
         "MASTER_PORT": str(info.master_port),

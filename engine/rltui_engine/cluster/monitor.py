@@ -44,59 +44,61 @@ class _Watched:
 
 
 class Monitor:
-    """Watches the workers through their heartbeats.
+    """Watches the workers of one timeline through their heartbeats.
 
     Time is what `observe` is told, so that a driver that was suspended doesn't blame its workers.
     """
 
-    def __init__(self, progress: RunProgress, size: int, timeouts: Timeouts) -> None:
-        self._progress, self._timeouts = progress, timeouts
-        self._ranks = [_Watched() for _ in range(size)]
+    def __init__(self, progress: RunProgress, ranks: range, timeouts: Timeouts) -> None:
+        self.progress, self._timeouts = progress, timeouts
+        self.ranks = {rank: _Watched() for rank in ranks}
         self._lock = threading.Lock()
         self._busy: set[int] = set()
         self._phase_number = 0  # of the newest call
+        self._has_news = False  # from a call that has ended
         self._last_seen = progress.phase
         self._quiet = 0.0
         self._alerted: set[str] = set()
 
-    def begin_call(self, ranks: int, phase_number: int) -> None:
+    def begin_call(self, rank: int, phase_number: int) -> None:
         with self._lock:
-            self._busy = set(range(ranks))
+            self._busy.add(rank)
             if phase_number != self._phase_number:
                 self._phase_number = phase_number
-                for rank in self._ranks:
-                    rank.done = rank.tokens = 0
+                for watched in self.ranks.values():
+                    watched.done = watched.tokens = 0
 
     def end_call(self, rank: int, done: int, tokens: int) -> None:
         with self._lock:
             self._busy.discard(rank)
-            self._quiet = 0
-            self._ranks[rank].done, self._ranks[rank].tokens = done, tokens
-            if not self._busy:
+            self._quiet, self._has_news = 0, True
+            self.ranks[rank].done, self.ranks[rank].tokens = done, tokens
+            # Samplers answer many times a second, so only the end of a phase is shown at once.
+            if 0 < self.progress.phase.total <= sum(each.done for each in self.ranks.values()):
                 self._show_progress()
 
     def observe(self, beats: Sequence[Beat | None], seconds: float) -> None:
-        """Takes each rank's newest beat, `seconds` after the last time."""
+        """Takes the newest beat of every rank of the group, `seconds` after the last time."""
         with self._lock:
-            for rank, beat in enumerate(beats):
-                self._hear(rank, beat, seconds)
-            if self._busy:
+            for rank in self.ranks:
+                self._hear(rank, beats[rank], seconds)
+            if self._busy or self._has_news:
                 self._show_progress()
-            if self._progress.phase is not self._last_seen:
-                self._last_seen, self._quiet = self._progress.phase, 0
+            if self.progress.phase is not self._last_seen:
+                self._last_seen, self._quiet = self.progress.phase, 0
             self._quiet += seconds
             self._check_stall()
 
     def find_fault(self, state_of: Callable[[int], ProcessState]) -> Fault | None:
         """Finds a dead or frozen worker. Silence is no proof: a long call may hold the GIL."""
-        for rank, watched in enumerate(self._ranks):
+        for rank, watched in self.ranks.items():
             if watched.silent - watched.excused < self._timeouts.silence:
                 continue
             state = state_of(rank)
             if state == "gone":
                 return Fault("worker-died", "Its process is gone.", rank=rank)
             # At the start, a healthy process may also sleep: on the GPU's driver, or on a remote file.
-            excusable = state == "busy" or (state == "idle" and self._progress.phase.name in START_PHASES)
+            excusable = state == "busy" or (state == "idle" and self.progress.phase.name in START_PHASES)
             if not excusable or watched.silent > self._timeouts.busy_silence:
                 return Fault("worker-frozen", f"No heartbeat for {watched.silent:.0f} s.", rank=rank)
             watched.excused = watched.silent
@@ -104,29 +106,31 @@ class Monitor:
 
     def stacks(self) -> dict[int, str | None]:
         """Where each rank that is in a call stands, if it has stood there for a while."""
-        return {rank: getattr(self._ranks[rank].beat, "stack", None) for rank in sorted(self._busy)}
+        return {rank: getattr(self.ranks[rank].beat, "stack", None) for rank in sorted(self._busy)}
 
     def _hear(self, rank: int, beat: Beat | None, seconds: float) -> None:
-        watched = self._ranks[rank]
+        watched = self.ranks[rank]
         last = watched.beat
         if beat is None or (last and beat.number == last.number):
             watched.silent += seconds
             return
         watched.beat, watched.silent, watched.excused = beat, 0, 0
         if beat.device and (last is None or beat.reading != last.reading):
-            self._progress.events.emit(DeviceEvent(**beat.device))
+            self.progress.events.emit(DeviceEvent(**beat.device, role=self.progress.role))
         # A beat can be older than the end of the last call, or than the phase.
         if beat.phase == self._phase_number and rank in self._busy:
             watched.done, watched.tokens = max(watched.done, beat.done), max(watched.tokens, beat.tokens)
 
     def _show_progress(self) -> None:
-        done, tokens = sum(rank.done for rank in self._ranks), sum(rank.tokens for rank in self._ranks)
-        self._progress.advance(self._phase_number, done, tokens)
+        watched, self._has_news = self.ranks.values(), False
+        done, tokens = sum(each.done for each in watched), sum(each.tokens for each in watched)
+        self.progress.advance(self._phase_number, done, tokens)
 
     def _check_stall(self) -> None:
-        phase = self._progress.phase
+        phase = self.progress.phase
         limit = self._timeouts.uncounted_stall if phase.name in _UNCOUNTED_PHASES else self._timeouts.stall
-        if self._quiet < limit or phase.name in self._alerted:
+        # A side that waits is not to blame: the other raises the alert.
+        if self._quiet < limit or phase.name in ("wait", *self._alerted):
             return
         self._alerted.add(phase.name)
         stacks = self.stacks()
@@ -136,13 +140,13 @@ class Monitor:
             log.warning(
                 "Stack of the driver, with no progress in %s:\n%s",
                 phase.name,
-                stack_of(self._progress.thread),
+                stack_of(self.progress.thread),
             )
         message = (
             f"No progress in the {phase.name} phase for {_duration(self._quiet)}, on {_suspects(stacks)}. "
             "The stack is in the run's log. If it stays so, stop the run with --now and resume it."
         )
-        self._progress.alert(warning("no-progress", message), step=phase.step)
+        self.progress.alert(warning("no-progress", message), step=phase.step)
 
 
 def _suspects(stacks: dict[int, str | None]) -> str:

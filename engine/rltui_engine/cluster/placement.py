@@ -24,20 +24,31 @@ def peers_per_bundle(config: Config) -> int:
     return int(config.rollout.tensor_parallel) if config.rollout.backend == "vllm" else 1
 
 
-def bundles(config: Config) -> list[dict[str, float]]:
-    """What to reserve: a bundle for each set of tensor-parallel peers, as Ray keeps a bundle on one node."""
+def bundle_sizes(config: Config) -> list[int]:
+    """Ray keeps a bundle on one node, so each holds a set of tensor-parallel peers.
+
+    Trainers fill the same bundles, so that either role can have any. Those left over share the first.
+    """
     peers = peers_per_bundle(config)
+    whole, rest = divmod(int(config.cluster.workers), peers)
+    return [rest] * (rest > 0) + [peers] * whole
+
+
+def bundles(config: Config) -> list[dict[str, float]]:
+    """What to reserve."""
     resources = ("CPU", "GPU") if config.cluster.device == "cuda" else ("CPU",)
-    return [dict.fromkeys(resources, peers) for _ in range(int(config.cluster.workers) // peers)]
+    return [dict.fromkeys(resources, size) for size in bundle_sizes(config)]
 
 
-def rank_order(locations: Sequence[Location], driver_node: str) -> list[int]:
+def rank_order(locations: Sequence[Location], driver_node: str, left_over: int = 0) -> list[int]:
     """Indexes by rank: the driver's node first, and each node's workers together in their bundles' order.
 
     Tensor-parallel peers and the shards of a replica have consecutive ranks, so they share a node.
+    The `left_over` trainers of the first bundle stay first, or a set of peers would straddle two bundles.
     """
     nodes = [location.node for location in locations]
-    return sorted(range(len(nodes)), key=lambda index: (nodes[index] != driver_node, nodes[index]))
+    rest = sorted(range(left_over, len(nodes)), key=lambda index: (nodes[index] != driver_node, nodes[index]))
+    return [*range(left_over), *rest]
 
 
 def assign_ranks(
@@ -59,6 +70,7 @@ def assign_ranks(
             meeting_file=meeting_file,
             one_machine=len(per_address) == 1,
             threads=threads,
+            samplers=config.rollout.workers,
         )
         for rank, location in enumerate(locations)
     ]

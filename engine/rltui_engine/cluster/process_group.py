@@ -6,6 +6,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+from rltui_engine.cluster.bridge import Bridge
 from rltui_engine.cluster.environment import RankInfo
 from rltui_engine.machine.meters import GpuMeter, Meter
 
@@ -13,8 +14,13 @@ from rltui_engine.machine.meters import GpuMeter, Meter
 COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 
 
-def join_group(info: RankInfo, rendezvous: socket.socket | None, meter: Meter) -> torch.device:
-    """Joins the other ranks and proves that they can talk. Rank 0 gives its socket, if any, for good."""
+def join_group(
+    info: RankInfo, rendezvous: socket.socket | None, meter: Meter
+) -> tuple[torch.device, Bridge | None]:
+    """Joins the other ranks and proves that they can talk. Rank 0 gives its socket, if any, for good.
+
+    Where the roles are split, each has a process group of its own, and a bridge joins the two.
+    """
     torch.set_num_threads(info.thread_count)
     device = torch.device("cuda", 0) if info.device == "cuda" else torch.device("cpu")
     if device.type == "cuda":
@@ -22,13 +28,18 @@ def join_group(info: RankInfo, rendezvous: socket.socket | None, meter: Meter) -
     store = _store(info, rendezvous)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(
-        backend, store=store, rank=info.rank, world_size=info.world_size, timeout=COLLECTIVE_TIMEOUT
+        backend,
+        store=dist.PrefixStore(info.role or "both", store),
+        rank=info.peers.index(info.rank),
+        world_size=len(info.peers),
+        timeout=COLLECTIVE_TIMEOUT,
     )
     for place in dict.fromkeys([torch.device("cpu"), device]):
         probe(place)
+    bridge = Bridge(info, store, device, COLLECTIVE_TIMEOUT) if info.role else None
     if isinstance(meter, GpuMeter):
         meter.use_torch(torch.cuda)
-    return device
+    return device, bridge
 
 
 def _store(info: RankInfo, rendezvous: socket.socket | None) -> dist.Store:

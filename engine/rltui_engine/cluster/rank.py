@@ -99,8 +99,8 @@ class Rank:
         self._join_group, self._build_worker = _import_without_collecting(_JOIN_GROUP, self._worker_class)
 
     def join(self) -> None:
-        device = self._join_group(self._info, self._rendezvous, self._meter)
-        self.worker = self._build_worker(device, self.progress)
+        device, bridge = self._join_group(self._info, self._rendezvous, self._meter)
+        self.worker = self._build_worker(device, self.progress, bridge)
 
     def call(self, phase: int, method: str, args: tuple[Any, ...]) -> Any:
         self.telemetry.enter_phase(phase)

@@ -7,8 +7,8 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,7 +75,7 @@ def _keep(group: RayGroup, config: ResolvedConfig, logs: Path, scratch: Path) ->
 
 
 class RayGroup:
-    """A `WorkerGroup` of Ray actors. One thread runs `serve` while Ray is connected; another makes calls."""
+    """A `WorkerGroup` of Ray actors. One thread runs `serve` while Ray is connected; others make calls."""
 
     def __init__(
         self,
@@ -88,29 +88,34 @@ class RayGroup:
     ) -> None:
         self.size = config.cluster.workers
         self.failure: RunFailure | None = None
+        # The loss of workers that only generate fails their calls alone, so that the trainers can still save.
+        self._samplers_failure: RunFailure | None = None
         self._config, self._logs, self._timeouts, self._worker_class = config, logs, timeouts, worker_class
         self._progress, self._shared = progress, shared
-        self._monitor = Monitor(progress, self.size, timeouts)
+        self._monitors = [Monitor(progress, range(config.trainers), timeouts)]
+        if config.rollout.workers:
+            self._monitors.append(Monitor(progress.samplers, range(config.trainers, self.size), timeouts))
         self._kills = deque([out_of_memory_kills()], maxlen=round(RECENT_SECONDS / POLL_SECONDS))
         self.connected, self._ready, self._closed = threading.Event(), threading.Event(), threading.Event()
         self.prepared = threading.Event()  # each worker has made its imports, and is about to join
-        self._calling = threading.Lock()
+        self._calling = [threading.Lock() for _ in range(self.size)]
         self._actors: Actors
 
-    def call(self, method: str, *args: Any) -> list[Any]:
-        return self.scatter(method, [args] * self.size)
+    def call(self, method: str, *args: Any, ranks: range | None = None) -> list[Any]:
+        return self.scatter(method, [args] * len(ranks or range(self.size)), ranks)
 
-    def scatter(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        if len(arguments) != self.size:
-            raise ValueError(f"{len(arguments)} sets of arguments for {self.size} workers")
+    def scatter(
+        self, method: str, arguments: Sequence[tuple[Any, ...]], ranks: range | None = None
+    ) -> list[Any]:
+        own = dict(zip(ranks or range(self.size), arguments, strict=True))
         while not self._ready.wait(POLL_SECONDS):
             self._check()
-        with self._calling:
-            phase = self._progress.phase_number
-            return self._on_all("call", [(phase, method, tuple(args)) for args in arguments])
+        with self._turn(own):
+            phases = {rank: self._monitor_of(rank).progress.phase_number for rank in own}
+            return self._on_ranks("call", {rank: (phases[rank], method, tuple(own[rank])) for rank in own})
 
     def stacks(self) -> dict[int, str | None]:
-        return self._monitor.stacks()
+        return {rank: stack for monitor in self._monitors for rank, stack in monitor.stacks().items()}
 
     def close(self) -> None:
         self._closed.set()
@@ -132,7 +137,7 @@ class RayGroup:
             watcher.join()
         if self.failure and self.failure.code == RAY_LOST:
             raise self.failure  # nothing can be released, and trying would block
-        with self._calling:
+        with self._turn(range(self.size)):
             self._actors.release()
 
     @contextmanager
@@ -182,15 +187,30 @@ class RayGroup:
         self.prepared.set()
         self._on_all("join", [()] * self.size, self._timeouts.probe)
 
+    @contextmanager
+    def _turn(self, ranks: Collection[int]) -> Iterator[None]:
+        """Keeps other calls off these ranks, since peers must get theirs in the same order."""
+        with ExitStack() as held:
+            for rank in sorted(ranks):
+                held.enter_context(self._calling[rank])
+            yield
+
     def _on_all(
         self, step: str, arguments: Sequence[tuple[Any, ...]], limit: float | None = None
     ) -> list[Any]:
-        """Runs a step of `Rank` on the first ranks, as many as there are arguments."""
-        self._check()
-        self._monitor.begin_call(len(arguments), self._progress.phase_number if step == "call" else 0)
-        handles = self._actors.handles
-        pending = {handles[rank].attempt.remote(step, *args): rank for rank, args in enumerate(arguments)}
-        values: list[Any] = [None] * len(arguments)
+        """Runs a step of the start on the first ranks, as many as there are arguments."""
+        return self._on_ranks(step, dict(enumerate(arguments)), limit)
+
+    def _on_ranks(
+        self, step: str, arguments: dict[int, tuple[Any, ...]], limit: float | None = None
+    ) -> list[Any]:
+        """Runs a step of `Rank` on each of these ranks."""
+        self._check(arguments)
+        pending = {}
+        for rank, args in arguments.items():
+            self._monitor_of(rank).begin_call(rank, args[0] if step == "call" else 0)
+            pending[self._actors.handles[rank].attempt.remote(step, *args)] = rank
+        values: dict[int, Any] = dict.fromkeys(arguments)
         faults: dict[int, Crash | Fault] = {}
         deadline = time.monotonic() + (limit or float("inf"))
         while pending and time.monotonic() < deadline:
@@ -198,17 +218,21 @@ class RayGroup:
             for rank, answer in self._answers(pending):
                 if isinstance(answer, Reply):
                     values[rank] = answer.value
-                    self._monitor.end_call(rank, answer.done, answer.tokens)
+                    self._monitor_of(rank).end_call(rank, answer.done, answer.tokens)
                 else:
                     faults[rank] = answer
-                    self._monitor.end_call(rank, 0, 0)
-                    deadline = min(deadline, time.monotonic() + PEER_GRACE_SECONDS)
+                    self._monitor_of(rank).end_call(rank, 0, 0)
+            if faults or self._failure_of(pending.values()):
+                deadline = min(deadline, time.monotonic() + PEER_GRACE_SECONDS)
         if not faults and not pending:
-            return values
-        failure = self._first_cause(faults) if faults else _timed_out(step, sorted(pending.values()), limit)
-        if pending or any(isinstance(fault, Fault) for fault in faults.values()):
-            self._fail(failure)  # ranks are dead or out of step, so no further call can work
-        raise self.failure or failure
+            return list(values.values())
+        failure = self._failure_of(arguments) or (
+            self._first_cause(faults) if faults else _timed_out(step, sorted(pending.values()), limit)
+        )
+        # Dead or out of step, so no further call to them can work.
+        if lost := [*pending.values(), *(rank for rank, each in faults.items() if isinstance(each, Fault))]:
+            self._fail(failure, min(lost))
+        raise failure
 
     def _answers(self, pending: dict[Any, int]) -> Iterator[tuple[int, Reply | Crash | Fault]]:
         import ray
@@ -232,7 +256,7 @@ class RayGroup:
         died_here = fault.kind == "worker-died" and self._actors.is_here(fault.rank or 0)
         if died_here and out_of_memory_kills() > self._kills[0]:
             fault = replace(fault, text="The kernel's oom_kill count rose as the worker died.")
-        phase = self._progress.phase
+        phase = self._monitor_of(fault.rank or 0).progress.phase
         return diagnose(replace(fault, phase=phase.name, step=phase.step), self._config)
 
     def _watch(self) -> None:
@@ -251,17 +275,30 @@ class RayGroup:
                 if unreachable > self._timeouts.silence:
                     raise _ray_lost(self._progress.phase.name, reason)
                 if beats:
-                    self._monitor.observe(beats, seconds)
                     self._kills.append(out_of_memory_kills())
-                    if fault := self._monitor.find_fault(self._actors.state_of):
-                        raise self._diagnose(fault)
+                    for monitor in self._monitors:
+                        monitor.observe(beats, seconds)
+                        if self._failure_of(monitor.ranks):
+                            continue
+                        if fault := monitor.find_fault(self._actors.state_of):
+                            self._fail(self._diagnose(fault), fault.rank or 0)
 
-    def _fail(self, failure: RunFailure) -> None:
-        self.failure = self.failure or failure
+    def _monitor_of(self, rank: int) -> Monitor:
+        return self._monitors[rank >= self._config.trainers]
 
-    def _check(self) -> None:
-        if self.failure:
-            raise self.failure
+    def _fail(self, failure: RunFailure, rank: int = 0) -> None:
+        if rank < self._config.trainers:
+            self.failure = self.failure or failure
+        else:
+            self._samplers_failure = self._samplers_failure or failure
+
+    def _failure_of(self, ranks: Collection[int]) -> RunFailure | None:
+        has_sampler = any(rank >= self._config.trainers for rank in ranks)
+        return self.failure or (self._samplers_failure if has_sampler else None)
+
+    def _check(self, ranks: Collection[int] = ()) -> None:
+        if failure := self._failure_of(ranks):
+            raise failure
         if self._closed.is_set():
             raise GroupClosed
 

@@ -4,3 +4,4 @@
 KEYS_PER_BUDGET_TOKEN = 4
 QUERY_BLOCK = 1024
 LOGIT_CHUNK_ELEMENTS = {"cuda": 2**26, "cpu": 2**23}
+WEIGHT_BUCKET_BYTES = 2**28  # the most that trainers send to samplers of their own at once

@@ -404,12 +404,12 @@ class Config(Generic[OrAuto]):
     @property
     def trainers(self) -> int:
         """How many workers train, once `cluster.workers` has a value. They are the first ranks."""
-        return int(self.cluster.workers) - self.rollout.workers
+        return cast(int, self.cluster.workers) - self.rollout.workers
 
     @property
     def samplers(self) -> int:
         """How many workers generate. They are the last ranks."""
-        return self.rollout.workers or int(self.cluster.workers)
+        return self.rollout.workers or cast(int, self.cluster.workers)
 
     @property
     def training_sequence(self) -> int:

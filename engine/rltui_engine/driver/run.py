@@ -82,6 +82,8 @@ def _run_job(
         resumed = store.newest_whole(checksums=False)
         progress.step = resumed.step if resumed else 0
         trackers.start(config.log.trackers)
+    if config.rollout.workers:
+        progress.split()
     with start_workers(config, progress, folder.logs, scratch, store.root if store else None) as workers:
         context = JobContext(config, folder, progress, requests.stop, workers)
         job = Job(partial(_work, workers, asked, stages), context)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from rltui_engine.rewards.pool import RewardPool
     from rltui_engine.runs.folder import RunFolder
     from rltui_engine.runs.progress import RunProgress
-    from rltui_engine.workers.handles import Handles
+    from rltui_engine.workers.handles import TrainerHandle
+    from rltui_engine.workers.rollouts import Rollouts
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,15 @@ class JobContext:
     stop: threading.Event
     workers: WorkerGroup
 
-    def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> Handles:
-        # Imported on the job's thread, so that Ray need not wait for them.
+    @cached_property
+    def rollouts(self) -> Rollouts:
+        """It serves once the workers are loaded."""
+        # Imported on the job's thread, here and below, so that Ray need not wait.
+        from rltui_engine.workers.rollouts import Rollouts
+
+        return Rollouts(self.workers, self.config, self.progress.samplers)
+
+    def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> TrainerHandle:
         from rltui_engine.models.adapter import find_adapter
         from rltui_engine.models.side import require_weights
         from rltui_engine.workers.handles import load_workers
@@ -36,14 +44,13 @@ class JobContext:
         if self.config.model.adapter:
             find_adapter(self.config.model)
         self.progress.begin_phase("loading", self.progress.step)
-        return load_workers(self.workers, self.config, purpose, checkpoint)
+        return load_workers(self.workers, self.rollouts, self.config, purpose, checkpoint)
 
     def reward_pool(self) -> RewardPool:
         """Its reward models run on the workers, once those are loaded."""
         from rltui_engine.rewards.pool import RewardPool
-        from rltui_engine.workers.handles import classify
 
-        return RewardPool(self.config, lambda *call: asyncio.to_thread(classify, self.workers, *call))
+        return RewardPool(self.config, self.rollouts.classify)
 
 
 @dataclass(frozen=True)

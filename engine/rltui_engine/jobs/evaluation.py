@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
+from rltui_engine.jobs.background import unless_stopped
 from rltui_engine.jobs.context import JobContext
-from rltui_engine.jobs.episodes import EpisodeRunner
+from rltui_engine.jobs.episodes import EpisodeRunner, Scorer
 from rltui_engine.jobs.eval_metrics import eval_metrics
-from rltui_engine.jobs.source import score_until_stopped
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.events import EvalEvent
-from rltui_engine.samples import Group, Sampling, Score, episodes_of
+from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
 
 # Responses per worker at a time: enough to keep it busy, and all that an interruption can cost.
 _CHUNK_RESPONSES = {"cpu": 128, "cuda": 1024}
@@ -23,16 +23,25 @@ def scored_rows(config: Config, dataset: Dataset) -> int:
     return min(len(dataset), config.eval.max_prompts or len(dataset))
 
 
-def respond(
-    context: JobContext, episodes: EpisodeRunner, dataset: Dataset, rows: Sequence[int], phase: str
-) -> Iterator[list[Group]]:
-    """The group of each of these rows, a chunk of rows at a time."""
+def chunks(
+    context: JobContext, dataset: Dataset, rows: Sequence[int], phase: str
+) -> Iterator[dict[int, Prompt]]:
+    """The prompts of these rows, as many at a time as are answered together. Each chunk begins the phase."""
     config, progress = context.config, context.progress
-    size = max(1, _CHUNK_RESPONSES[config.cluster.device] * context.workers.size // config.eval.samples)
+    size = max(1, _CHUNK_RESPONSES[config.cluster.device] * config.samplers // config.eval.samples)
     for start in range(0, len(rows), size):
         prompts = {index: dataset[index] for index in rows[start : start + size]}
-        progress.begin_phase(phase, progress.step, len(prompts) * config.eval.samples)
-        yield episodes.run(prompts, "eval", config.eval.samples, Sampling.for_eval(config))
+        # Samplers of their own count responses on their own timeline.
+        progress.begin_phase(
+            phase, progress.step, 0 if config.rollout.workers else len(prompts) * config.eval.samples
+        )
+        yield prompts
+
+
+async def respond(
+    config: Config, episodes: EpisodeRunner, prompts: dict[int, Prompt], score: Scorer | None = None
+) -> list[Group]:
+    return await episodes.play_all(prompts, "eval", config.eval.samples, Sampling.for_eval(config), score)
 
 
 def evaluate(
@@ -46,8 +55,9 @@ def evaluate(
     rows, step = dataset.top_of_each_file(scored_rows(context.config, dataset)), context.progress.step
     scores: list[list[Score]] = []
     tokens = truncated = 0
-    for groups in respond(context, episodes, dataset, rows, "eval"):
-        if not asyncio.run(score_until_stopped(rewards, groups, step, context.stop, lambda _: None)):
+    for prompts in chunks(context, dataset, rows, "eval"):
+        scored = respond(context.config, episodes, prompts, partial(rewards.score, step=step))
+        if (groups := unless_stopped(scored, context.stop)) is None:
             return False
         for finding in rewards.review():
             context.progress.alert(finding)

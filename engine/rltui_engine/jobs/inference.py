@@ -9,9 +9,10 @@ from pathlib import Path
 
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.data.table import Row
+from rltui_engine.jobs.background import wait_for
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.jobs.episodes import EpisodeRunner
-from rltui_engine.jobs.evaluation import evaluate, respond, scored_rows
+from rltui_engine.jobs.evaluation import chunks, evaluate, respond, scored_rows
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
@@ -43,8 +44,9 @@ class _Job:
         config, total = self.context.config, len(self.dataset)
         with Journal(output, basis_of(config, self.dataset, self.checkpoint)) as journal:
             if journal.rows < total and self._go_on(journal.rows, total):
-                rows = range(journal.rows, total)
-                for groups in respond(self.context, self._load(), self.dataset, rows, "generate"):
+                episodes = self._load()
+                for prompts in chunks(self.context, self.dataset, range(journal.rows, total), "generate"):
+                    groups = wait_for(respond(config, episodes, prompts))
                     journal.append([[each.text for each in group.episodes] for group in groups])
                     if not self._go_on(journal.rows, total):
                         break
@@ -70,8 +72,8 @@ class _Job:
             )
 
     def _load(self) -> EpisodeRunner:
-        handles = self.context.load_workers("generate", Path(self.checkpoint) if self.checkpoint else None)
-        return EpisodeRunner(handles.rollouts, self.tokenizer, self.context.config.seed)
+        self.context.load_workers("generate", Path(self.checkpoint) if self.checkpoint else None)
+        return EpisodeRunner(self.context.rollouts, self.tokenizer, self.context.config.seed)
 
     def _go_on(self, done: int, total: int) -> bool:
         self.context.progress.events.emit(RowsEvent(done, total))

@@ -18,7 +18,7 @@ from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Episode, Group, episodes_of
 from rltui_engine.workers.handles import TrainerHandle
 
-TOKEN_MEANS = ("entropy", "ref_kl", "teacher_kl", "clipped", "rollout_gap", "router_loss")
+TOKEN_MEANS = ("entropy", "ref_kl", "teacher_kl", "clipped", "router_loss")
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,11 @@ def _update_metrics(
     if tokens := sum(each["tokens"] for each in policy):
         measured = [name for name in TOKEN_MEANS if name in policy[0]]
         metrics |= {f"policy/{name}": sum(each[name] for each in policy) / tokens for name in measured}
+        stale = sum(each["stale_tokens"] for each in policy)
+        counts = {"rollout_gap": tokens - stale, "stale_gap": stale}
+        metrics |= {
+            f"policy/{name}": sum(each[name] for each in policy) / n for name, n in counts.items() if n
+        }
     if policy and config.model.dtype == "float16":
         metrics["policy/loss_scale"] = policy[-1]["loss_scale"]
     return metrics

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+
 from rltui_engine.data.dataset import load_dataset
 from rltui_engine.data.order import TrainingOrder, total_steps
 from rltui_engine.jobs.agreement import PROBE_PROMPTS, check_agreement
@@ -10,6 +12,7 @@ from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import evaluate
 from rltui_engine.jobs.learning import learn
 from rltui_engine.jobs.recorder import Recorder
+from rltui_engine.jobs.scheduler import Scheduler
 from rltui_engine.jobs.source import GroupSource
 from rltui_engine.models.tokenizer import load_tokenizer
 
@@ -24,10 +27,11 @@ def train(context: JobContext) -> Outcome:
         order, steps = TrainingOrder(dataset, config), total_steps(config, len(dataset))
         rewards.max_steps = steps
         recorder = Recorder(context, steps)
-        trainer, rollouts = context.load_workers("train", recorder.start_checkpoint)
+        trainer, rollouts = context.load_workers("train", recorder.start_checkpoint), context.rollouts
         episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
-        source = GroupSource(context, order, episodes, rewards, recorder.position)
-        check_agreement(trainer, episodes, order.take(source.position, PROBE_PROMPTS), progress)
+        scheduler = Scheduler(config, steps, progress.step, recorder.place)
+        source = GroupSource(context, order, episodes, rewards, scheduler)
+        check_agreement(trainer, episodes, order.take(recorder.place.position, PROBE_PROMPTS), progress)
 
         def publish_weights(step: int) -> None:
             progress.begin_phase("sync", step)
@@ -46,18 +50,18 @@ def train(context: JobContext) -> Outcome:
             step = progress.step
             return step < steps and _is_due(step, config.eval.every) if step else config.eval.before_training
 
-        with recorder.saving_on_failure(trainer):
+        with recorder.saving_on_failure(trainer), closing(source):
             if is_eval_due() and not recorder.start_is_evaluated:
                 run_eval()
             while progress.step < steps and not stop.is_set():
                 step = progress.step + 1
                 progress.reset_clock()
                 publish_weights(step)
-                groups = source.next_batch(step)
-                if groups is None:
+                batch = source.next_batch(step)
+                if batch is None:
                     break
-                result = learn(trainer, groups, step, steps, progress)
-                recorder.record_step(trainer, step, groups, result, source.position)
+                result = learn(trainer, batch.groups, step, steps, progress)
+                recorder.record_step(trainer, step, batch, result)
                 if _is_due(step, config.checkpoint.every):
                     recorder.checkpoint(trainer)
                 if is_eval_due():

@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import fmean
 
-from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.monitor import AlertMonitor
 from rltui_engine.jobs.alerts.policy import HUGE_REWARD
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.keeping import keep_step
 from rltui_engine.jobs.learning import TrainResult
-from rltui_engine.rewards.metrics import reward_metrics
+from rltui_engine.jobs.scheduler import Place
+from rltui_engine.jobs.source import Batch
+from rltui_engine.jobs.step_metrics import step_metrics
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
-from rltui_engine.runs.events import CheckpointEvent, Metrics, SamplesEvent, StartedEvent, StepEvent
+from rltui_engine.runs.events import CheckpointEvent, SamplesEvent, StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.info import INPUTS_CHANGED
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
-from rltui_engine.samples import Group, episodes_of
 from rltui_engine.workers.handles import TrainerHandle
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,8 @@ class Recorder:
         self._store = CheckpointStore(context.folder, context.config)
         start = self._store.newest_whole()
         self.start_checkpoint = start.path if start else None
-        self.position = start.state.position if start else 0  # in the data, after the newest whole step
+        # In the data, after the newest whole step.
+        self.place = Place(start.state.position, start.state.pending) if start else Place()
         # The trainer's count of updates after that step, if its weights are sound.
         self._updates: list[int] | None = None
         step = self._progress.step = self._saved_step = start.step if start else 0
@@ -54,13 +54,9 @@ class Recorder:
             if finding.code == INPUTS_CHANGED and finding not in [each.finding for each in past.alerts]:
                 self._progress.alert(finding)
 
-    def record_step(
-        self, trainer: TrainerHandle, step: int, groups: Sequence[Group], result: TrainResult, position: int
-    ) -> None:
-        metrics = step_metrics(groups, result, self._progress.phase_seconds())
-        if only_distils(self._context.config):  # every group is tied, and teaches all the same
-            metrics["groups/tied"] = None
-        self._updates, self._progress.step, self.position = trainer.updates_begun(), step, position
+    def record_step(self, trainer: TrainerHandle, step: int, batch: Batch, result: TrainResult) -> None:
+        groups, metrics = batch.groups, step_metrics(batch, result, self._progress, self._context.config)
+        self._updates, self._progress.step, self.place = trainer.updates_begun(), step, batch.place
         has_moved = self._events.follow_folder()
         path = keep_step(self._context, step, groups)
         self._events.emit(SamplesEvent(step, path))
@@ -68,7 +64,7 @@ class Recorder:
         if has_moved:
             raise self._moved()
         try:
-            self._alerts.after_step(metrics, groups, self._store.steps())
+            self._alerts.after_step(metrics, batch.drawn, self._store.steps())
         except RunFailure:
             # The gradients stay non-finite. Unless a reward explains that, the weights have diverged.
             if all(abs(reward) <= HUGE_REWARD for group in groups for reward in group.rewards):
@@ -112,23 +108,8 @@ class Recorder:
         except Exception:
             self._store.abandon(staging)  # on a full disk, the failure itself needs room to be recorded
             raise
-        saved = self._store.publish(staging, step, LoopState(self.position, self._launch))
+        saved = self._store.publish(
+            staging, step, LoopState(self.place.position, self._launch, self.place.pending)
+        )
         self._saved_step = step
         self._events.emit(CheckpointEvent(step, str(saved.path)))
-
-
-def step_metrics(groups: Sequence[Group], result: TrainResult, seconds: dict[str, float]) -> Metrics:
-    episodes = episodes_of(groups)
-    lengths = [len(each.sample.response_ids) for each in episodes]
-    can_tie = len(episodes) > len(groups)
-    return {
-        **reward_metrics([each.score for each in episodes]),
-        "groups/tied": fmean(len(set(group.rewards)) < 2 for group in groups) if can_tie else None,
-        "response/tokens": fmean(lengths),
-        "response/truncated": fmean(each.sample.truncated for each in episodes),
-        **result.metrics,
-        "time/step": sum(seconds.values()),
-        **{f"time/{phase}": spent for phase, spent in seconds.items()},
-        "throughput/generate": sum(lengths) / seconds["generate"],
-        "throughput/train": result.tokens / seconds["train"],
-    }

@@ -34,7 +34,7 @@ def run_trial(context: JobContext, kind: TrialKind, stages: Stages, prepared: th
     prepared.wait()
     stages.end(f"Started {workers} on {context.config.cluster.device}.")
     stages.begin("collective")
-    context.workers.call("device_bytes")  # any call waits for the all-reduce with which they join
+    context.workers.call("ping")  # any call waits for the all-reduce with which they join
     stages.end(f"An all-reduce over {workers}.")
     trial = _Trial(context, stages)
     trial.try_machine() if kind == "machine" else trial.rehearse()
@@ -77,14 +77,14 @@ class _Trial:
         groups = steps.generate(self.prompts, config.rollout.max_response_tokens)
         stages.end(f"{counted(len(episodes_of(groups)), 'response')} from {config.rollout.backend}.")
 
-        if has_vllm and config.cluster.device == "cuda":
+        if has_vllm and config.cluster.device == "cuda" and not config.rollout.workers:
             stages.begin("sleep and wake")
             steps.train(groups)
             steps.sync()
             groups = steps.generate(self.prompts, SHORT_RESPONSE)
             stages.end("vLLM slept through a training step, woke and sampled.")
         else:
-            stages.skip("sleep and wake", "only vLLM on a GPU sleeps.")
+            stages.skip("sleep and wake", "only vLLM sleeps, on a GPU that it shares with the trainer.")
 
         stages.begin("agreement")
         steps.train(groups)  # so that a sampler which keeps its first weights disagrees
@@ -133,8 +133,8 @@ class _Trial:
         tokenizer = load_tokenizer(config.model)
         dataset = load_dataset(config, "train", tokenizer)
         self.prompts = longest_prompts(dataset, config.data.max_prompt_tokens, config.train.prompts_per_step)
-        trainer, rollouts = self.context.load_workers("train", None)
-        episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
+        trainer = self.context.load_workers("train", None)
+        episodes = EpisodeRunner(self.context.rollouts, tokenizer, config.seed)
         self.steps = TrialSteps(trainer, episodes, self.context.progress)
 
     def _agree(self) -> None:
@@ -187,9 +187,10 @@ class _Trial:
 
     @contextmanager
     def _peak_of(self, phase: str) -> Iterator[None]:
-        self.context.workers.call("watch_memory", phase == "train")
+        ranks = self.context.rollouts.ranks if phase == "generate" else self.steps.trainer.ranks
+        self.context.workers.call("watch_memory", phase == "train", ranks=ranks)
         yield
-        self.peak_gib[phase] = round(max(self.context.workers.call("peak_bytes")) / GIB, 2)
+        self.peak_gib[phase] = round(max(self.context.workers.call("peak_bytes", ranks=ranks)) / GIB, 2)
 
 
 def _logprobs(groups: Sequence[Group]) -> np.ndarray:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from rltui_engine.compute.limits import WEIGHT_BUCKET_BYTES
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.hardware import Hardware
-from rltui_engine.machine.units import DTYPE_BYTES, GIB, MIB
+from rltui_engine.machine.units import DTYPE_BYTES, GIB
 from rltui_engine.models.shape import ModelShape
 from rltui_engine.planning import devices, side_models
 from rltui_engine.planning import sampler_memory as sampler
@@ -41,7 +42,6 @@ NCCL_BUFFERS = int(0.8 * GIB)
 VLLM_GRAPHS = int(0.7 * GIB)  # they stay while vLLM sleeps
 WORKER_PROCESS = {"cuda": 3 * GIB, "cpu": int(0.6 * GIB)}
 DRIVER_AND_RAY = GIB
-WEIGHT_BUCKET_BYTES = 256 * MIB  # the most that trainers send to samplers of their own at once
 
 # Whose phase each is, where the workers are split. A sampler takes new weights while it generates.
 ROLES = {"generate": "sampler", "train": "trainer", "sync": "trainer"}

@@ -36,6 +36,7 @@ class LoopState(msgspec.Struct):
 
     position: int  # in the data
     launch: int = 0  # the one that saved it, from 1; the first release didn't say
+    pending: tuple[int, ...] = ()  # positions before `position` that were drawn, but not yet trained on
 
 
 class _File(msgspec.Struct):

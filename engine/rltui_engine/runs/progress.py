@@ -6,8 +6,9 @@ import threading
 import time
 from collections import defaultdict
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
+from rltui_engine.config.schema import WorkerRole
 from rltui_engine.findings import Finding
 from rltui_engine.runs.events import AlertEvent, PhaseEvent
 from rltui_engine.runs.writer import EventWriter
@@ -18,8 +19,9 @@ START_PHASES = ("starting", "loading")
 class RunProgress:
     """Holds the step and the phase, times the phases, and writes each change as an event."""
 
-    def __init__(self, events: EventWriter) -> None:
-        self.events = events
+    def __init__(self, events: EventWriter, role: WorkerRole | UnsetType = UNSET) -> None:
+        self.events, self.role = events, role
+        self.samplers = self  # the timeline of the workers that generate
         self.step = 0  # the newest whole one
         self.phase = PhaseEvent("starting", 0)
         self.phase_number = 0  # tells a worker's report on this phase from a late one on the last
@@ -27,10 +29,17 @@ class RunProgress:
         self._lock = threading.Lock()
         self.reset_clock()
 
+    def split(self) -> None:
+        """Makes this the trainers' timeline, and gives the samplers one of their own."""
+        self.role, self.samplers = "trainer", RunProgress(self.events, "sampler")
+
     def begin_phase(self, name: str, step: int, total: int = 0) -> None:
         with self._lock:
             self._charge_time()
-            self.phase, self.thread = PhaseEvent(name, step, total=total), threading.get_ident()
+            self.phase = PhaseEvent(
+                name, step, total=total, role=UNSET if name in START_PHASES else self.role
+            )
+            self.thread = threading.get_ident()
             self.phase_number += 1
             self.events.emit(self.phase)
 
@@ -39,7 +48,7 @@ class RunProgress:
         with self._lock:
             phase = self.phase
             if phase_number == self.phase_number and (done, tokens) != (phase.done, phase.tokens):
-                self.phase = PhaseEvent(phase.name, phase.step, done, phase.total, tokens)
+                self.phase = PhaseEvent(phase.name, phase.step, done, phase.total, tokens, phase.role)
                 self.events.emit(self.phase)
 
     def alert(
@@ -54,13 +63,20 @@ class RunProgress:
         self.events.emit(AlertEvent(*about, self.step if step is None else step, fix, reward or UNSET))
 
     def reset_clock(self) -> None:
-        self._seconds: dict[str, float] = defaultdict(float)
-        self._since: float | None = None
+        """Begins a step's account, on both timelines."""
+        with self._lock:
+            self._seconds: dict[str, float] = defaultdict(float)
+            # The samplers' phase goes on into the step.
+            self._since = time.perf_counter() if self.role == "sampler" else None
+            self.tokens_sampled = 0
+        if self.samplers is not self:
+            self.samplers.reset_clock()
 
     def phase_seconds(self) -> dict[str, float]:
-        """The time spent in each phase that began after the clock was reset."""
-        self._charge_time()
-        return dict(self._seconds)
+        """The time spent in each phase since the clock was reset."""
+        with self._lock:
+            self._charge_time()
+            return dict(self._seconds)
 
     def _charge_time(self) -> None:
         now = time.perf_counter()

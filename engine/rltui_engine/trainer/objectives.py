@@ -24,7 +24,13 @@ def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig)
     logprobs, entropy, *routers = policy(samples, config.rollout.temperature, algorithm.router_loss_coef > 0)
     # With no update since sampling, this pass is itself the old policy.
     old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
-    figures = {"entropy": entropy, "rollout_gap": (old - sampled).abs()}
+    # Only where the same weights sampled does a gap say that the sampler computes something else.
+    is_stale, gap = (
+        columns.join([np.full(len(each.mask), each.staleness > 0) for each in batch]),
+        (old - sampled).abs(),
+    )
+    figures = {"entropy": entropy, "stale_tokens": is_stale}
+    figures |= {"rollout_gap": gap.where(~is_stale, 0), "stale_gap": gap.where(is_stale, 0)}
     if algorithm.teacher:
         figures["teacher_kl"] = old - columns.of("teacher_logprobs")
         advantages = advantages - algorithm.teacher_coef * figures["teacher_kl"]

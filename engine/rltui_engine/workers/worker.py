@@ -1,9 +1,9 @@
-"""One rank: a trainer and a sampler that take turns on a device. A plain class, which Ray wraps."""
+"""One rank: a trainer, a sampler, or both, which then take turns on the device. A plain class for Ray."""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 from rltui_engine.algorithms.registry import has_critic, has_reference
 from rltui_engine.cluster.base import Progress
+from rltui_engine.cluster.bridge import Bridge
 from rltui_engine.compute.skeleton import compute_dtype, is_packable, read_architecture
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.machine.limits import host_memory
@@ -34,21 +35,26 @@ from rltui_engine.workers.reward_model import RewardModel
 
 
 class Worker:
-    """Answers the calls of `handles`, which every rank gets in the same order."""
+    """Answers the calls of `handles` and `rollouts`, which peers get in the same order."""
 
-    def __init__(self, device: torch.device, progress: Progress) -> None:
-        self._device, self._progress = device, progress
+    def __init__(self, device: torch.device, progress: Progress, bridge: Bridge | None) -> None:
+        """With a bridge, it has only the bridge's role."""
+        self._device, self._progress, self._bridge = device, progress, bridge
+        self._role = bridge and bridge.role
         self._meshes: dict[int, DeviceMesh] = {}
         self._sampler: Sampler | None = None
         self._trainer: Trainer | None = None
         self._reward_models: dict[str, RewardModel] = {}
         torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles a plan for every new sequence length
 
-    def device_bytes(self) -> int:
+    def ping(self) -> None:
+        """Answers."""
+
+    def device_bytes(self, workers: int) -> int:
         """The GPU's memory, or this rank's share of the RAM."""
         if self._device.type == "cuda":
             return torch.cuda.get_device_properties(self._device).total_memory
-        return host_memory()[1] // dist.get_world_size()
+        return host_memory()[1] // workers
 
     def load(
         self, config: ResolvedConfig, purpose: Purpose, limits: SamplerLimits, checkpoint: Path | None
@@ -56,10 +62,15 @@ class Worker:
         """Replaces whatever was loaded. Returns whether all networks take packed rows."""
         self.unload()
         self._config = config
-        folder = model_folder(config.model, "weights")
-        architecture = read_architecture(folder, config.model, limits.sequence_tokens)
-        # The sampler comes first: vLLM wants its share free when it starts, and then sleeps.
-        self._sampler = self._build_sampler(limits, folder, architecture)
+        if self._role != "trainer":
+            # The sampler comes first: vLLM wants its share free when it starts, and then sleeps.
+            self._sampler = self._build_sampler(limits)
+            dtype = compute_dtype(config.model)
+            self._reward_models = {
+                each.name: RewardModel(each, dtype) for each in config.reward.entries if each.model
+            }
+        if self._role == "sampler":
+            return True
         mesh = self._mesh(config.train.shard_size)
         networks: dict[str, Any] = {}
         for role, own in _roles(config, purpose).items():
@@ -68,11 +79,6 @@ class Worker:
             networks[role] = build_network(own, architecture, mesh, role, self._device)
             load_pretrained(networks[role], folder, own)
         packs = all(is_packable(each.model.config) for each in networks.values())
-        self._reward_models = {
-            entry.name: RewardModel(entry, compute_dtype(config.model))
-            for entry in config.reward.entries
-            if entry.model
-        }
         if purpose == "generate":
             self._hand_over(networks.pop("sampled"), checkpoint)
         else:
@@ -84,16 +90,31 @@ class Worker:
     def unload(self) -> None:
         if self._sampler:
             self._sampler.close()
+        if self._sampler or self._trainer:
             self._sampler = self._trainer = None
             self._reward_models = {}
             self._collect()
         self._policy_offloader, self._other_offloader = Offloader(), Offloader()
-        self._is_sampling = False
+        self._is_sampling, self._in_flight = False, 0
 
     def sync(self) -> None:
         """Gives the sampler the policy's weights, and the device, unless it has them already."""
-        if self._is_sampling:
+        if self._bridge:
+            self._sync_across(self._bridge)
+        elif not self._is_sampling:
+            self._sync_in_place()
+
+    def _sync_across(self, bridge: Bridge) -> None:
+        if self._sampler is None:
+            policy = self.trainer().networks["policy"]
+            bridge.send(full_weights(policy, compute_dtype(self._config.model), copy=False))
             return
+        with bridge.receive() as weights:
+            self._sampler.load_weights(weights)
+        self._sampler.wake()
+        self._is_sampling = True
+
+    def _sync_in_place(self) -> None:
         trainer, sampler = self.trainer(), cast(Sampler, self._sampler)
         policy, offloads = trainer.networks["policy"], self._config.train.offload == "between_phases"
         if offloads:
@@ -104,14 +125,18 @@ class Worker:
         sampler.wake()
         self._is_sampling = True
 
-    def generate(self, requests: Sequence[Request]) -> list[Sample]:
+    def decode(self, requests: Mapping[int, Request], steps: int) -> dict[Hashable, Sample]:
+        """Takes new requests, and makes up to this many tokens of each. Returns the samples that ended."""
         assert self._sampler and self._is_sampling, "the sampler has had no weights since the trainer ran"
-        for index, request in enumerate(requests):
-            self._sampler.add(index, request)
-        samples: dict[Any, Sample] = {}
-        while len(samples) < len(requests):
-            samples |= self._sampler.step()
-        return [samples[index] for index in range(len(requests))] if self._speaks_for_peers() else []
+        for key, request in requests.items():
+            self._sampler.add(key, request)
+        self._in_flight += len(requests)
+        ended: dict[Hashable, Sample] = {}
+        for _ in range(steps):
+            if len(ended) < self._in_flight:
+                ended |= self._sampler.step()
+        self._in_flight -= len(ended)
+        return ended if self._speaks_for_peers() else {}
 
     def classify(self, name: str, conversations: Sequence[Conversation]) -> list[dict[str, float]]:
         budget = self._config.train.micro_batch_tokens
@@ -146,8 +171,9 @@ class Worker:
 
     def trainer(self) -> Trainer:
         """The trainer, with the device to itself."""
-        assert self._sampler and self._trainer, "nothing is loaded for training"
-        self._sampler.sleep()
+        assert self._trainer, "nothing is loaded for training"
+        if self._sampler:
+            self._sampler.sleep()
         self._is_sampling = False
         self._policy_offloader.reload()
         self._other_offloader.reload()
@@ -169,8 +195,10 @@ class Worker:
         sampler.wake()
         self._is_sampling = True
 
-    def _build_sampler(self, limits: SamplerLimits, folder: Path, architecture: Any) -> Sampler:
+    def _build_sampler(self, limits: SamplerLimits) -> Sampler:
         config = self._config
+        folder = model_folder(config.model, "weights")
+        architecture = read_architecture(folder, config.model, limits.sequence_tokens)
         tokenizer = load_tokenizer(config.model)
         progress = self._progress if self._speaks_for_peers() else Progress()
         setup = SamplerSetup(config, folder, architecture, tokenizer, self._device, limits, progress)
