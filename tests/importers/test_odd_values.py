@@ -15,6 +15,7 @@ from rltui_engine.importers.output import to_text
 from rltui_engine.importers.source import Source
 from rltui_engine.importers.trl.rules import GRPO
 from rltui_engine.importers.value import Undecided
+from rltui_engine.importers.verl.asynchronous import FULLY_ASYNC
 from rltui_engine.importers.verl.generation import GENERATION
 from rltui_engine.importers.verl.rules import PPO
 
@@ -26,6 +27,7 @@ TEXTS = [
     "auto",
     "gae",
     "cispo",
+    "separate_async",
     "steps",
     "a,b",
     "~",
@@ -40,7 +42,9 @@ SHAPES = [[], [1, 2], [None], [[1]], ["a", ""], {}, {"a": 1}, {"": {"b.c": "${x}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", [PPO, GENERATION, GRPO, chatlearn.GRPO], ids=lambda each: each.title)
+@pytest.mark.parametrize(
+    "dialect", [PPO, FULLY_ASYNC, GENERATION, GRPO, chatlearn.GRPO], ids=lambda each: each.title
+)
 def test_odd_values(dialect, tmp_path, rounds=100):
     keys = sorted({key.replace("*", "x") for rule in dialect.rules for key in rule.keys})
     for seed in range(rounds):

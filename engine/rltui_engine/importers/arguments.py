@@ -25,7 +25,9 @@ _HYDRA_FLAGS = {
 _TOKEN = re.compile(
     r"""\s*+('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[][{},]|(?:\$\{[^}]*+\}|[^][{},])++)""", re.DOTALL
 )
-_VERL_OWN_CONFIG = re.compile(r"(ppo_(?:megatron_)?trainer|generation)(?:\.yaml)?")
+_VERL_OWN_CONFIG = re.compile(
+    r"((?:one_step_off_|fully_async_)?ppo_(?:megatron_)?trainer|generation)(?:\.yaml)?"
+)
 _FLAG = re.compile(r"(?:--(?=\w)|(?=\w+=))([\w.-]+)(=?)(.*)", re.DOTALL)
 _KEY = re.compile(r"""\s*+["']?([\w.-]++)["']?\s*+:""")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rltui_engine.config.schema import SETTINGS
@@ -11,15 +12,22 @@ from rltui_engine.config.writing import format_value
 from rltui_engine.importers import chatlearn
 from rltui_engine.importers.tables import WORKERS, Dialect
 from rltui_engine.importers.trl.rules import GRPO as TRL_GRPO
+from rltui_engine.importers.verl.asynchronous import FULLY_ASYNC
 from rltui_engine.importers.verl.generation import GENERATION
 from rltui_engine.importers.verl.rules import PPO
 
 MARKER = "<!-- The rest is generated: python -m rltui_engine.importers.manual THIS_FILE -->\n"
 
+_OWN_ASYNC_RULES = tuple(rule for rule in FULLY_ASYNC.rules if rule not in PPO.rules)
 # Heading, tables, and the start of keys that is shown as "…".
 _SECTIONS = (
     ("verl", PPO, "actor_rollout_ref"),
     ("verl's main_generation", GENERATION, "actor_rollout_ref"),
+    (
+        "verl's fully_async_main, where it differs",
+        replace(FULLY_ASYNC, rules=_OWN_ASYNC_RULES, features=()),
+        "actor_rollout_ref",
+    ),
     ("TRL", TRL_GRPO, ""),
     ("ChatLearn", chatlearn.GRPO, "models"),
 )
@@ -40,7 +48,7 @@ def _section(heading: str, dialect: Dialect, prefix: str) -> Iterator[str]:
         "|---|---|---|---|",
         *rows,
     )
-    if dialect.purpose == "train":
+    if dialect.purpose == "train" and dialect.features:
         yield from ("", "Not supported, and warned about if switched on:", "")
         yield from (f"- {name}" for name in dict.fromkeys(feature.name for feature in dialect.features))
 

@@ -13,6 +13,7 @@ from rltui_engine.importers.reading import Trainer
 from rltui_engine.importers.source import Source
 from rltui_engine.importers.tables import Dialect, matches
 from rltui_engine.importers.trl.rules import GRPO as TRL_GRPO
+from rltui_engine.importers.verl.asynchronous import FULLY_ASYNC, ONE_STEP_OFF
 from rltui_engine.importers.verl.generation import GENERATION, GENERATION_SERVER
 from rltui_engine.importers.verl.rules import PPO
 
@@ -24,7 +25,12 @@ def _verl_dialect(source: Source) -> Dialect:
     own_keys = "model.path data.path data.n_samples"
     if "main_generation" in source.program or any(matches(key, own_keys) for key in source.values):
         return GENERATION
-    return GENERATION_SERVER if "data.output_path" in source.values else PPO
+    if "data.output_path" in source.values:
+        return GENERATION_SERVER
+    names = " ".join([source.program, str(source.values.get("--config-name")), *source.values])
+    if re.search(r"fully_async|\basync_training\.", names):
+        return FULLY_ASYNC
+    return ONE_STEP_OFF if re.search(r"one_step_off| rollout\.(nnodes|n_gpus_per_node)", names) else PPO
 
 
 def _add_chatlearn_arguments(source: Source, words: Sequence[str]) -> None:
@@ -42,7 +48,7 @@ TRAINERS = {
     "verl": Trainer(
         "verl",
         "python3 -m verl.trainer.main_ppo",
-        r"([^=\s]*[./])?main_(ppo|generation|dapo)\w*(\.py)?",
+        r"([^=\s]*[./])?(main_(ppo|generation|dapo)\w*|fully_async_main)(\.py)?",
         add_overrides,
         _verl_dialect,
     ),

@@ -64,6 +64,7 @@ FEATURES = (
         {"router_aux_loss_coef label_smoothing_factor neftune_noise_alpha": (0,), "loss_type": ()},
         "sapo_* vespo_*",
     ),
+    Feature("keeping the samplers' weights for several steps", {"weight_sync_steps": (1,)}),
     Feature("tensor, pipeline or context parallel training", {"parallelism_config.*": ()}),
     Feature(
         "uploading to the hub",
@@ -82,9 +83,9 @@ IGNORED = {
     shared.MICRO_BATCHES: (
         "per_device_eval_batch_size auto_find_batch_size eval_accumulation_steps pad_to_multiple_of"
     ),
-    "vLLM shares the training GPUs here, and takes more of them because it sleeps during training.": (
+    "rltui starts vLLM and plans its memory. It shares the training GPUs, unless rollout.workers is set.": (
         "vllm_gpu_memory_utilization vllm_mode vllm_device vllm_server_* vllm_group_port "
-        "vllm_enable_sleep_mode"
+        "vllm_enable_sleep_mode max_concurrent_rollouts rollout_worker_timeout"
     ),
     "rltui trains with FSDP2 and starts its own workers.": (
         "deepspeed.* fsdp fsdp_* ddp_* accelerator_config.* local_rank ds3_gather_for_generation "

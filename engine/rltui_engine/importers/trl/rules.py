@@ -313,6 +313,7 @@ RULES = (
     Rule("rollout.temperature", "temperature"),
     Rule("rollout.top_p", "top_p"),
     Rule("rollout.top_k", "top_k"),
+    Rule("rollout.max_staleness", "max_staleness", note="Of `AsyncGRPOConfig`. Set `rollout.workers` too."),
     Rule("rollout.tensor_parallel", "vllm_tensor_parallel_size", shared.if_on, context="use_vllm"),
     Rule(
         "train.steps",

@@ -25,6 +25,7 @@ AGGREGATIONS = {
     "seq-mean-token-sum-norm": "fixed_length",
 }
 BACKENDS = {"vllm": "vllm", "hf": "transformers"}
+_WHOLE_REWARDS = ("reward", "seq_reward", "seq_final_reward")
 DEVICES = {"cuda": "auto", "cpu": "cpu"}
 _KL = {"kl": "k1", "k1": "k1", "abs": "abs", "mse": "k2", "k2": "k2", "low_var_kl": "k3", "k3": "k3"}
 
@@ -64,7 +65,9 @@ def updates(mini_batch: Value, batch: Value) -> int:
     return math.ceil(batch.count() / mini_batch.count())
 
 
-def warmup(steps: Value, ratio: Value, total: Value) -> float | None:
+def warmup(steps: Value, ratio: Value, total: Value, mode: Value, sync_every: Value) -> float | None:
+    if steps.positive() and mode.text() == "separate_async":  # its schedule moves on with each mini-batch
+        return math.ceil(steps.number() / sync_every.count())
     if steps.positive() or not ratio.positive():
         return steps.positive()
     return int(ratio.number() * total.number()) if total.positive() else None
@@ -91,7 +94,13 @@ def critic_lr(lr: Value, estimator: Value, policy_only: Value) -> Any:
     return shared.if_among("gae")(lr, estimator)
 
 
-def correction(level: Value, cap: Value) -> str:
+def correction(level: Value, cap: Value, bypasses: Value) -> str:
+    if bypasses.flag():
+        (bypasses.object if bypasses.given else bypasses.note)(
+            "With bypass_mode, verl clips the ratio to the sampler's log-probabilities. Here the ratio is to "
+            "the trainer's own, and weights capped at 2 correct for the sampler."
+        )
+        return level.text() or "token"
     if not cap.positive():
         return level.text() or "none"
     if cap.number() != 2:
@@ -99,17 +108,35 @@ def correction(level: Value, cap: Value) -> str:
     return "token"
 
 
+def dynamic_sampling(is_on: Value, metric: Value, drawn: Value, batch: Value) -> bool | None:
+    if not is_on.flag():
+        if drawn.number() > batch.number() > 0:
+            drawn.object("Without filter_groups, a step here draws only the prompts that it trains on.")
+        return None
+    if metric.text() not in _WHOLE_REWARDS:
+        metric.object("Here a group is set aside only if its whole rewards are equal, any penalty included.")
+    return True
+
+
+def staleness(mode: Value, versions: Value, colocated: Value, separate: Value) -> int | None:
+    """verl sets how far generation runs ahead apart from its bound, and here one number does both."""
+    ahead = mode.choose({"sync": None, "colocate_async": colocated, "separate_async": separate})
+    if ahead is None:
+        return None
+    steps = min(math.ceil(ahead.number()), versions.count() - 1)
+    if steps < versions.count() - 1:
+        versions.note(
+            f"verl would train a slow group up to {versions.count() - 1} steps late. rollout.max_staleness "
+            f"is {steps}, as far as verl generates ahead; more lets generation run further ahead too."
+        )
+    return steps
+
+
 def micro_batch_tokens(tokens: Value, is_dynamic: Value, prompt: Value, response: Value) -> int | None:
     if not is_dynamic.flag():
         return None
     # With sequence parallelism, verl's budget for one GPU may be less than one sequence.
     return tokens.count() if tokens.count() >= prompt.count() + response.count() else None
-
-
-def offload(always: Value, parameters: Value, optimizer: Value) -> str | None:
-    if always.flag():
-        return "always"
-    return "between_phases" if parameters.flag() | optimizer.flag() else None
 
 
 def overlong(filters: Value, truncation: Value) -> str | None:
@@ -178,17 +205,5 @@ def temperature(value: Value, samples: Value) -> float:
     return value.number() if samples.flag() else 0.0
 
 
-def workers(flag: Value, nodes: Value, per_node: Value) -> int:
-    if flag.given:
-        return flag.count()
-    if nodes.count() > 1:
-        nodes.note("For several nodes, start Ray on them and set cluster.address and checkpoint.dir.")
-    return nodes.count() * per_node.count()
-
-
 def project(name: Value, loggers: Value) -> str | None:
     return name.text() if not loggers.given or "wandb" in loggers.items() else None
-
-
-def shard_size(size: Value, *cluster: Value) -> int | None:
-    return min(size.count(), workers(*cluster)) if size.positive() else None

@@ -56,8 +56,9 @@ RULES = (
     *(rule for rule in PPO.rules if rule.setting.startswith("cluster.")),
 )
 _IGNORED = {
+    "Every GPU samples here.": f"{ROLLOUT}.nnodes",
     "Give it to `rltui generate` as --output.": "data.output_path",
-    "Generation trains nothing.": "actor.* actor_rollout_ref.actor.* rollout.n data.shuffle",
+    "Generation trains nothing.": "actor.* actor_rollout_ref.actor.* rollout.n data.shuffle trainer.v1.*",
 } | IGNORED
 
 GENERATION = Dialect("verl", RULES, _DEFAULTS, FEATURES, _IGNORED, purpose="generate")

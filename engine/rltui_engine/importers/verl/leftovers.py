@@ -9,6 +9,8 @@ MODEL = "actor_rollout_ref.model"
 ACTOR = "actor_rollout_ref.actor"
 ROLLOUT = "actor_rollout_ref.rollout"
 REFERENCE = "actor_rollout_ref.ref"
+HYBRID = "actor_rollout_ref.hybrid_engine"
+BYPASS = "algorithm.rollout_correction.bypass_mode"
 
 _OFF = (False,)
 _FSDP = ("fsdp", "fsdp2", "dp")
@@ -28,7 +30,12 @@ FEATURES = (
                 f"{ACTOR}.strategy {REFERENCE}.strategy critic.strategy actor.strategy model_engine "
                 "*fsdp*.strategy"
             ): _FSDP,
-            "--config-name": ("ppo_trainer", "generation"),
+            "--config-name": (
+                "ppo_trainer",
+                "generation",
+                "one_step_off_ppo_trainer",
+                "fully_async_ppo_trainer",
+            ),
         },
         instead="It trains with FSDP2.",
     ),
@@ -79,12 +86,6 @@ FEATURES = (
         "data.image_patch_size data.return_multi_modal_inputs",
     ),
     Feature(
-        "sampling again to replace tied groups",
-        {"algorithm.filter_groups.enable": _OFF, "data.gen_batch_size": (SameAs("data.train_batch_size"),)},
-        "algorithm.filter_groups.*",
-        "They stay in the step, with no advantage.",
-    ),
-    Feature(
         "other reward managers",
         {
             "reward_model.reward_manager reward.reward_manager.name reward_manager.name": _MANAGERS,
@@ -112,8 +113,7 @@ FEATURES = (
             "algorithm.rollout_correction.rollout_is_threshold": (2,),
             under(
                 "algorithm.rollout_correction",
-                "bypass_mode rollout_is_batch_normalize use_policy_gradient rollout_rs "
-                "rollout_token_veto_threshold",
+                "rollout_is_batch_normalize use_policy_gradient rollout_rs rollout_token_veto_threshold",
             ): _OFF,
         },
         under("algorithm.rollout_correction", "loss_type rollout_rs_threshold*"),
@@ -211,13 +211,23 @@ FEATURES = (
         "distillation.teacher_models.*.model_path distillation.distillation_loss.*",
     ),
     Feature(
-        "asynchronous training, or sampling on other GPUs",
+        "moving GPUs between training and sampling during a run",
         {
-            "trainer.v1.trainer_mode": ("sync",),
-            "actor_rollout_ref.hybrid_engine": (True,),
-            f"{ROLLOUT}.nnodes {ROLLOUT}.disaggregation.enabled {ROLLOUT}.over_sample_rate": (0,),
+            "trainer.v1.separate_async.hybrid_rollout.enable_switch "
+            "async_training.use_dynamic_resource_scheduling": _OFF
         },
-        f"trainer.v1.* {ROLLOUT}.disaggregation.* async_training.*",
+        "trainer.v1.separate_async.hybrid_rollout.* async_training.dynamic_schedule_*",
+        "An alert suggests a better rollout.workers.",
+    ),
+    Feature(
+        "prefill on GPUs of its own, or abandoning the slowest responses",
+        {f"{ROLLOUT}.disaggregation.enabled {ROLLOUT}.over_sample_rate": _OFF},
+        f"{ROLLOUT}.disaggregation.*",
+    ),
+    Feature(
+        "other ways to pick or replace a step's groups",
+        {"trainer.v1.sampler.custom_sampler.path trainer.v1.sampler.sync_refill_failed_groups": _OFF},
+        "trainer.v1.sampler.custom_sampler.* trainer.v1.sampler.sampler_kwargs.*",
     ),
     Feature(
         "replaying saved rollouts",
@@ -295,6 +305,7 @@ IGNORED = {
         ),
         under("data", "dataloader_num_workers filter_overlong_prompts_workers"),
         "reward.num_workers reward_model.num_workers reward_model.launch_reward_fn_async transfer_queue.*",
+        under("async_training", "concurrent_samples_per_replica use_trainer_do_validate checkpoint_engine.*"),
     ),
     "A reward model or a teacher runs on the workers' own devices.": joined(
         "reward.reward_model.* distillation.*",
@@ -304,6 +315,15 @@ IGNORED = {
             "forward_max_token_len_per_gpu ulysses_sequence_parallel_size enable_resource_pool "
             "n_gpus_per_node nnodes use_reward_loop",
         ),
+    ),
+    "Refills have a cap of their own here, at which a step trains on what it has.": (
+        "algorithm.filter_groups.max_*_gen_batches"
+    ),
+    "Here generation is paced to stay within its bound, and a response goes on under new weights.": (
+        "trainer.v1.sampler.max_off_policy_strategy async_training.partial_rollout"
+    ),
+    "Here the samplers get new weights after each step, and every token keeps its own log-probability.": (
+        "trainer.v1.separate_async.parameter_sync_step *.use_rollout_log_probs"
     ),
     shared.RUN_NAME: "trainer.experiment_name",
     shared.LOGGING: joined(
@@ -331,7 +351,7 @@ IGNORED = {
     ),
     "It is internal to verl.": joined(
         "*._target_ *.rollout_n *.optim.total_training_steps *rollout.n_gpus_per_node "
-        "trainer.use_legacy_worker_impl trainer.use_v1",
+        f"trainer.use_legacy_worker_impl trainer.use_v1 trainer.v1.sync {HYBRID}",
         under("data", "return_raw_chat return_raw_input_ids return_full_prompt"),
     ),
 }

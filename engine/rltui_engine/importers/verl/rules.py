@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from rltui_engine.importers import shared
-from rltui_engine.importers.tables import WORKERS, Dialect, Rule
+from rltui_engine.importers.tables import Dialect, Rule
 from rltui_engine.importers.value import Value
 from rltui_engine.importers.verl import derive
-from rltui_engine.importers.verl.leftovers import ACTOR, DORMANT, FEATURES, IGNORED, MODEL, ROLLOUT
+from rltui_engine.importers.verl.leftovers import ACTOR, BYPASS, DORMANT, FEATURES, IGNORED, MODEL, ROLLOUT
+from rltui_engine.importers.verl.placement import placement_rules
 
 _DISTIL = "distillation.distillation_loss"
+_MODE, _VERSIONS = "trainer.v1.trainer_mode", "trainer.v1.sampler.max_off_policy_threshold"
+_SYNC_EVERY = "trainer.v1.separate_async.parameter_sync_step"
 
 DEFAULTS = {
     "algorithm.adv_estimator": "gae",
@@ -17,6 +20,7 @@ DEFAULTS = {
     "algorithm.kl_ctrl.kl_coef": 0.001,
     "algorithm.gamma": 1.0,
     "algorithm.lam": 1.0,
+    "algorithm.filter_groups.metric": "reward",
     "data.train_batch_size": 1024,
     "data.max_prompt_length": 512,
     "data.max_response_length": 512,
@@ -36,6 +40,7 @@ DEFAULTS = {
     f"{ACTOR}.optim.lr_scheduler_type": "constant",
     f"{ACTOR}.optim.weight_decay": 0.01,
     f"{ROLLOUT}.n": 1,
+    f"{ROLLOUT}.n_gpus_per_node": "${trainer.n_gpus_per_node}",
     f"{ROLLOUT}.temperature": 1.0,
     f"{ROLLOUT}.top_p": 1.0,
     f"{ROLLOUT}.top_k": -1,
@@ -52,6 +57,11 @@ DEFAULTS = {
     "trainer.total_epochs": 30,
     "trainer.nnodes": 1,
     "trainer.n_gpus_per_node": 8,
+    _MODE: "sync",
+    _VERSIONS: 8,
+    _SYNC_EVERY: 4,
+    "trainer.v1.colocate_async.num_warmup_batches": 1,
+    "trainer.v1.separate_async.num_warmup_batches": 1,
     "trainer.save_freq": -1,
     "trainer.test_freq": -1,
     "trainer.experiment_name": "gsm8k",
@@ -64,7 +74,6 @@ FORMER = {
 
 _KL_SWITCHES = f"{ACTOR}.use_kl_loss algorithm.use_kl_in_reward algorithm.kl_ctrl.kl_coef"
 _KL_IS_OFF = "It belongs to a KL term that is switched off."
-_WORKERS = f"{WORKERS} trainer.nnodes trainer.n_gpus_per_node"
 _PROMPT_LENGTH = f"data.max_prompt_length|{ROLLOUT}.prompt_length"
 _RESPONSE_LENGTH = f"data.max_response_length|{ROLLOUT}.response_length"
 _ESTIMATOR = "algorithm.adv_estimator"
@@ -213,9 +222,17 @@ RULES = (
     Rule("algorithm.entropy_coef", f"{ACTOR}.entropy_coeff", Value.number),
     Rule(
         "algorithm.rollout_correction",
-        f"algorithm.rollout_correction.rollout_is {ACTOR}.tis_imp_ratio_cap",
+        f"algorithm.rollout_correction.rollout_is {ACTOR}.tis_imp_ratio_cap {BYPASS}",
         derive.correction,
-        "Off by default in verl, on here.",
+        "Off by default in verl, on here. The nearest to `bypass_mode` is `token`.",
+    ),
+    Rule(
+        "algorithm.dynamic_sampling",
+        "algorithm.filter_groups.enable algorithm.filter_groups.metric data.gen_batch_size",
+        derive.dynamic_sampling,
+        "By the whole reward. It draws as many prompts as are missing.",
+        "data.train_batch_size",
+        "A step draws as many prompts as it needs.",
     ),
     Rule("algorithm.gamma", "algorithm.gamma", _WITH_DISCOUNT, context=_ESTIMATOR),
     Rule("algorithm.gae_lambda", "algorithm.lam", _WITH_CRITIC, context=_ESTIMATOR),
@@ -244,6 +261,14 @@ RULES = (
     Rule("rollout.temperature", f"{ROLLOUT}.temperature {ROLLOUT}.do_sample", derive.temperature),
     Rule("rollout.top_p", f"{ROLLOUT}.top_p"),
     Rule("rollout.top_k", f"{ROLLOUT}.top_k"),
+    Rule(
+        "rollout.max_staleness",
+        f"{_MODE} {_VERSIONS} trainer.v1.colocate_async.num_warmup_batches "
+        "trainer.v1.separate_async.num_warmup_batches",
+        derive.staleness,
+        "That mode's warm-up batches, rounded up, and below the threshold.",
+        idle="It belongs to another trainer_mode.",
+    ),
     Rule("rollout.tensor_parallel", f"{ROLLOUT}.tensor_model_parallel_size"),
     Rule("rollout.memory_fraction", f"{ROLLOUT}.gpu_memory_utilization"),
     Rule("train.steps", "trainer.total_training_steps", Value.positive),
@@ -270,8 +295,8 @@ RULES = (
         "train.warmup_steps",
         f"{_WARMUP_STEPS} {_WARMUP_RATIO}",
         derive.warmup,
-        "A ratio of `total_training_steps`.",
-        "trainer.total_training_steps",
+        "A ratio of `total_training_steps`. `separate_async` counts mini-batches.",
+        f"trainer.total_training_steps {_MODE} {_SYNC_EVERY}",
     ),
     Rule(
         "train.warmup_ratio",
@@ -293,21 +318,6 @@ RULES = (
         shared.MICRO_BATCHES,
     ),
     Rule("train.gradient_checkpointing", f"{MODEL}.enable_gradient_checkpointing"),
-    Rule(
-        "train.offload",
-        f"{ACTOR}.fsdp_config.offload_policy {ACTOR}.fsdp_config.param_offload "
-        f"{ACTOR}.fsdp_config.optimizer_offload",
-        derive.offload,
-        "`offload_policy` is `always`; the others are `between_phases`.",
-        idle=shared.OFFLOAD,
-    ),
-    Rule(
-        "train.shard_size",
-        f"{ACTOR}.fsdp_config.fsdp_size",
-        derive.shard_size,
-        context=_WORKERS,
-        idle="rltui chooses how to shard.",
-    ),
     Rule("eval.every", "trainer.test_freq", shared.interval, "-1 is 0."),
     Rule("eval.before_training", "trainer.val_before_train"),
     Rule(
@@ -344,7 +354,7 @@ RULES = (
     ),
     Rule("checkpoint.dir", "trainer.default_local_dir", Value.text),
     Rule("cluster.device", "trainer.device", shared.one_of(derive.DEVICES)),
-    Rule("cluster.workers", _WORKERS, derive.workers, "Their product.", idle="--workers takes its place."),
+    *placement_rules(f"{_MODE} {ROLLOUT}.nnodes {ROLLOUT}.n_gpus_per_node"),
     Rule("log.trackers", "trainer.logger", shared.trackers),
     Rule(
         "log.project",
