@@ -14,7 +14,7 @@ from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import find_run
 from rltui_engine.samples import Prompt
-from rltui_engine.usercode import COPIES_VARIABLE
+from rltui_engine.usercode.copies import COPIES_VARIABLE
 from tests.support.episodes import answered
 from tests.support.runs import save_checkpoint, wait_until
 from tests.support.tiny_models import write_bare_adapter
@@ -144,3 +144,16 @@ def test_a_reward_file_that_is_gone_gives_way_to_the_runs_copy(project):
     shutil.rmtree(project / "parts")
     assert list(stopped(resume("r"))) == ["code-kept"]
     assert folder.config().reward.functions == [f"{folder.code(1)}{project}/reward.py:score"]
+
+
+def test_tools_and_an_environment_are_copied_and_noticed_like_rewards(project):
+    (project / "tools.py").write_text("import shared")
+    (project / "shared.py").write_text("")
+    (project / "game.py").write_text("")
+    folder = trained("environment.tools=tools.py:add, tools.py:look", "environment.factory=game:Game")
+    (project / "shared.py").write_text("EDITED = True")
+    (project / "game.py").unlink()
+    found = stopped(resume("r"))
+    assert "the code of environment.tools (shared.py). " in found["inputs-changed"]
+    assert "code/1" in found["inputs-changed"] and "game.py" in found["code-kept"]
+    assert folder.config().environment.factory == f"{folder.code(1)}{project}/game.py:Game"

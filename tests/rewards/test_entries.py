@@ -12,7 +12,7 @@ from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.rewards.trial import try_rewards
 from rltui_engine.runs.samples import StoredResponse
 from rltui_engine.samples import Prompt, episodes_of
-from rltui_engine.usercode import COPIES_VARIABLE, keep_copies
+from rltui_engine.usercode.copies import COPIES_VARIABLE, keep_copies
 from tests.support.episodes import answered
 
 
@@ -92,7 +92,7 @@ def test_a_package_is_copied_and_travels_whole(draft_of, tmp_path, monkeypatch, 
     config = draft_of(f"{{functions: [{{function: '{function}'}}]}}", files | {"grading/no.py": ""}).config
     (entry,) = pack({"reward.functions": config.reward.functions}, "box").items
     assert set(entry.files) == {str(tmp_path / name) for name in files}
-    keep_copies(config.reward.entries, tmp_path / "code")
+    keep_copies(config, tmp_path / "code")
     monkeypatch.setenv(COPIES_VARIABLE, str(tmp_path / "code"))
     (tmp_path / "grading/deep.py").write_text("N = 5")
     assert scores(config, "a")[0].total == 4

@@ -11,11 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from rltui.hosts.manifest import BUNDLE_NAME, LIMIT_BYTES, ManifestEntry, UploadManifest
+from rltui_engine.config.code_name import CodeName
 from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Refusal, refuse
-from rltui_engine.usercode import with_imports
+from rltui_engine.usercode.copies import with_imports
 
 
 def pack(values: Mapping[str, Any], host: str) -> UploadManifest:
@@ -53,9 +54,9 @@ def _paths(values: Mapping[str, Any]) -> Iterator[ManifestEntry]:
             # Loading made every path absolute. A bundle's path, as in a cloned run, is the host's already.
             if not text.startswith("/") or BUNDLE_NAME.search(text):
                 continue
-            if setting.path == "reward" and ":" in os.path.basename(text):
-                reward = RewardEntry(text)
-                yield ManifestEntry(key, index, reward.file, "travels", f":{reward.attribute}")
+            if setting.names_code and ":" in os.path.basename(text):
+                name = CodeName(text)
+                yield ManifestEntry(key, index, name.file, "travels", f":{name.attribute}")
             elif setting.path == "model":
                 yield ManifestEntry(key, index, text, "model")
             elif setting.path == "file":
@@ -84,12 +85,12 @@ def _with_files(entry: ManifestEntry) -> ManifestEntry:
 
 
 def _files_of(entry: ManifestEntry) -> list[str]:
-    kind = SETTINGS[entry.key].path
-    if kind == "source":
+    setting = SETTINGS[entry.key]
+    if setting.path == "source":
         return _data_files(entry)
     if not os.path.isfile(entry.path):
         raise refuse("file-missing", f"There is no file {entry.path}.")
-    return with_imports(Path(entry.path)) if kind == "reward" else [entry.path]
+    return with_imports(Path(entry.path)) if setting.names_code else [entry.path]
 
 
 def _data_files(entry: ManifestEntry) -> list[str]:

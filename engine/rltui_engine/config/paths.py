@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry, is_module_name
+from rltui_engine.config.code_name import CodeName
+from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry
 from rltui_engine.config.setting import PathKind, Setting
 
 
@@ -30,11 +31,11 @@ def _anchor(kind: PathKind, text: str, folder: Path) -> str:
         return absolute(text) if text.startswith((".", "~", "/")) or os.path.isdir(absolute(text)) else text
     if kind == "template":
         return text if "{" in text else absolute(text)
-    if kind == "reward":
-        if model := RewardEntry(text).model:
-            return MODEL_PREFIX + _anchor("model", model, folder)
+    if kind == "reward" and (model := RewardEntry(text).model):
+        return MODEL_PREFIX + _anchor("model", model, folder)
+    if kind in ("code", "reward"):
         file, colon, function = text.rpartition(":")
-        if is_module_name(file):  # one that lies here is the user's own code, and any other is installed
+        if CodeName(text).module:  # one that lies here is the user's own code, and any other is installed
             stem = absolute(file.replace(".", "/"))
             return f"{next(filter(os.path.isfile, (f'{stem}/__init__.py', f'{stem}.py')), file)}:{function}"
         if colon:

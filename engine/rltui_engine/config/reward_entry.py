@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rltui_engine.config.code_name import CodeName
 from rltui_engine.config.setting import setting
 
 MODEL_PREFIX = "model:"
@@ -36,36 +37,18 @@ class RewardEntry:
         return self.function.removeprefix(MODEL_PREFIX) if self.function.startswith(MODEL_PREFIX) else ""
 
     @property
-    def attribute(self) -> str:
-        """The function's name in its file or module, or the model's without its place or revision."""
-        return os.path.basename(self.model).partition("@")[0] or self.function.rpartition(":")[2]
-
-    @property
-    def module(self) -> str:
-        """The installed module that holds the function, if one does."""
-        return self._holder if is_module_name(self._holder) else ""
-
-    @property
-    def file(self) -> str:
-        """The file that holds the function, if one does."""
-        return "" if self.module else self._holder
-
-    @property
-    def _holder(self) -> str:
-        return "" if self.model else self.function.rpartition(":")[0]
-
-
-def is_module_name(text: str) -> bool:
-    return not text.endswith(".py") and all(part.isidentifier() for part in text.split("."))
+    def code(self) -> CodeName:
+        """For a reward model, its name without its place or revision."""
+        return CodeName(os.path.basename(self.model).partition("@")[0] if self.model else self.function)
 
 
 def named(entries: Sequence[RewardEntry]) -> list[RewardEntry]:
     """Names each after its function; with its file, and then a number, where that doesn't tell two apart."""
-    plain = [entry.name or os.path.basename(entry.attribute) for entry in entries]
+    plain = [entry.name or os.path.basename(entry.code.attribute) for entry in entries]
     seen: Counter[str] = Counter()
     result = []
     for entry, name in zip(entries, plain, strict=True):
-        holder = entry.module or os.path.basename(entry.file).removesuffix(".py")
+        holder = entry.code.module or os.path.basename(entry.code.file).removesuffix(".py")
         if holder and not entry.name and plain.count(name) > 1:
             name = f"{holder}.{name}"
         name = name.replace("/", "_")  # in a metric's name, a figure follows the slash

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, Never, cast
 
 from typing_extensions import TypeVar
 
+from rltui_engine.config.code_name import CodeName
 from rltui_engine.config.reward_entry import RewardEntry, named
 from rltui_engine.config.secrets import masked
 from rltui_engine.config.setting import AUTO, Auto, Setting, setting, settings_of
@@ -153,6 +154,37 @@ class RewardConfig:
             shared: dict[str, Any] = {"weight": weight, "timeout_seconds": self.timeout_seconds}
             entries.append(RewardEntry(**shared | own | {"args": self.args | own.get("args", {})}))
         return named(entries)
+
+
+@dataclass
+class EnvironmentConfig:
+    """The tools that the model may call, and the environment that answers it."""
+
+    tools: list[str] = setting(
+        [], "Functions with type hints and a docstring, each as file.py:function.", path="code"
+    )
+    factory: str | None = setting(
+        None,
+        "A class, as file.py:Class. Each episode gets an instance, whose methods are tools.",
+        path="code",
+    )
+    args: dict[str, Any] = setting(
+        {}, "Arguments for the factory, and for each tool that has such a parameter. The model sees none."
+    )
+    max_turns: int = setting(
+        8, "An episode ends after this many turns of the model.", minimum=1, unit="turns"
+    )
+    max_tool_tokens: int = setting(512, "A tool's result is cut to this length.", minimum=1, unit="tokens")
+    timeout_seconds: float = setting(
+        30.0, "A call that takes longer is ended, and the model is told so.", above=0, unit="seconds"
+    )
+    tool_format: Literal["auto", "hermes", "qwen_xml", "llama", "simple"] = setting(
+        "auto", "How the model writes a call. auto: as its chat template does."
+    )
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.tools or self.factory)
 
 
 @dataclass
@@ -350,6 +382,7 @@ class Config(Generic[OrAuto]):
     model: ModelConfig[OrAuto] = field(default_factory=ModelConfig)
     data: DataConfig = field(default_factory=DataConfig)
     reward: RewardConfig = field(default_factory=RewardConfig)
+    environment: EnvironmentConfig = field(default_factory=EnvironmentConfig)
     algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
     critic: CriticConfig = field(default_factory=CriticConfig)
     rollout: RolloutConfig[OrAuto] = field(default_factory=RolloutConfig)
@@ -386,6 +419,15 @@ class Config(Generic[OrAuto]):
     def to_json(self) -> dict[str, Any]:
         """For showing and for trackers, so its secrets are masked."""
         return masked(dataclasses.asdict(self))
+
+    @property
+    def code(self) -> dict[str, list[CodeName]]:
+        """For each setting that can name users' code, what it names, built-ins too."""
+        values = {key: self.get(key) or [] for key, each in SETTINGS.items() if each.path == "code"}
+        return {"reward.functions": [entry.code for entry in self.reward.entries]} | {
+            key: list(map(CodeName, [value] if isinstance(value, str) else value))
+            for key, value in values.items()
+        }
 
     @property
     def teacher(self) -> SideModel | None:

@@ -15,8 +15,9 @@ AUTO: Auto = "auto"
 
 Kind = Literal["bool", "int", "float", "text", "choice", "mapping"]
 # "file": always a path. "model": a folder or a hub id. "source": a file, glob or URL.
-# "reward": a built-in or file.py:function. "template": a .jinja file or the template itself.
-PathKind = Literal["file", "model", "source", "reward", "template"]
+# "code": file.py:function, or a built-in. "reward": that, or model:NAME.
+# "template": a .jinja file or the template itself.
+PathKind = Literal["file", "model", "source", "code", "reward", "template"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Setting:
     common: bool = False
     # An item of the list may be a mapping of these. A bare item gives the first.
     members: Mapping[str, Setting] = field(default_factory=dict)
+
+    @property
+    def names_code(self) -> bool:
+        return self.path in ("code", "reward")
 
     def main_of(self, item: Any) -> Any:
         """A bare item, or the member of a mapping that a bare item would give."""

@@ -125,7 +125,7 @@ def _parse_item(setting: Setting, node: yaml.Node) -> Any:
 
 def _parse_items(setting: Setting, text: str) -> list[Any]:
     """One value stands for a list. Commas separate values wherever they can't be part of one."""
-    splits = setting.kind != "text" or setting.key in ("reward.functions", "model.lora_targets")
+    splits = setting.kind != "text" or setting.names_code or setting.key == "model.lora_targets"
     return _parse_list(setting, [item.strip() for item in text.split(",")] if splits else [text])
 
 

@@ -16,7 +16,7 @@ from typing import IO
 from rltui_engine.findings import refuse
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, DriverInfo, RunFolder
-from rltui_engine.usercode import COPIES_VARIABLE
+from rltui_engine.usercode.copies import COPIES_VARIABLE
 
 DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
 START_PATIENCE_SECONDS = 5

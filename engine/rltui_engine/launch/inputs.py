@@ -8,8 +8,10 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rltui_engine.algorithms.registry import has_reference
+from rltui_engine.config.code_name import CodeName
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, SideModel
 from rltui_engine.data.locate import locate
@@ -21,7 +23,7 @@ from rltui_engine.models.side import pinned_name
 from rltui_engine.runs.checkpoints import Checkpoint
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import INPUTS_CHANGED, Fingerprints
-from rltui_engine.usercode import code_files
+from rltui_engine.usercode.copies import code_files
 
 # Of larger weights, this many evenly spread blocks are read: all of a large model would take minutes.
 _BLOCKS, _BLOCK_BYTES = 1024, 1 << 16
@@ -35,15 +37,16 @@ _KINDS = {
     "weights": ("the base weights", "model.name"),
     "teacher": ("the teacher", "algorithm.teacher"),
     "reward_models": ("the reward model", "reward.functions"),
-}
+} | {key: (f"the code of {key}", key) for key, each in SETTINGS.items() if each.path == "code"}
 
 
 def fingerprints(config: Config) -> Fingerprints:
     """They hold no folder's name, so a file that was moved, or sent to a host, is still the same."""
-    functions = [each.function if each.module else each.attribute for each in config.reward.entries]
+    code = config.code
     template = [path] if os.path.isfile(path := config.model.chat_template or "") else []
     return {
-        "code": [*_hashed(code_files(config.reward.entries)), *((name, name) for name in functions)],
+        "code": _code(code.pop("reward.functions")),
+        **{key: _code([each for each in names if each.file or each.module]) for key, names in code.items()},
         "train": list(_data(config.data.train, "data.train")),
         "eval": list(_data(config.data.eval, "data.eval")),
         "model": _hashed([*_model_files(config.model, "config.json", *TOKENIZER_FILES), *template]),
@@ -64,7 +67,8 @@ def changes(folder: RunFolder, saved: Config, start: Checkpoint, now: Fingerprin
         return []
     what = "; ".join(f"{_KINDS[kind][0]} ({names})" for kind, names in changed.items())
     message = f"Changed after step {start.step:,}: {what}. Later figures may not compare with earlier ones."
-    if "code" in changed and start.state.launch and folder.code(start.state.launch).exists():
+    has_code = any(kind == "code" or kind in saved.code for kind in changed)
+    if has_code and start.state.launch and folder.code(start.state.launch).exists():
         message += f" The earlier code is in the run's code/{start.state.launch}."
     return [warning(INPUTS_CHANGED, message, *dict.fromkeys(_KINDS[kind][1] for kind in changed))]
 
@@ -77,18 +81,21 @@ def require_same_base(folder: RunFolder, config: Config, checkpoint: Checkpoint)
 
 
 def with_kept_code(folder: RunFolder, draft: Draft) -> tuple[Draft, list[Finding]]:
-    """Puts the newest copy in the place of a reward file that is gone."""
-    reward, items, findings = draft.config.reward, [], []
-    for item, entry in zip(reward.functions, reward.entries, strict=True):
-        file = entry.file
-        launches = map(folder.code, range(len(folder.info().launches), 0, -1))
-        copies = next((each for each in launches if os.path.isfile(f"{each}{file}")), None)
-        if copies and not os.path.exists(file):
-            message = f"There is no {file} any more, so the run goes on with its own copy."
-            findings.append(note(CODE_KEPT, message, "reward.functions"))
-            item = SETTINGS["reward.functions"].with_main(item, f"{copies}{entry.function}")
-        items.append(item)
-    return draft.with_values({"reward.functions": items} if findings else {}), list(dict.fromkeys(findings))
+    """Puts the newest copy in the place of a file of users' code that is gone."""
+    values: dict[str, Any] = {}
+    findings = []
+    launches = [folder.code(number) for number in range(len(folder.info().launches), 0, -1)]
+    for key, names in draft.config.code.items():
+        setting, value = SETTINGS[key], draft.config.get(key)
+        items = list(value) if setting.is_list else [value]
+        for index, name in enumerate(names):
+            copies = next((each for each in launches if os.path.isfile(f"{each}{name.file}")), None)
+            if copies and not os.path.exists(name.file):
+                message = f"There is no {name.file} any more, so the run goes on with its own copy."
+                findings.append(note("code-kept", message, key))
+                items[index] = setting.with_main(items[index], f"{copies}{name.text}")
+                values[key] = items if setting.is_list else items[0]
+    return draft.with_values(values), list(dict.fromkeys(findings))
 
 
 def _recorded(folder: RunFolder, checkpoint: Checkpoint) -> Fingerprints:
@@ -113,6 +120,11 @@ def _other_weights(config: Config, checkpoint: Checkpoint, names: str) -> Refusa
         f"trained with the earlier ones, and {use}. Put them back, or start a new run."
     )
     return refuse("base-weights-changed", message, "model.name")
+
+
+def _code(names: list[CodeName]) -> list[tuple[str, str]]:
+    functions = [each.text if each.module else each.attribute for each in names]
+    return [*_hashed(code_files(names)), *((name, name) for name in functions)]
 
 
 def _data(sources: Iterable[str], key: str) -> Iterator[tuple[str, str]]:

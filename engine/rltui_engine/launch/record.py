@@ -24,7 +24,7 @@ from rltui_engine.findings import Finding
 from rltui_engine.records import encode
 from rltui_engine.runs.folder import CONFIG_FILE, INFO_FILE, REQUESTED_FILE, RunFolder
 from rltui_engine.runs.info import FORMAT, AnyJob, Fingerprints, LaunchInfo, RunInfo
-from rltui_engine.usercode import keep_copies
+from rltui_engine.usercode.copies import keep_copies
 
 if TYPE_CHECKING:
     from rltui_engine.machine.hardware import Hardware
@@ -89,7 +89,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         pinned=True,
         launches=[*info.launches, launch],
     )
-    keep_copies(config.reward.entries, folder.code(len(info.launches)))
+    keep_copies(config, folder.code(len(info.launches)))
     folder.logs.mkdir(exist_ok=True)
     if private := has_secrets(config.flat()):
         folder.logs.chmod(0o700)  # a reward or vLLM may print what it was given

@@ -51,11 +51,10 @@ def probe_quickly(
         unchecked.append("the judge's endpoint")
     if config.teacher and purpose == "train":
         unchecked.append("the teacher's tokenizer")
-    absent = _absent_rewards(config)
-    if absent and files_may_be_elsewhere:
-        findings.append(_not_here(absent[0], "reward.functions"))
-        unchecked.append("reward.functions")
-    else:
+    elsewhere = _absent_code(config) if files_may_be_elsewhere else {}
+    findings += [_not_here(name, key) for key, name in elsewhere.items()]
+    unchecked += elsewhere
+    if "reward.functions" not in elsewhere:
         findings += _try_rewards(config, purpose, tokenize=False)
     return data if data.rows is not None else None, [*data.findings, *findings], unchecked
 
@@ -83,11 +82,17 @@ def _key(config: Config, purpose: Purpose, settings: Iterable[str]) -> str:
     return json.dumps([purpose, values, stamps], default=str)
 
 
-def _absent_rewards(config: Config) -> list[str]:
-    entries = config.reward.entries
-    files = [each.file for each in entries if each.file and not os.path.exists(each.file)]
-    packages = [each.module.partition(".")[0] for each in entries if each.module]
-    return files + [name for name in packages if name not in sys.modules and not find_spec(name)]
+def _absent_code(config: Config) -> dict[str, str]:
+    """For each setting, the first of its files or packages that this machine lacks."""
+    absent: dict[str, str] = {}
+    for key, names in config.code.items():
+        for name in names:
+            package = name.module.partition(".")[0]
+            if name.file and not os.path.exists(name.file):
+                absent.setdefault(key, name.file)
+            elif package and package not in sys.modules and not find_spec(package):
+                absent.setdefault(key, package)
+    return absent
 
 
 def _are_quick_to_read(sources: list[str]) -> bool:

@@ -29,7 +29,7 @@ from rltui_engine.rewards.protocol import (
     Signature,
     Unusable,
 )
-from rltui_engine.usercode import import_from_copies, import_root, module_spec, source_of
+from rltui_engine.usercode.copies import import_from_copies, import_root, module_spec, source_of
 
 _LARGEST_SCORE = 1e30  # its square must fit where advantages are worked out
 _OWN_FOLDER = os.path.dirname(__file__)
@@ -139,7 +139,7 @@ _files: set[str] = set()
 
 
 def _load(entry: RewardEntry) -> Callable[..., Any]:
-    spec, name, colon = entry.function, entry.attribute, ":" in entry.function
+    spec, name, colon = entry.function, entry.code.attribute, ":" in entry.function
     if entry.is_judge:
         return Judge(entry)
     if entry.model:
@@ -151,8 +151,8 @@ def _load(entry: RewardEntry) -> Callable[..., Any]:
             f"is not one of the built-ins ({', '.join(BUILT_IN)}, judge, model:NAME). "
             "Write your own as file.py:function"
         )
-    path = entry.module or entry.file
-    module = _import_installed(path) if entry.module else _import_file(path or spec)
+    path = entry.code.module or entry.code.file
+    module = _import_installed(path) if entry.code.module else _import_file(path or spec)
     function = getattr(module, name, None) if colon else None
     if callable(function) and not inspect.isclass(function):
         return function

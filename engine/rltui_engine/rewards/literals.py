@@ -18,7 +18,7 @@ _INDIFFERENT |= {"strip", "lstrip", "rstrip"}
 
 def literals_of(entry: RewardEntry) -> set[str]:
     """The strings in the function and in what it uses of its file, and the names of other code it uses."""
-    path, function = entry.file, entry.attribute
+    path, function = entry.code.file, entry.code.attribute
     definitions: dict[str, list[ast.AST]] = defaultdict(list)
     with suppress(OSError, SyntaxError):
         for statement in ast.parse(Path(path).read_bytes()).body:

@@ -11,21 +11,24 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType
+from typing import TYPE_CHECKING
 
-from rltui_engine.config.reward_entry import RewardEntry
+if TYPE_CHECKING:  # every process for users' code imports this module
+    from rltui_engine.config.code_name import CodeName
+    from rltui_engine.config.schema import Config
 
 # Names the folder in which a launch's copies lie, each at its original's full path.
 COPIES_VARIABLE = "RLTUI_CODE_COPIES"
 
 
-def code_files(entries: Iterable[RewardEntry]) -> list[str]:
-    """The files behind `file.py:function` entries, each once."""
-    named = (Path(entry.file) for entry in entries if os.path.isfile(entry.file))
+def code_files(names: Iterable[CodeName]) -> list[str]:
+    """The files behind `file.py:function` names, each once."""
+    named = (Path(name.file) for name in names if os.path.isfile(name.file))
     return list(dict.fromkeys(file for path in named for file in with_imports(path)))
 
 
-def keep_copies(entries: Iterable[RewardEntry], folder: Path) -> None:
-    for file in code_files(entries):
+def keep_copies(config: Config, folder: Path) -> None:
+    for file in code_files(name for names in config.code.values() for name in names):
         copy = Path(f"{folder}{file}")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)
@@ -82,14 +85,14 @@ def import_root(file: Path) -> Path:
     return folders[depth]
 
 
-def with_imports(reward: Path) -> list[str]:
-    """A reward file, and the modules of its own folder or package that it imports, directly or not."""
-    root = import_root(reward)
-    found = list(dict.fromkeys([reward, *_modules(root, reward.parent.relative_to(root).parts)]))
+def with_imports(own: Path) -> list[str]:
+    """A user's file, and the modules of its own folder or package that it imports, directly or not."""
+    root = import_root(own)
+    found = list(dict.fromkeys([own, *_modules(root, own.parent.relative_to(root).parts)]))
     for file in found:
         for level, name in _imports(file):
             packages = [each for each in file.parents[level - 1 : level] if root in each.parents]
-            starts = packages if level else [reward.parent, root]
+            starts = packages if level else [own.parent, root]
             for module in (each for start in starts for each in _modules(start, name)):
                 if module not in found:
                     found.append(module)
