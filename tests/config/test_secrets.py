@@ -16,7 +16,7 @@ from rltui_engine.config.loading import load_config
 from rltui_engine.config.secrets import has_secrets, masked_override
 from rltui_engine.preflight.check import Report
 from rltui_engine.preflight.rules.needs import stored_secrets
-from rltui_engine.rewards.functions import describe
+from rltui_engine.usercode.failures import describe
 from tests.support.runs import finished, make_run, started
 
 pytestmark = pytest.mark.usefixtures("own_home")

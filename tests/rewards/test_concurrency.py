@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from rltui_engine.rewards import pool as pool_module
-from rltui_engine.rewards import process
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.samples import Prompt, episodes_of
+from rltui_engine.usercode import process
 from tests.support.data import config_with
 from tests.support.episodes import answered
 

@@ -10,11 +10,13 @@ import psutil
 import pytest
 
 from rltui_engine.machine.units import GIB, MIB
-from rltui_engine.rewards import health, prints, process_pool
+from rltui_engine.rewards import health
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Prompt, Score, episodes_of
+from rltui_engine.usercode import pool as process_pool
+from rltui_engine.usercode import prints
 from tests.support.data import config_with, prompts_of, write_jsonl
 from tests.support.episodes import answered
 
@@ -158,7 +160,7 @@ SLOW = "import os, time\ndef pid(response):\n    time.sleep(0.05)\n    return os
 @pytest.mark.slow
 def test_slow_scoring_gets_more_processes_and_all_end_with_the_pool(pool_of, monkeypatch):
     monkeypatch.setattr(process_pool, "_GROW_AFTER_SECONDS", 0.05)
-    monkeypatch.setattr("rltui_engine.rewards.pool.usable_cores", lambda: 8)
+    monkeypatch.setattr("rltui_engine.usercode.pool.usable_cores", lambda: 8)
     with pool_of(SLOW, "pid", cluster__device="cpu") as pool:
         pids = set()
         wait_for(lambda: pids.update(totals(pool, ["a"] * 10)) or len(pids) == 2)
@@ -169,7 +171,7 @@ def test_slow_scoring_gets_more_processes_and_all_end_with_the_pool(pool_of, mon
 def test_the_pool_keeps_to_a_containers_cores_and_ram(pool_of, monkeypatch, cores, free):
     monkeypatch.setattr(process_pool, "_GROW_AFTER_SECONDS", 0)
     monkeypatch.setattr(process_pool, "host_memory", lambda: (GIB, GIB + free))
-    monkeypatch.setattr("rltui_engine.rewards.pool.usable_cores", lambda: cores)
+    monkeypatch.setattr("rltui_engine.usercode.pool.usable_cores", lambda: cores)
     before = set(psutil.Process().children())
     with pool_of(SLOW, "pid") as pool:
         totals(pool, ["a"] * 3)

@@ -110,7 +110,7 @@ def _matches(source: str) -> list[str]:
 def _files_read(config: Config, purpose: Purpose, with_model: bool) -> list[str]:
     """The data, the model's files, and the probes' own code."""
     sources = [source for split in splits_for(purpose) for source in config.get(f"data.{split}")]
-    folders = [Path(__file__).parents[1] / name for name in ("data", "models", "rewards")]
+    folders = [Path(__file__).parents[1] / name for name in ("data", "models", "rewards", "usercode")]
     if with_model:
         with suppress(Refusal):
             folders.append(model_folder(config.model, "config"))

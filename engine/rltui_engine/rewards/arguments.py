@@ -16,8 +16,9 @@ from rltui_engine.data.order import total_steps
 from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Refusal
-from rltui_engine.rewards.protocol import HOOKS, Call, Signature
+from rltui_engine.rewards.protocol import HOOKS, Call, is_batched
 from rltui_engine.samples import Episode, Group, Prompt, with_prompts
+from rltui_engine.usercode.protocol import Signature
 
 Getter = Callable[[Prompt, Episode], Any]
 
@@ -96,6 +97,10 @@ class Binder:
     def entry(self) -> RewardEntry:
         return self.config.reward.entries[self.function]
 
+    @property
+    def is_batched(self) -> bool:
+        return is_batched(self.signature)
+
     def call(self, groups: Sequence[Group], step: int = 0) -> Call:
         """The call for these groups' episodes, which must be just one unless the function is batched."""
         pairs = with_prompts(groups)
@@ -103,7 +108,7 @@ class Binder:
         getters = {name: get for name, get in self._getters(groups).items() if name not in constants}
         values = {name: [get(*pair) for pair in pairs] for name, get in getters.items()}
         arguments: dict[str, Any]
-        if self.signature.is_batched:
+        if self.is_batched:
             arguments = {
                 name: [None if v is ABSENT else v for v in column] for name, column in values.items()
             }
@@ -112,23 +117,23 @@ class Binder:
                 name for name in values if values[name][0] is not ABSENT or name in self.signature.required
             )
             arguments = {name: None if values[name][0] is ABSENT else values[name][0] for name in kept}
-        return Call(self.function, arguments | constants, len(pairs))
+        return Call(arguments | constants, len(pairs))
 
     def unknown_parameters(self, columns: Sequence[str]) -> list[str]:
         """Required parameters that nothing fills."""
-        hooks = HOOKS if self.signature.is_batched else ()
+        hooks = HOOKS if self.is_batched else ()
         known, row = {*self._provided(), *self._constants(0), *hooks}, dict.fromkeys(columns)
         return [name for name in self.signature.required if name not in known and lookup(row, name) is ABSENT]
 
     def _provided(self) -> dict[str, Getter]:
-        batched = _VERL_BATCHED | _trl(self.config.reward.completions) if self.signature.is_batched else {}
+        batched = _VERL_BATCHED | _trl(self.config.reward.completions) if self.is_batched else {}
         return _OWN | _VERL | batched
 
     def _constants(self, step: int) -> dict[str, Any]:
         signature = self.signature
         named: dict[str, Any] = {"max_response_tokens": self.config.rollout.max_response_tokens}
         to_all = {name: value for name, value in self.entry.args.items() if name not in signature.settings}
-        if signature.is_batched and (signature.takes_any or "trainer_state" in signature.names):
+        if self.is_batched and (signature.takes_any or "trainer_state" in signature.names):
             to_all["trainer_state"] = SimpleNamespace(global_step=step, max_steps=self.max_steps())
         return {name: value for name, value in named.items() if name in signature.names} | {
             name: value for name, value in to_all.items() if name in signature.names or signature.takes_any
@@ -137,11 +142,11 @@ class Binder:
     def _getters(self, groups: Sequence[Group]) -> dict[str, Getter]:
         signature, provided = self.signature, self._provided()
         columns = dict.fromkeys(column for group in groups for column in group.prompt.row)
-        names = [name for name in signature.names if not (signature.is_batched and name in HOOKS)]
+        names = [name for name in signature.names if not (self.is_batched and name in HOOKS)]
         if signature.takes_any:
             if "solution_strs" in signature.names:
                 names += list(_VERL_BATCHED)
-            elif signature.is_batched:
+            elif self.is_batched:
                 names += ["prompts", "completion_ids", *(column for column in columns if column != "prompt")]
             else:
                 is_verl = "solution_str" in signature.names

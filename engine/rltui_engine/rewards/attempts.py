@@ -17,9 +17,10 @@ from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.rewards.arguments import Binder
 from rltui_engine.rewards.coverage import Coverage
 from rltui_engine.rewards.maths import final_answer
-from rltui_engine.rewards.process_pool import ProcessPool
-from rltui_engine.rewards.protocol import CallFailure, Result
+from rltui_engine.rewards.protocol import Result
 from rltui_engine.samples import Episode, Group, Prompt, Sample
+from rltui_engine.usercode.pool import ProcessPool
+from rltui_engine.usercode.protocol import CallFailure
 
 WRONG = ("I am not sure. Perhaps it is -987654321?", "")  # what an untrained model writes
 _WORKING = "We read the question with care. Then we work it out, and go over it once more.\n\n" * 4
@@ -122,7 +123,7 @@ class Attempter:
     def call(self, prompt: Prompt, responses: Iterable[str]) -> dict[str, Result]:
         texts = list(dict.fromkeys(responses))
         group = Group(prompt, [Episode(Sample([], self.encode(text)), text) for text in texts])
-        calls = deque(map(self._submit, [group] if self.binder.signature.is_batched else group.singly()))
+        calls = deque(map(self._submit, [group] if self.binder.is_batched else group.singly()))
         results: dict[str, Result] = {}
         while calls:
             part, future = calls.popleft()

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from rltui_engine.data.table import excerpt
 from rltui_engine.findings import Finding, warning
 from rltui_engine.machine.units import MIB, gib
-from rltui_engine.rewards.protocol import CallFailure
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Prompt
+from rltui_engine.usercode.ordering import InOrder
+from rltui_engine.usercode.protocol import CallFailure
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +82,7 @@ class Health:
         self._name = name
         self._batch = 0
         self._all, self._early = _Tally(), _Tally()
-        self._expected: deque[list[Outcome]] = deque()  # in the order of their calls
-        self._ended: set[int] = set()  # the ids of those lists that are whole
+        self.early = InOrder(self._record_early)  # for a few samples of each prompt, as they are scored
 
     def record(self, prompt: Prompt, episode: Episode, failure: CallFailure | None) -> None:
         """The failure is `UNSCORED` for a sample that was left out because this function returned None."""
@@ -96,26 +93,12 @@ class Health:
             trace = f"\n{failure.traceback.rstrip()}" if failure.traceback else ""
             log.warning("The reward %s %s. Left out: %s.%s", self._name, failure.summary, sample, trace)
 
-    @contextmanager
-    def watching(self) -> Iterator[list[Outcome]]:
-        """Takes a call's outcomes, to stop a hopeless batch early: all its timeouts could take hours.
-
-        They count in the order of their calls. Failures come sooner than scores, so in the order of
-        arrival a few would look like a broken reward.
-        """
-        outcomes: list[Outcome] = []
-        self._expected.append(outcomes)
-        try:
-            yield outcomes
-        finally:
-            self._ended.add(id(outcomes))
-        while self._expected and id(self._expected[0]) in self._ended:
-            self._ended.remove(id(self._expected[0]))
-            for outcome in self._expected.popleft():
-                early = self._early
-                early.add(self._batch, *outcome)
-                if early.failed > _HOPELESS_SHARE * early.seen and early.failed >= EARLY_SAMPLES:
-                    self._stop(early)
+    def _record_early(self, outcome: Outcome) -> None:
+        """Stops a hopeless batch before its end: all its timeouts could take hours."""
+        early = self._early
+        early.add(self._batch, *outcome)
+        if early.failed > _HOPELESS_SHARE * early.seen and early.failed >= EARLY_SAMPLES:
+            self._stop(early)
 
     def end_batch(self) -> None:
         tally = self._all

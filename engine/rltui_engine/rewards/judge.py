@@ -13,7 +13,8 @@ import msgspec
 from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.config.secrets import MASK, masked
 from rltui_engine.rewards.answers import after_thinking
-from rltui_engine.rewards.protocol import LONGEST_NOTE, CallFailure, Result, Signature, Unusable
+from rltui_engine.rewards.protocol import LONGEST_NOTE, Result
+from rltui_engine.usercode.protocol import CallFailure, Signature, Unusable
 
 _RETRIES = 5  # the client's pauses between them add up to 15 s at most, unless Retry-After asks for more
 _SHARE_OF_TIMEOUT = 0.98  # the judge ends a call itself, since only it knows what the endpoint last said

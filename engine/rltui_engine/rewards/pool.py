@@ -12,25 +12,23 @@ from typing import TypeVar
 
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding, note, refuse, warning
-from rltui_engine.machine.limits import usable_cores
 from rltui_engine.machine.units import MIB
-from rltui_engine.rewards import prints
 from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_steps
 from rltui_engine.rewards.batches import Batch, Results
 from rltui_engine.rewards.functions import as_result
 from rltui_engine.rewards.health import EARLY_SAMPLES, UNSCORED, Growth, Health
-from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
-from rltui_engine.rewards.protocol import CallFailure, Result
+from rltui_engine.rewards.protocol import Result, callee_of
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Conversation, Group, Score, episodes_of
+from rltui_engine.usercode import prints
+from rltui_engine.usercode.pool import CannotStart, ProcessPool, most_processes
+from rltui_engine.usercode.protocol import CallFailure
 
 T = TypeVar("T")
 
 _BATCH = 64  # the most samples in one call of a batched function, rounded up to whole groups
 _LONG_WAIT_SECONDS = 10.0  # in one step
 _WAITING_CPU_SHARE = 0.1
-_MOST_PROCESSES = 16
-_MOST_BESIDE_CPU_TRAINING = 2
 
 # Has the reward model of this name score conversations on the workers' devices.
 Classify = Callable[[str, list[Conversation]], Awaitable[list[dict[str, float]]]]
@@ -50,10 +48,14 @@ class RewardPool:
         self._config, self._classify = config, classify
         self._entries = reward.entries
         self._health = [Health(name) for name in self.names]
-        most = _MOST_BESIDE_CPU_TRAINING if config.cluster.device == "cpu" else _MOST_PROCESSES
-        self._prints = prints.Prints()
-        sizes = (1, min(most, usable_cores())) if reward.processes == "auto" else (reward.processes,) * 2
-        self._processes = ProcessPool(reward, sizes[0], sizes[1], self._prints.descriptor)
+        self._prints = prints.Prints("rewards")
+        size, most = (
+            (1, most_processes(config.cluster.device))
+            if reward.processes == "auto"
+            else (reward.processes,) * 2
+        )
+        callees = list(map(callee_of, self._entries))
+        self._processes = ProcessPool(callees, reward.concurrency, size, most, self._prints.descriptor)
         self._binders: list[Binder] | None = None
         self._batches: dict[int, Batch] = {}  # each batched function's latest
         self._arrivals = count()
@@ -141,7 +143,7 @@ class RewardPool:
         return self.max_steps
 
     async def _results(self, binder: Binder, group: Group, step: int, arrival: int) -> Results:
-        if binder.signature.is_batched:
+        if binder.is_batched:
             return await self._watched(binder, group, partial(self._in_batch, binder, group, step, arrival))
         # A few responses of every prompt go first, so that a broken reward shows itself within a few calls.
         leading = math.ceil(EARLY_SAMPLES / self._config.train.prompts_per_step)
@@ -153,7 +155,7 @@ class RewardPool:
         return _merged(await _all(one(*each) for each in enumerate(group.singly())))
 
     async def _watched(self, binder: Binder, group: Group, call: Callable[[], Awaitable[Results]]) -> Results:
-        with self._health[binder.function].watching() as outcomes:
+        with self._health[binder.function].early.call() as outcomes:
             results = await call()
             outcomes += [(group.prompt, each, results[each].failure) for each in group.episodes]
         return results
@@ -189,7 +191,7 @@ class RewardPool:
     def _combine(self, group: Group, results: list[Results], binders: list[Binder]) -> None:
         # In TRL, None says that a function is for another task. For a whole group, that skews nothing.
         applies = [
-            not binder.signature.is_batched
+            not binder.is_batched
             or any(own[each].score is not None or own[each].failure for each in group.episodes)
             for binder, own in zip(binders, results, strict=True)
         ]

@@ -27,9 +27,10 @@ from rltui_engine.rewards.attempts import Attempter, Fatal
 from rltui_engine.rewards.builtin import BUILT_IN
 from rltui_engine.rewards.coverage import Coverage, cover
 from rltui_engine.rewards.literals import literals_of
-from rltui_engine.rewards.process_pool import CannotStart, ProcessPool
-from rltui_engine.rewards.protocol import CallFailure, Signature
+from rltui_engine.rewards.protocol import callee_of
 from rltui_engine.rewards.verdicts import Trial
+from rltui_engine.usercode.pool import CannotStart, ProcessPool
+from rltui_engine.usercode.protocol import CallFailure, Signature
 
 DEPENDS_ON = (
     "data.train",
@@ -56,7 +57,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
     names, trials = [entry.name for entry in entries], []
     tokenizer = cache(lambda: _tokenizer(config) if tokenize else None)
     max_steps = cache(partial(planned_steps, config))
-    with closing(ProcessPool(config.reward)) as processes:
+    with closing(ProcessPool(list(map(callee_of, entries)), config.reward.concurrency)) as processes:
         sources = (
             source for split in probe.splits_for(purpose) for source in readable_sources(config, split)
         )

@@ -19,9 +19,9 @@ from rltui_engine.rewards.arguments import RESPONSE_PARAMETERS, Binder
 from rltui_engine.rewards.attempts import STYLES, WRONG, Attempt, Attempter, Fatal, styled
 from rltui_engine.rewards.health import FAILED_SHARE, describe_sample
 from rltui_engine.rewards.maths import final_answer
-from rltui_engine.rewards.process_pool import ProcessPool
-from rltui_engine.rewards.protocol import CallFailure
 from rltui_engine.samples import Prompt
+from rltui_engine.usercode.pool import ProcessPool
+from rltui_engine.usercode.protocol import CallFailure
 
 _KEY = "reward.functions"
 _MESSAGE_WORDS = {"content", "role", "assistant", "score"}
@@ -272,7 +272,7 @@ def of_unscored_rows(trials: Sequence[Trial]) -> Iterator[Finding]:
     for trial in trials:
         unscored = [each for each in trial.attempts if not (each.scores or each.failures)]
         is_always = len(unscored) == len(trial.attempts)
-        if trial.attempter.binder.signature.is_batched:  # in TRL, None leaves a row to the other functions
+        if trial.attempter.binder.is_batched:  # in TRL, None leaves a row to the other functions
             unscored = [each for each in unscored if each.prompt.place not in scored]
         if not is_always:  # the data's own warning names the rows with an empty answer
             unscored = [each for each in unscored if each.prompt.answer is not None]

@@ -1,4 +1,4 @@
-"""What a reward process's event loop is doing, in memory that its parent can read while the loop is stuck."""
+"""What a process's event loop is doing, in memory that its parent can read while the loop is stuck."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import os
 import struct
 from typing import NamedTuple
 
-_LAYOUT = struct.Struct("qdd")
+_LAYOUT = struct.Struct("qd")
 
 
 class Activity(NamedTuple):
     holder: int  # the number of the call whose code is running, or 0
     since: float  # by time.monotonic(), which all processes share
-    held_share: float  # of the time since the process was last idle
 
 
 class ActivityFile:

@@ -1,4 +1,4 @@
-"""Passes what rewards print to the log, up to a limit."""
+"""Passes what users' code prints to the log, up to a limit."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ _DRAIN_SECONDS = 2.0
 
 
 class Prints:
-    """Reward processes write to `descriptor`."""
+    """Processes write to `descriptor`."""
 
-    def __init__(self) -> None:
+    def __init__(self, who: str) -> None:
+        self._who = who  # such as "rewards"
         self.size = 0
         reading, self.descriptor = os.pipe()
         self._thread = threading.Thread(target=self._pass_on, args=[reading], name="prints", daemon=True)
@@ -35,6 +36,6 @@ class Prints:
                 self.size += _HEADING + len(line)
                 log.info("%s", line.decode(errors="replace").rstrip())
             if self.size > LIMIT:
-                log.warning("The rewards have printed %d MiB. The rest is left out.", LIMIT // MIB)
-            while pipe.read1():  # a full pipe would hold the rewards up
+                log.warning("The %s have printed %d MiB. The rest is left out.", self._who, LIMIT // MIB)
+            while pipe.read1():  # a full pipe would hold the processes up
                 pass

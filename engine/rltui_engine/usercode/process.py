@@ -1,4 +1,4 @@
-"""The parent's end of one reward process."""
+"""The parent's end of one process for users' code."""
 
 from __future__ import annotations
 
@@ -20,50 +20,64 @@ from typing import Any
 
 import psutil
 
-from rltui_engine.config.reward_entry import RewardEntry
-from rltui_engine.rewards.activity import ActivityFile
-from rltui_engine.rewards.protocol import Call, CallFailure, Result
-from rltui_engine.rewards.reaper import SIGNALLED
+from rltui_engine.usercode.activity import ActivityFile
+from rltui_engine.usercode.failures import ENGINE_FOLDER
+from rltui_engine.usercode.protocol import Callee, CallFailure
+from rltui_engine.usercode.reaper import SIGNALLED
 
 _LOAD_SECONDS = 120.0
 _LAST_WORDS_SECONDS = 0.5
 _GRACE_SECONDS = 1.0  # an event loop that is not stuck reports a timeout itself
-_OWN_FOLDER = os.path.dirname(__file__)
+
+
+@dataclass(eq=False)
+class Seat:
+    """Keeps a series of calls in the process that took the first, for the state that they leave there."""
+
+    process: Process | None = None
+    is_suspect: bool = False  # its call may be what stopped that process
+    is_left: bool = False  # for its user to set after the last call
 
 
 @dataclass(eq=False)
 class Job:
     """A call, from when it is made up until it has its reply."""
 
-    function: int
-    make: Callable[[], Call]
+    callee: int
+    make: Callable[[], Any]
     rank: tuple[int, ...]
+    seat: Seat | None
+    is_suspect: bool  # of having stopped a process that it shared; it is called again, alone
     made: float = field(default_factory=time.monotonic)
     overlaps: bool = False
-    is_suspect: bool = False  # of having stopped a process that it shared; it is called again, alone
-    reply: Future[list[Result] | CallFailure] = field(default_factory=Future)
+    reply: Future[Any] = field(default_factory=Future)
 
     @cached_property
-    def call(self) -> Call:
+    def request(self) -> Any:
         return self.make()
 
     @property
     def shares(self) -> bool:
         return self.overlaps and not self.is_suspect
 
+    @property
+    def process(self) -> Process | None:
+        """The one that it has to go to."""
+        return self.seat.process if self.seat else None
+
     def __lt__(self, other: Job) -> bool:
         return (self.rank, self.made) < (other.rank, other.made)
 
-    def finish(self, reply: list[Result] | CallFailure) -> None:
+    def finish(self, reply: Any) -> None:
         with suppress(InvalidStateError):  # it was cancelled
             self.reply.set_result(reply)
 
 
-class RewardProcess:
-    """Its first reply holds the functions' signatures; each later one answers a call."""
+class Process:
+    """Its first reply holds the callees' signatures; each later one answers a call."""
 
-    def __init__(self, entries: Sequence[RewardEntry], output: int) -> None:
-        self._entries = entries
+    def __init__(self, callees: Sequence[Callee], output: int) -> None:
+        self._callees = callees
         self._stacks = tempfile.TemporaryFile()  # noqa: SIM115  # closed by close()
         activity = tempfile.TemporaryFile()  # noqa: SIM115
         self.activity = ActivityFile(activity.fileno())
@@ -71,7 +85,7 @@ class RewardProcess:
         their_lifeline, self._lifeline = os.pipe()
         theirs = (their_requests, their_replies, their_lifeline, self._stacks.fileno(), activity.fileno())
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "rltui_engine.rewards.worker", *map(str, theirs)],
+            [sys.executable, "-P", "-u", "-m", "rltui_engine.usercode.worker", *map(str, theirs)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -86,13 +100,15 @@ class RewardProcess:
         self._numbers = count(1)
         self._allowed = self.busy_since = 0.0
         self.jobs: dict[int, Job] = {}  # those in flight, by number
+        self.seats: set[Seat] = set()
+        self.is_saturated = False
         self.is_shared = False  # by several calls, since it was last idle
-        self.is_spent = False  # a call that timed out may still run in it, so it takes no more
+        self.is_spent = False  # a call that timed out may still run in it, so it serves only its seats
         self.pid = self._process.pid
         self.is_ready = False
         self.is_closed = False
-        self._allow(max([_LOAD_SECONDS, *(entry.timeout_seconds for entry in entries)]))
-        self._write(entries)
+        self._allow(max([_LOAD_SECONDS, *(callee.timeout_seconds for callee in callees)]))
+        self._write(callees)
 
     def fileno(self) -> int:
         return self._replies.fileno()
@@ -111,7 +127,7 @@ class RewardProcess:
         return self._process.poll() is not None
 
     def memory(self) -> int:
-        """Bytes in RAM, with those of the processes that the rewards started."""
+        """Bytes in RAM, with those of the processes that users' code started."""
         total = 0
         with suppress(psutil.Error):
             for process in psutil.Process(self.pid).children(recursive=True):
@@ -120,14 +136,17 @@ class RewardProcess:
         return total
 
     def send(self, job: Job) -> None:
-        timeout = self._entries[job.function].timeout_seconds
+        timeout = self._callees[job.callee].timeout_seconds
         self.is_shared = bool(self.jobs)
         if self.is_shared:
             self._allowed = max(self._allowed, timeout)
         else:
             self._allow(timeout)
         self.jobs[number := next(self._numbers)] = job
-        self._write((number, job.call))
+        if job.seat:
+            job.seat.process = self
+            self.seats.add(job.seat)
+        self._write((number, job.callee, job.request))
 
     def _write(self, request: object) -> None:
         self._writer.submit(self._requests.send_bytes, pickle.dumps(request))  # receive() tells of a death
@@ -179,4 +198,4 @@ class RewardProcess:
         self._stacks.seek(0)
         lines = self._stacks.read(8000).decode(errors="replace").splitlines(keepends=True)
         self.close()
-        return "".join(line for line in lines if _OWN_FOLDER not in line and "<frozen" not in line)
+        return "".join(line for line in lines if ENGINE_FOLDER not in line and "<frozen" not in line)

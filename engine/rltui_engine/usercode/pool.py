@@ -1,4 +1,4 @@
-"""Hands calls to reward processes, and replaces those that hang or die."""
+"""Hands calls of users' code to processes, and replaces those that hang or die."""
 
 from __future__ import annotations
 
@@ -6,22 +6,29 @@ import heapq
 import os
 import selectors
 import subprocess
+import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
 
-from rltui_engine.config.schema import RewardConfig
-from rltui_engine.machine.limits import host_memory
-from rltui_engine.rewards.process import Job, RewardProcess
-from rltui_engine.rewards.protocol import Answer, Call, CallFailure, Result, Signature
+from rltui_engine.machine.limits import host_memory, usable_cores
+from rltui_engine.usercode.process import Job, Process, Seat
+from rltui_engine.usercode.protocol import Answer, Callee, CallFailure, Signature
 
 _GROW_AFTER_SECONDS = 2.0
 _LOOK_EVERY_SECONDS = 0.25
 _FAILED_STARTS = 3
+_MOST_PROCESSES = 16
+_MOST_BESIDE_CPU_TRAINING = 2
+_LOST = CallFailure("lost", "was in a process that ended")
+
+
+def most_processes(device: str) -> int:
+    return min(_MOST_BESIDE_CPU_TRAINING if device == "cpu" else _MOST_PROCESSES, usable_cores())
 
 
 class CannotStart(Exception):
@@ -31,28 +38,34 @@ class CannotStart(Exception):
 
 
 class ProcessPool:
-    """Runs reward calls. Each process costs memory, so more start only once calls have to wait.
+    """Each process costs memory, so more start only once calls have to wait.
 
     A thread of its own tends the processes, so any thread or event loop may submit calls.
     """
 
     def __init__(
-        self, reward: RewardConfig, size: int = 1, most: int = 1, output: int = subprocess.DEVNULL
+        self,
+        callees: Sequence[Callee],
+        concurrency: int = sys.maxsize,
+        size: int = 1,
+        most: int = 1,
+        output: int = subprocess.DEVNULL,
     ) -> None:
-        self._entries, self._concurrency = reward.entries, reward.concurrency
-        self._start = lambda: RewardProcess(self._entries, output)
+        """`concurrency` limits the calls in flight of all async callees that have no limit of their own."""
+        self._callees, self._concurrency = callees, concurrency
+        self._start = lambda: Process(callees, output)
         self._most = most
         self._size = size
         self._processes = [self._start() for _ in range(size)]
         self._failed_starts = 0
-        # Heaps of the calls that wait, by function and by whether they can share a process.
-        self._queues: defaultdict[tuple[int, bool], list[Job]] = defaultdict(list)
+        # Heaps of the calls that wait. None is held up by one that waits for something else.
+        self._queues: defaultdict[tuple[int, bool, Process | None], list[Job]] = defaultdict(list)
         self._times: dict[int, tuple[float, float]] = {}
         self._lock = threading.Lock()  # for `_submitted` and `_end`
         self._submitted: list[Job] = []
         self._end: BaseException | None = None
         self._woken, self._wake = os.pipe()
-        # For each function, its parameters or why it didn't load.
+        # For each callee, its parameters or why it didn't load.
         self.signatures: Future[list[Signature | CallFailure]] = Future()
         self.signatures.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
         self._thread = threading.Thread(target=self._tend, name="process pool", daemon=True)
@@ -71,18 +84,26 @@ class ProcessPool:
         return oldest.pid, oldest.memory()
 
     def take_times(self) -> dict[int, tuple[float, float]]:
-        """By function, the seconds and CPU seconds of calls that had a process alone, since last asked."""
+        """By callee, the seconds and CPU seconds of calls that had a process alone, since last asked."""
         times, self._times = self._times, {}
         return times
 
     def submit(
-        self, function: int, make: Callable[[], Call], rank: tuple[int, ...] = ()
-    ) -> Future[list[Result] | CallFailure]:
-        """The lowest rank goes first. `make` is called on the pool's thread, once a process has room.
+        self,
+        callee: int,
+        make: Callable[[], Any],
+        rank: tuple[int, ...] = (),
+        seat: Seat | None = None,
+        alone: bool = False,
+    ) -> Future[Any]:
+        """Gives the handler's reply or a `CallFailure`. The lowest rank goes first.
 
-        Cancelling the future drops a call that still waits.
+        `make` gives the request, on the pool's thread, once a process has room. Cancelling the future drops
+        a call that still waits, unless it has a seat: its user needs to know what state there is.
         """
-        job = Job(function, make, rank)
+        job = Job(callee, make, rank, seat, alone)
+        if seat:
+            job.reply.set_running_or_notify_cancel()
         with self._lock:
             if self._end:
                 raise self._end
@@ -120,101 +141,111 @@ class ProcessPool:
         with self._lock:
             submitted, self._submitted = self._submitted, []
         for job in submitted:
-            job.overlaps = self._overlaps(job.function)
-            self._queue(job)
+            job.overlaps = self._overlaps(job.callee)
+            heapq.heappush(self._queue_of(job), job)
+        self._close_unneeded()
         if not self._next_jobs():
             return
         self._replace_ended()
         while self._send_one():
             pass
-        now = time.monotonic()
-        if any(
-            now - job.made > _GROW_AFTER_SECONDS and self._lacks_process(job) for job in self._next_jobs()
-        ):
+        waiting = [job for job in self._next_jobs() if not job.process and not self._is_at_limit(job)]
+        if any(time.monotonic() - job.made > _GROW_AFTER_SECONDS for job in waiting):
             self._grow()
 
-    def _overlaps(self, function: int) -> bool:
-        signature = self.signatures.result()[function]
-        return isinstance(signature, Signature) and signature.overlaps(self._entries[function])
+    def _overlaps(self, callee: int) -> bool:
+        signature = self.signatures.result()[callee]
+        return isinstance(signature, Signature) and self._callees[callee].overlaps(signature)
 
-    def _queue(self, job: Job) -> None:
-        heapq.heappush(self._queues[job.function, job.shares], job)
+    def _queue_of(self, job: Job) -> list[Job]:
+        return self._queues[job.callee, job.shares, job.process]
 
     def _next_jobs(self) -> list[Job]:
         """The first of each queue, in order."""
-        for queue in self._queues.values():
-            while queue and queue[0].reply.cancelled():
-                heapq.heappop(queue)
-        return sorted(queue[0] for queue in self._queues.values() if queue)
+        for key, queue in list(self._queues.items()):
+            process = key[-1]
+            while queue and (queue[0].reply.cancelled() or (process and process.is_closed)):
+                heapq.heappop(queue).finish(_LOST)
+            if not queue:
+                del self._queues[key]
+        return sorted(queue[0] for queue in self._queues.values())
 
     def _is_at_limit(self, job: Job) -> bool:
-        """A function with a limit of its own counts alone, and all others count together."""
-        flying = [each.function for p in self._processes for each in p.jobs.values() if each.overlaps]
-        if own := self._entries[job.function].concurrency:
-            return flying.count(job.function) >= own
+        """A callee with a limit of its own counts alone, and all others count together."""
+        flying = [each.callee for p in self._processes for each in p.jobs.values() if each.overlaps]
+        if own := self._callees[job.callee].concurrency:
+            return flying.count(job.callee) >= own
         return (
-            job.overlaps and sum(not self._entries[each].concurrency for each in flying) >= self._concurrency
+            job.overlaps and sum(not self._callees[each].concurrency for each in flying) >= self._concurrency
         )
 
     def _send_one(self) -> bool:
-        jobs = [job for job in self._next_jobs() if not self._is_at_limit(job)]
         usable = [process for process in self._processes if process.is_ready and not process.is_spent]
+        jobs = {
+            job: [job.process] if job.process else usable
+            for job in self._next_jobs()
+            if not self._is_at_limit(job)
+        }
         # Calls that share would never leave a process to one that doesn't, so one takes no newer calls.
-        draining = min(usable, key=_load, default=None) if any(not job.shares for job in jobs) else None
-        needs_idle = not all(map(self._overlaps, range(len(self._entries))))
-        for job in jobs:
+        draining = [min(own, key=_load) for job, own in jobs.items() if own and not job.shares]
+        keeps_some_idle = not all(map(self._overlaps, range(len(self._callees))))
+        for job, own in jobs.items():
             free = [
                 process
-                for process in usable
+                for process in own
                 if process.has_room_for(job)
-                and not (process is draining and process.jobs and job.made > process.busy_since)
+                and not (process in draining and process.jobs and job.made > process.busy_since)
             ]
             if free:
-                busy = [process for process in free if process.jobs and needs_idle]
+                busy = [
+                    process
+                    for process in free
+                    if keeps_some_idle and process.jobs and not process.is_saturated
+                ]
+                queue = self._queue_of(job)
                 min(busy or free, key=_load).send(job)
-                heapq.heappop(self._queues[job.function, job.shares])
+                heapq.heappop(queue)
                 return True
         return False
 
-    def _take(self, process: RewardProcess, answer: Answer) -> None:
+    def _take(self, process: Process, answer: Answer) -> None:
         job = process.jobs.pop(answer.number)
-        seconds, cpu_seconds = self._times.get(job.function, (0, 0))
-        self._times[job.function] = seconds + answer.seconds, cpu_seconds + answer.cpu_seconds
+        seconds, cpu_seconds = self._times.get(job.callee, (0, 0))
+        self._times[job.callee] = seconds + answer.seconds, cpu_seconds + answer.cpu_seconds
         process.is_spent |= isinstance(answer.reply, CallFailure) and answer.reply.kind == "timeout"
-        if process.is_spent and not process.jobs:
-            process.close()
+        process.is_saturated = answer.is_saturated
+        self._close_unneeded()
         job.finish(answer.reply)
+        if answer.is_saturated and all(other.is_saturated or other.is_spent for other in self._processes):
+            self._grow()
 
-    def _settle(self, process: RewardProcess, failure: CallFailure) -> None:
+    def _settle(self, process: Process, failure: CallFailure) -> None:
         """For the calls of a process that hung or died. Only one that was alone in it gets the blame."""
         jobs, process.jobs = process.jobs, {}
         holder = jobs.get(process.activity.read().holder)
         for job in jobs.values():
-            if process.is_shared:
-                job.is_suspect = holder is None or job is holder
-                self._queue(job)
-            else:
+            job.is_suspect = holder is None or job is holder
+            if not process.is_shared:
                 job.finish(failure)
+            elif job.seat:
+                job.seat.is_suspect = job.is_suspect
+                job.finish(_LOST)
+            else:
+                heapq.heappush(self._queue_of(job), job)
 
-    def _lacks_process(self, job: Job) -> bool:
-        """Calls at their limit gain nothing from another process, unless they hold their event loop."""
-        return (
-            not job.shares
-            or not self._is_at_limit(job)
-            or any(process.activity.read().held_share > 0.5 for process in self._processes if process.jobs)
-        )
+    def _close_unneeded(self) -> None:
+        for process in self._processes:
+            process.seats = {seat for seat in process.seats if not seat.is_left}
+            is_done = process.is_spent and not process.seats
+            if process.is_ready and not process.jobs and (is_done or process.has_exited):
+                process.close()
 
     def _replace_ended(self) -> None:
-        for process in self._processes:
-            if process.is_ready and not process.jobs and process.has_exited:
-                process.close()
         kept = [process for process in self._processes if not process.is_closed]
         usable = sum(not process.is_spent for process in kept)
         self._processes = kept + [self._start() for _ in range(self._size - usable)]
 
-    def _count_start(
-        self, process: RewardProcess, reply: list[Signature | CallFailure] | CallFailure
-    ) -> None:
+    def _count_start(self, process: Process, reply: list[Signature | CallFailure] | CallFailure) -> None:
         if not self.signatures.done():
             if isinstance(reply, CallFailure):
                 raise CannotStart(reply)
@@ -239,7 +270,7 @@ class ProcessPool:
         self._size = min(self._most, self._size * 2)
         self._replace_ended()
 
-    def _replies(self) -> Iterator[tuple[RewardProcess, Any]]:
+    def _replies(self) -> Iterator[tuple[Process, Any]]:
         awaited = [p for p in self._processes if not p.is_closed and (p.jobs or not p.is_ready)]
         with selectors.PollSelector() as selector:
             selector.register(self._woken, selectors.EVENT_READ)
@@ -259,5 +290,5 @@ class ProcessPool:
                 yield process, process.timed_out()
 
 
-def _load(process: RewardProcess) -> int:
-    return len(process.jobs)
+def _load(process: Process) -> int:
+    return len(process.jobs) + len(process.seats)

@@ -1,4 +1,4 @@
-"""Ends whatever a reward started, when the reward's process or rltui ends."""
+"""Ends whatever users' code started, when its process or rltui ends."""
 
 from __future__ import annotations
 
