@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -55,10 +55,11 @@ class ChatTemplate:
             **variables,
         }
 
-    def render(self, messages: list[dict[str, Any]]) -> str:
+    def render(self, messages: list[dict[str, Any]], tools: Sequence[dict[str, Any]] = ()) -> str:
         """The text up to where the model goes on: a new assistant turn, or one that `messages` begins."""
         if len(messages) > 1 and messages[-1]["role"] == "assistant":
-            return self.render(messages[:-1]) + messages[-1]["content"]
+            return self.render(messages[:-1], tools) + messages[-1]["content"]
         # Template.render would merge the globals anew for every row, which takes longer than most templates.
-        context = self._template.new_context({**self._variables, "messages": messages}, shared=True)
+        given = {"messages": messages, "tools": list(tools)} if tools else {"messages": messages}
+        context = self._template.new_context(self._variables | given, shared=True)
         return "".join(self._template.root_render_func(context))

@@ -22,6 +22,8 @@ def serialise(model: Path, output: Path, trust_remote_code: bool) -> None:
     template = tokenizer.chat_template
     details = {
         "chat_template": template.get("default") if isinstance(template, dict) else template,
+        "tool_template": template.get("tool_use") if isinstance(template, dict) else None,
+        "response_template": getattr(tokenizer, "response_template", None),
         "special_tokens": tokenizer.special_tokens_map,
         "eos_id": tokenizer.eos_token_id,
         "split_special_tokens": bool(tokenizer.split_special_tokens),

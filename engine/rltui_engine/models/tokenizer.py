@@ -24,7 +24,7 @@ from rltui_engine.models.files import TOKENIZER_FILES, model_folder, read_json
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 class PromptTokenizer:
@@ -32,10 +32,14 @@ class PromptTokenizer:
         from rltui_engine.models.chat import ChatTemplate
 
         details = json.loads((saved / "details.json").read_bytes())
-        template = own_template(model) or details["chat_template"]
+        own = own_template(model)
+        template, for_tools = own or details["chat_template"], None if own else details.get("tool_template")
         variables = details["special_tokens"] | model.chat_template_args
         self._backend = _backend(saved, details["split_special_tokens"])
         self._chat = ChatTemplate(template, variables) if template else None
+        self._tool_chat = ChatTemplate(for_tools, variables) if for_tools else self._chat
+        self._templates = f"{template}{for_tools}"
+        self.response_template: dict[str, Any] | None = details.get("response_template")
         self._bos: str | None = details["special_tokens"].get("bos_token")
         self.eos_ids = _eos_ids(details["eos_id"], folder)
         self.fingerprint = repr((saved.name, template, variables))
@@ -44,10 +48,10 @@ class PromptTokenizer:
     def has_chat_template(self) -> bool:
         return self._chat is not None
 
-    def render(self, messages: list[dict[str, Any]]) -> str:
+    def render(self, messages: list[dict[str, Any]], tools: Sequence[dict[str, Any]] = ()) -> str:
         """The text that the model sees. Without a chat template, that is the messages' text alone."""
-        if self._chat:
-            return self._chat.render(messages)
+        if chat := self._tool_chat if tools else self._chat:
+            return chat.render(messages, tools)
         return "\n\n".join(message["content"] for message in messages)
 
     def encode(self, prompts: Sequence[str]) -> list[list[int]]:
@@ -59,6 +63,16 @@ class PromptTokenizer:
 
     def ids_by_token(self) -> dict[str, int]:
         return self._backend.get_vocab()
+
+    def control_tokens(self) -> dict[str, int]:
+        """The ids of special tokens, end tokens, and the tags that the template writes as one token."""
+        return {
+            token.content: number
+            for number, token in self._backend.get_added_tokens_decoder().items()
+            if token.special
+            or number in self.eos_ids
+            or (token.content.startswith(("<", "[")) and token.content in self._templates)
+        }
 
     def encode_response(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
