@@ -17,6 +17,7 @@ from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.table import Row
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Finding, Refusal, error, refuse
+from rltui_engine.models.dialogue import TOOLS_COLUMN, Dialogue
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.samples import Prompt
 
@@ -27,10 +28,19 @@ _WORTH_CACHING = 500  # rows
 class Dataset:
     """The rows whose prompts fit in `limit` tokens, source after source."""
 
-    def __init__(self, sources: Sequence[Source], tokenizer: PromptTokenizer, limit: int) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        tokenizer: PromptTokenizer,
+        limit: int,
+        dialogue: Dialogue | None = None,
+    ) -> None:
+        """With an environment's `dialogue`, the prompts show its tools."""
         self.sources = sources
-        self.lengths = [_token_lengths(source, tokenizer) for source in sources]  # of dropped rows too
-        self._tokenizer = tokenizer
+        self.lengths = [
+            _token_lengths(source, tokenizer, dialogue) for source in sources
+        ]  # of dropped rows too
+        self.tokenizer, self.dialogue = tokenizer, dialogue
         self._limit = limit
         self._kept = [
             array("I", (i for i, n in enumerate(lengths) if n <= limit)) for lengths in self.lengths
@@ -45,7 +55,7 @@ class Dataset:
         index = range(len(self))[index]
         number = bisect_right(self._starts, index) - 1
         row = self._kept[number][index - self._starts[number]]
-        return prompt_at(self.sources[number], row, self._tokenizer)
+        return prompt_at(self.sources[number], row, self.tokenizer, self.dialogue)
 
     def __iter__(self) -> Iterator[Prompt]:
         return (self[index] for index in range(len(self)))
@@ -112,21 +122,25 @@ def read_sources(config: Config, split: Split) -> list[Source]:
     return sources
 
 
-def load_dataset(config: Config, split: Split, tokenizer: PromptTokenizer) -> Dataset:
+def load_dataset(
+    config: Config, split: Split, tokenizer: PromptTokenizer, dialogue: Dialogue | None = None
+) -> Dataset:
     """Empty if the config names no source for this split."""
-    dataset = Dataset(read_sources(config, split), tokenizer, config.data.max_prompt_tokens)
+    dataset = Dataset(read_sources(config, split), tokenizer, config.data.max_prompt_tokens, dialogue)
     if errors := dataset.length_errors(config.data):
         raise Refusal(*errors)
     return dataset
 
 
-def prompt_at(source: Source, index: int, tokenizer: PromptTokenizer | None) -> Prompt:
+def prompt_at(
+    source: Source, index: int, tokenizer: PromptTokenizer | None, dialogue: Dialogue | None = None
+) -> Prompt:
     """Without a tokenizer there are no ids, and the text is that of the messages."""
     row, part = source.rows[index], source.part(index)
     conversation = part.layout.conversation(row)
     messages = conversation.messages
     if tokenizer:
-        text = _render(messages, tokenizer, source, index)
+        text = _render(messages, source, index, tokenizer, dialogue)
         [ids] = tokenizer.encode([text])
     else:
         text, ids = "\n\n".join(message["content"] for message in messages), []
@@ -135,9 +149,16 @@ def prompt_at(source: Source, index: int, tokenizer: PromptTokenizer | None) -> 
     return Prompt(ids, text, conversation.answer, row, messages, conversation.is_chat, *origin)
 
 
-def _render(messages: Messages, tokenizer: PromptTokenizer, source: Source, index: int) -> str:
+def _render(
+    messages: Messages, source: Source, index: int, tokenizer: PromptTokenizer, dialogue: Dialogue | None
+) -> str:
     try:
-        text = tokenizer.render(messages)
+        tools = dialogue.offered(source.rows[index]) if dialogue else []
+    except (ValueError, RecursionError) as problem:
+        message = f"{source.place(index)}: the column {TOOLS_COLUMN} should list tools, but {problem}."
+        raise refuse("tools-column-invalid", message, source.key) from None
+    try:
+        text = (dialogue or tokenizer).render(messages, tools)
     except Exception as problem:  # a template is a program, and may raise anything
         cause = f"the chat template fails on this row: {problem}"
     else:
@@ -147,7 +168,7 @@ def _render(messages: Messages, tokenizer: PromptTokenizer, source: Source, inde
     raise refuse("chat-template-failed", f"{source.place(index)}: {cause}", "model.chat_template", source.key)
 
 
-def _token_lengths(source: Source, tokenizer: PromptTokenizer) -> array[int]:
+def _token_lengths(source: Source, tokenizer: PromptTokenizer, dialogue: Dialogue | None) -> array[int]:
     """Cached on disk, so that a run doesn't repeat the counting that its check has just done."""
     if source.first_chat is not None and not tokenizer.has_chat_template:
         message = (
@@ -156,14 +177,15 @@ def _token_lengths(source: Source, tokenizer: PromptTokenizer) -> array[int]:
         )
         raise refuse("chat-template-missing", message, "model.chat_template", "model.name")
     layouts = [(p.start, p.layout.prompt, p.layout.template, p.layout.system_prompt) for p in source.parts]
-    first = prompt_at(source, 0, tokenizer).text  # some templates write today's date
-    key = repr(("lengths", source.rows.fingerprint, layouts, tokenizer.fingerprint, first))
+    first = prompt_at(source, 0, tokenizer, dialogue).text  # some templates write today's date
+    tools = dialogue and dialogue.fingerprint
+    key = repr(("lengths", source.rows.fingerprint, layouts, tokenizer.fingerprint, tools, first))
     if key not in source.lengths:
         lengths = array("I")
         if len(cached := recall(key) or b"") == len(source) * lengths.itemsize:
             lengths.frombytes(cached)
         else:
-            lengths.extend(_counts(_batches(source, tokenizer), tokenizer))
+            lengths.extend(_counts(_batches(source, tokenizer, dialogue), tokenizer))
             if len(source) >= _WORTH_CACHING:
                 remember(key, lengths.tobytes())
         source.lengths[key] = lengths
@@ -180,12 +202,12 @@ def _counts(batches: Iterator[list[str]], tokenizer: PromptTokenizer) -> Iterato
         yield from counting.result()
 
 
-def _batches(source: Source, tokenizer: PromptTokenizer) -> Iterator[list[str]]:
+def _batches(source: Source, tokenizer: PromptTokenizer, dialogue: Dialogue | None) -> Iterator[list[str]]:
     texts: list[str] = []
     characters = 0
     for index in range(len(source)):
         conversation = source.part(index).layout.conversation(source.rows[index])
-        texts.append(_render(conversation.messages, tokenizer, source, index))
+        texts.append(_render(conversation.messages, source, index, tokenizer, dialogue))
         characters += len(texts[-1])
         if characters >= _BATCH_CHARACTERS:
             yield texts

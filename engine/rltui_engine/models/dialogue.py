@@ -65,7 +65,7 @@ class Dialogue:
         """The tools in a row's prompt: those of its column, or else the environment's. Raises ValueError."""
         listed = row.get(TOOLS_COLUMN)
         if isinstance(listed, str):
-            listed = json.loads(listed) if listed.strip() else None
+            listed = json.loads(listed) if listed.lstrip().startswith("[") else listed.strip() or None
         if listed is None or listed != listed:  # NaN is pandas' empty cell
             return self.tools
         if not isinstance(listed, list):
