@@ -38,6 +38,14 @@ class Prompt:
         turns = (message["content"] for message in reversed(self.messages) if message["role"] == "user")
         return next(turns, self.text)
 
+    def opened(self, opening: str) -> Conversation:
+        """The messages, with an environment's opening text at the end of the user's last turn, as in TRL."""
+        last = max((index for index, each in enumerate(self.messages) if each["role"] == "user"), default=-1)
+        return [
+            each | {"content": each["content"] + opening} if index == last else each
+            for index, each in enumerate(self.messages)
+        ]
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -100,6 +108,13 @@ class Sample:
     @property
     def length(self) -> int:
         return len(self.prompt_ids) + len(self.response_ids) + sum(map(len, self.inserted.values()))
+
+    def extend(self, between: list[int], turn: Sample) -> None:
+        """Adds a turn that was sampled after all of this and then `between`."""
+        if between:
+            self.inserted[len(self.response_ids)] = between
+        self.response_ids += turn.response_ids
+        self.logprobs += turn.logprobs
 
     def after_prompt(self) -> list[int]:
         """The sampled and the inserted tokens, in the order in which the model met them."""

@@ -14,11 +14,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from rltui_engine.config.schema import Config
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.models.response_parser import ResponseParser
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.models.tool_formats import FORMATS, HERMES, Schema, ToolFormat, spelled_out
-from rltui_engine.samples import Conversation, ToolCall, Turn
+from rltui_engine.samples import Conversation, Prompt, ToolCall, Turn
 
 TOOLS_COLUMN = "tools"
 CUT = "\n[cut off]"
@@ -77,6 +78,11 @@ class Dialogue:
             return self._tokenizer.render(messages, tools)
         return self._tokenizer.render(spelled_out(messages, tools, FORMATS.get(self._choice, HERMES)))
 
+    def opened(self, prompt: Prompt, opening: str) -> tuple[str, list[int]]:
+        """The text and the ids of a prompt to which an environment has added."""
+        text = self.render(prompt.opened(self.as_text(opening)), self.offered(prompt.row))
+        return text.replace(_BREAK, ""), self.encode(text)
+
     def as_text(self, text: str) -> str:
         """Marks text from outside, so that `encode` finds none of the model's control tokens in it."""
         return self._control_start.sub(rf"\1{_BREAK}", text.encode(errors="replace").decode())
@@ -86,6 +92,9 @@ class Dialogue:
         encode, end = self._tokenizer.encode_response, next(iter(self._ends), "")
         # After an end token, because some tokenizers put a space before the start of a text.
         return encode(first) + [token for piece in rest for token in encode(end + piece)[bool(end) :]]
+
+    def count(self, text: str) -> int:
+        return len(self.encode(self.as_text(text)))
 
     def cut(self, text: str, limit: int) -> tuple[str, int]:
         """A tool's result within `limit` tokens, saying so if it is cut, and its tokens."""
@@ -229,6 +238,11 @@ class Dialogue:
             f"{way_out}, or set model.chat_template."
         )
         return refuse("chat-template-no-turns", message, "model.chat_template", "environment.tool_format")
+
+
+def dialogue_for(config: Config, tokenizer: PromptTokenizer, tools: Sequence[Schema]) -> Dialogue | None:
+    own = config.environment
+    return Dialogue(tokenizer, tools, own.tool_format, config.rollout.stop) if own.is_set else None
 
 
 def _any_of(texts: Sequence[str] | dict[str, int]) -> str:
