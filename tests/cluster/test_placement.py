@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rltui_engine.cluster.placement import Location, assign_ranks, bundles, no_room, rank_order
+from rltui_engine.cluster.environment import worker_environment
+from rltui_engine.cluster.placement import Location, assign_ranks, bundle_sizes, bundles, no_room, rank_order
 from rltui_engine.config.schema import Config
 
 
@@ -30,6 +31,22 @@ def test_peers_get_consecutive_ranks_on_one_node_wherever_ray_puts_the_bundles(n
     by_rank = [locations[index].node for index in order]
     assert by_rank == sorted(by_rank, key=by_rank.index)
     assert by_rank[0] == "3" or "3" not in nodes
+
+
+@given(st.lists(st.sampled_from("123"), min_size=2, max_size=6), st.sampled_from([2, 4]), st.integers(1, 3))
+def test_trainers_that_fill_no_bundle_leave_each_samplers_peers_together(nodes, peers, extra):
+    extra = min(extra, peers - 1)
+    sizes = bundle_sizes(config(extra + peers * (len(nodes) - 1), peers))
+    bundle_of = [bundle for bundle, size in enumerate(sizes) for _ in range(size)]
+    order = rank_order([on(nodes[bundle]) for bundle in bundle_of], "3", extra)
+    for first in range(extra, len(order), peers):
+        assert len({bundle_of[index] for index in order[first : first + peers]}) == 1
+
+
+def test_each_role_is_a_world_of_its_own():
+    infos = assign_ranks(config(3).replace({"rollout.workers": 2}), [on("1")] * 3, None)
+    worlds = [(info.role, *map(worker_environment(info, {}).get, ("RANK", "WORLD_SIZE"))) for info in infos]
+    assert worlds == [("trainer", "0", "1"), ("sampler", "0", "2"), ("sampler", "1", "2")]
 
 
 def test_ranks_on_two_nodes_meet_at_rank_zero():

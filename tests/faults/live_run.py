@@ -190,8 +190,8 @@ class LiveRun:
         return Path(top).glob(f"rltui-*/ray/session_*_{self.driver.pid}")
 
     def _is_held(self):
-        phase = self.events("phase")[-1]
-        return phase["name"] == "reward" and time.time() - phase["time"] > 1.5
+        phase = [each for each in self.events("phase") if each.get("role") != "sampler"][-1]
+        return phase["name"] in ("reward", "wait") and time.time() - phase["time"] > 1.5
 
     def _bytes(self):
         with suppress(FileNotFoundError):

@@ -229,16 +229,20 @@ def test_a_stop_during_start_up_does_not_wait_for_the_workers(at_rest, flags, mo
     assert at_rest.saved_steps() == saved
 
 
-def test_a_second_ctrl_c_does_not_wait_for_a_reward_that_hangs(training):
-    with training.held_in_reward():
-        saved = training.saved_steps()
-        training.viewer.send_signal(signal.SIGINT)
-        # Longer than the three seconds after which Ray's own signal handler would abort the driver.
-        training.wait_for("device", after=time.time() + 5)
-        assert training.listed()["status"] == "running"
-        training.viewer.send_signal(signal.SIGINT)
-        finished = training.ending(time.time())
-    assert finished["status"] == "stopped"
+def test_a_second_ctrl_c_does_not_wait_for_a_save_that_hangs(training):
+    while True:
+        with training.held_in_reward():
+            saved, step = training.saved_steps(), training.events("step")[-1]["step"]
+            if step > saved[-1]:  # so that a stop has something to save
+                training.worker(1).suspend()
+                training.viewer.send_signal(signal.SIGINT)
+                break
+        training.wait_for("step", step=step + 1)
+    # Longer than the three seconds after which Ray's own signal handler would abort the driver.
+    training.wait_for("device", after=time.time() + 4)
+    assert not training.events("finished")
+    training.viewer.send_signal(signal.SIGINT)
+    assert training.ending(time.time())["status"] == "stopped"
     assert training.saved_steps() == saved
 
 

@@ -78,8 +78,21 @@ def test_four_workers_train_on_two_nodes_with_a_replica_on_each(cluster, run):
     assert_left_as_found(cluster, workers)
 
 
+def test_trainers_on_one_node_send_their_weights_to_samplers_on_the_other(cluster, run):
+    split = ["rollout.workers=2", "rollout.max_staleness=1", "train.shard_size=2"]
+    run.launch("cluster.workers=4", "train.steps=6", *split)
+    workers = [run.worker(rank) for rank in range(4)]
+    raylets = [worker.ppid() for worker in workers]
+    assert raylets[0] == raylets[1] != raylets[2] == raylets[3]
+    assert [run.wait_for("device", rank=rank)["role"] for rank in (1, 2)] == ["trainer", "sampler"]
+    finished = run.ending(run.wait_for("finished")["time"])
+    assert (finished["status"], finished["step"]) == ("completed", 6)
+    assert run.events("step")[0]["metrics"]["policy/rollout_gap"] < 1e-3  # with the checkpoint's weights
+    assert_left_as_found(cluster, workers)
+
+
 def test_a_frozen_worker_on_another_node_is_found_and_ended(cluster, run):
-    run.launch("cluster.workers=3", "train.shard_size=3", "train.steps=100000")
+    run.launch("cluster.workers=3", "rollout.workers=0", "train.shard_size=3", "train.steps=100000")
     workers = [run.worker(rank) for rank in range(3)]
     workers[2].suspend()
     try:

@@ -67,7 +67,7 @@ def test_turns_add_up_to_what_the_template_makes_of_the_whole_conversation(tmp_p
 def test_a_turn_that_a_stop_text_ended_gets_its_end_token(tmp_path):
     _, dialogue = dialogue_of(tmp_path, "hermes")
     _, after_own_end = dialogue.between(END_ID, results("3"), TOOLS)
-    assert END_ID != after_own_end[0]
+    assert after_own_end[0] != END_ID
     assert dialogue.between(29, results("3"), TOOLS)[1] == [END_ID, *after_own_end]
 
 

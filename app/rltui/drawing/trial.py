@@ -32,7 +32,9 @@ def activity(state: TrialState, trying: list[str]) -> str:
         text, phase = state.running.name, state.phase
         if phase and phase.total:
             text += f": {phase_words(phase.name).long}, {phase.done:,} of {phase.total:,}"
-    return f"{text}, with {' '.join(trying)}" if trying else text
+    return (
+        f"{text}, with {' '.join(each for each in trying if not each.endswith('=auto'))}" if trying else text
+    )
 
 
 def rehearsal_rows(rehearsal: Rehearsal, plan: MemoryPlan | None) -> list[Line]:

@@ -12,7 +12,7 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.findings import Finding, Refusal, note
 from rltui_engine.preflight.check import Report
 from rltui_engine.runs.info import TrialKind
-from rltui_engine.runs.trial import TrialState
+from rltui_engine.runs.trial import Stage, TrialState
 
 POLL_SECONDS = 0.5
 MOST_RETRIES = 8
@@ -40,6 +40,8 @@ class Trial:
         """Runs the trial, and yields whenever there may be news. Closing the generator stops the trial."""
         try:
             yield from self._run()
+            if self.kind == "machine" and not self.state.failure and self.state.split is not None:
+                yield from self._try_split(self.state.split)
             self.remarks += self.state.warnings
             if self.state.failure:
                 self.remarks.append(note("trial-logs", f"The trial's logs are in {self.state.logs}."))
@@ -51,6 +53,29 @@ class Trial:
             if not self.trying:  # a fix that the check refuses is merely no fix
                 self.remarks, self.fix = refusal.findings, refusal.fix if self.kind == "machine" else None
         self.is_over = True
+
+    def _try_split(self, overrides: list[str]) -> Iterator[None]:
+        """Roles are given as workers start, so this is a second trial. It is shown as one stage."""
+        stage = Stage("split", None, 0.0, "Doesn't apply: it takes two workers that have no role yet.")
+        if overrides:
+            self.trying = overrides
+            try:
+                yield from self._run()
+                stage = self._split_stage()
+            except Refusal as refusal:
+                stage.detail = f"Doesn't apply: {refusal.findings[0].message}"
+            self.trying = []
+        self.state.stages.append(stage)
+        yield
+
+    def _split_stage(self) -> Stage:
+        attempt, layout = self.attempt, self.trying[0]
+        seconds = round(sum(each.seconds for each in attempt.stages), 1)
+        if attempt.failure is None:
+            return Stage("split", True, seconds, f"Every stage passed again with {layout}.")
+        message = f"With {layout}, the {attempt.stages[-1].name} stage failed. {attempt.failure.message}"
+        self.state.failure, self.state.logs = replace(attempt.failure, message=message), attempt.logs
+        return Stage("split", False, seconds, message)
 
     def _find_fix(self) -> Iterator[None]:
         for _ in range(MOST_RETRIES):

@@ -82,9 +82,11 @@ class Scheduler:
         trained = set(chosen) - self._tied or set(drawn[: self._size])
         for position in chosen:
             del self._deadlines[position]
-        self.ready.difference_update(chosen)
-        self._tied.difference_update(chosen)
-        self._step, self._set_aside = self._step + 1, []
+        still_tied = sorted(self._tied.difference(chosen))
+        self.ready.difference_update(chosen, still_tied)
+        self._step, self._set_aside, self._tied = self._step + 1, [], set()
+        for position in still_tied:  # the next step may draw in their place
+            self.finish(position, is_tied=True)
         return Taken(sorted(trained), [each for each in drawn if each not in trained])
 
     def place(self) -> Place:

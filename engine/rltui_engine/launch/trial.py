@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 from rltui_engine.config.loading import Draft
+from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.findings import Refusal, refuse
 from rltui_engine.home import cache_folder, rltui_home
 from rltui_engine.launch.lifecycle import EXIT_SECONDS, request_stop, start_job
@@ -74,7 +75,15 @@ def _state(folder: RunFolder) -> TrialState:
         events += follower.poll()
     state = fold_trial(events)
     state.ended, state.logs = follower.ended, without_secrets(str(folder.logs))
+    state.split = _split(folder.config().resolved()) if state.ended else None
     return state
+
+
+def _split(config: ResolvedConfig) -> list[str]:
+    if config.rollout.workers or config.cluster.workers < 2:
+        return []
+    per_role = ("train.shard_size", "train.offload", "rollout.tensor_parallel")
+    return [f"rollout.workers={config.cluster.workers // 2}", *(f"{key}=auto" for key in per_role)]
 
 
 def _folder(name: str) -> RunFolder:

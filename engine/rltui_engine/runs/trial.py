@@ -66,6 +66,7 @@ class TrialState(msgspec.Struct):
     fix: list[str] | None = None  # not yet tried
     ended: bool = False
     logs: str = ""  # their folder, which stays after a failure
+    split: list[str] | None = None  # overrides that give each worker a role; empty if that can't be done
 
 
 def fold_trial(events: Iterable[Event]) -> TrialState:
