@@ -29,7 +29,17 @@ def _odd(name):
     return f"{Path(__file__).parent / 'odd_rewards.py'}:{name}"
 
 
+# Eight letters are soon learnt.
+LEARNS = {"rollout.stop": [], "rollout.max_response_tokens": 8, "rollout.group_size": 8, "train.lr": 5e-3}
+LEARNS |= {"train.prompts_per_step": 4, "train.steps": 10}
+EVALS = {"data.eval": ["builtin:last_word"], "eval.max_prompts": 12, "eval.temperature": 1.0, "eval.every": 5}
+
 SCENARIOS = {
+    "aaaaaaaa": LEARNS | {"reward.functions": [_odd("only_a")], "train.steps": 16},
+    "proxy-reward": LEARNS | EVALS | {"reward.functions": [_odd("proxy")]},
+    "side-reward": LEARNS
+    | {"reward.functions": [_odd("digits"), _odd("letters")], "reward.weights": [0.2, 1]},
+    "all-rising": LEARNS | EVALS | {"reward.functions": [_odd("letters"), _odd("printable")]},
     "healthy": {"train.lr": 1e-4, "algorithm.kl_coef": 0.01, "train.steps": 8},
     "short-responses": {"rollout.stop": [], "rollout.max_response_tokens": 4, "train.steps": 3},
     "all-wrong": {"reward.functions": [_odd("never")], "train.steps": 4},
@@ -50,13 +60,16 @@ SCENARIOS = {
 
 
 def load(name):
-    """The run's config, and its step and checkpoint events; each step has its groups."""
+    """The run's config, and its step, eval and checkpoint events; each step has its groups."""
     settings, *events = decode_lines((RECORDINGS / f"{name}.jsonl").read_bytes(), dict)
     for event in events:
-        event["groups"] = [
-            Group(Prompt([], ""), list(map(_episode, each["responses"]))) for each in event.get("groups", ())
-        ]
+        event["groups"] = list(map(_group, event.get("groups", ())))
     return Config().replace(settings), events
+
+
+def _group(group):
+    prompt = Prompt([], group.get("question", ""), group.get("answer"))
+    return Group(prompt, list(map(_episode, group["responses"])))
 
 
 def _episode(response):
@@ -70,18 +83,23 @@ def keep(name, folder):
     for event in written(folder):
         if event["type"] == "checkpoint":
             lines.append({"type": "checkpoint", "step": event["step"]})
+        elif event["type"] == "eval":
+            lines.append(event)
         elif event["type"] == "step":
             groups = decode_lines(folder.read(f"samples/step-{event['step']:06d}.jsonl"), dict)
-            lines.append(
-                event | {"groups": [{"responses": list(map(_brief, g["responses"]))} for g in groups]}
-            )
+            lines.append(event | {"groups": list(map(_brief_group, groups))})
     text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
     (RECORDINGS / f"{name}.jsonl").write_text(text)
 
 
+def _brief_group(group):
+    responses = list(map(_brief, group["responses"]))
+    return {"question": group["question"], "answer": group["answer"], "responses": responses}
+
+
 def _brief(response):
-    unused = ("advantage", "tokens", *(key for key in ("problem", "truncated") if not response[key]))
-    return {key: value for key, value in response.items() if key not in unused}
+    kept = ("text", "reward", "rewards", *(key for key in ("problem", "truncated") if response[key]))
+    return {key: response[key] for key in kept}
 
 
 def record(name, scratch):

@@ -1,12 +1,16 @@
 """Alerts, raised by replaying recordings of real runs."""
 
+import re
+
 import pytest
 
 from rltui_engine.config.loading import Draft
+from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.monitor import AlertMonitor
-from rltui_engine.runs.events import StartedEvent, StepEvent
+from rltui_engine.runs.events import EvalEvent, StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import find_run
+from rltui_engine.runs.info import INPUTS_CHANGED
 from tests.jobs.recording import RECORDINGS, load
 from tests.support.runs import make_run, progress_of, written
 
@@ -21,7 +25,7 @@ def no_rule_crashes(caplog):
     assert not caplog.get_records("call")
 
 
-def replay(name, settings=None, resume_after=None):
+def replay(name, settings=None, resume_after=None, with_other_inputs=False):
     """The alerts, in order. It does what the training loop does, and can be stopped and resumed once."""
     config, recorded = load(name)
     config, folder = config.replace({"reward.functions": ["exact"]} | (settings or {})), make_run(name)
@@ -32,10 +36,16 @@ def replay(name, settings=None, resume_after=None):
             saved.append(event["step"])
             continue
         progress.step = event["step"]
+        if event["type"] == "eval":
+            progress.events.emit(evaluated := EvalEvent(event["step"], event["metrics"]))
+            alerts.after_eval(evaluated, saved)
+            continue
         progress.events.emit(StepEvent(event["step"], event["metrics"]))
         alerts.after_step(event["metrics"], event["groups"], saved[-config.checkpoint.most_kept :])
         if event["step"] == resume_after:
             progress.events.emit(StartedEvent(name, resume_after, 99, 1, "transformers", 1))
+            if with_other_inputs:
+                progress.alert(warning(INPUTS_CHANGED, "The reward's code has changed."))
             alerts = AlertMonitor(config, progress)
     return raised(folder)
 
@@ -65,10 +75,14 @@ def codes(alerts):
         ("sync-withheld", {"rollout-gap": "disagree since step 2"}),
         ("kl-jump", {"kl-jump": "from 0 to 1.9 at step 2"}),
         ("entropy-bonus", {"entropy-climbing": "high since step 4"}),
-        ("one-response", {"entropy-collapsed": "one response to every prompt", "responses-truncated": "80%"}),
+        ("one-response", {"responses-collapsed": 'says "e" whatever it is asked: 32 of the 32 responses'}),
         (
             "huge-lr",
-            {"responses-truncated": "67%", "entropy-collapsed": "since step 5", "groups-tied": "87%"},
+            {
+                "responses-collapsed": "31 of",
+                "responses-truncated": "67%",
+                "entropy-collapsed": "since step 5",
+            },
         ),
     ],
 )
@@ -84,6 +98,35 @@ def test_a_run_raises_its_alerts_once_and_no_others(recording, expected):
 @pytest.mark.parametrize("recording", QUICKSTARTS)
 def test_the_quickstart_raises_no_warning(recording, resume_after):
     assert set(codes(replay(recording, resume_after=resume_after))) <= {"groups-too-easy"}
+
+
+@pytest.mark.parametrize("resume_after", [None, 6])
+@pytest.mark.parametrize(
+    ("recording", "code", "evidence"),
+    [
+        ("aaaaaaaa", "responses-collapsed", r'"aaaaaaaa" .* "What is .* and "What is .* is being gamed'),
+        ("proxy-reward", "eval-falling", r'fell from 0.4\d+ at step 0 to 0.1\d+, .* it said "aaaaaaaa"'),
+        ("side-reward", "side-reward-rising", r"'letters' rose .* 'digits', went .* which got 1 and 0\."),
+    ],
+)
+def test_a_gamed_reward_is_shown_with_samples_and_not_called_easy(recording, code, evidence, resume_after):
+    alerts = replay(recording, resume_after=resume_after)
+    assert codes(alerts) == ["responses-truncated", code]
+    assert re.search(evidence, alerts[1]["message"])
+
+
+def test_rewards_and_evals_that_rise_together_are_not_gamed():
+    assert codes(replay("all-rising")) == ["responses-truncated"]
+
+
+def test_a_reward_that_only_reports_cannot_be_gamed():
+    functions = ["rewards.py:digits", {"function": "rewards.py:letters", "weight": 0}]
+    alerts = replay("side-reward", {"reward.functions": functions, "reward.weights": []})
+    assert codes(alerts) == ["responses-truncated"]
+
+
+def test_evals_are_not_compared_across_a_change_of_inputs():
+    assert codes(replay("proxy-reward", resume_after=6, with_other_inputs=True))[1:] == [INPUTS_CHANGED]
 
 
 def test_the_last_good_checkpoint_is_one_that_is_still_kept():

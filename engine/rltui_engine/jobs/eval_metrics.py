@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
-from rltui_engine.rewards.metrics import mean, reward_metrics
+from rltui_engine.rewards.metrics import mean, reward_metrics, rewards_by_source
+from rltui_engine.runs.estimates import error_name
 from rltui_engine.samples import Score
 
 PASS_MARK = 1.0
 
 
-def eval_metrics(groups: Sequence[Sequence[Score]]) -> dict[str, float | None]:
-    """`groups` holds the scores of each prompt's responses."""
+def eval_metrics(scored: Sequence[tuple[str, Sequence[Score]]]) -> dict[str, float | None]:
+    """`scored` holds each prompt's source, and the scores of its responses."""
+    groups = [scores for _, scores in scored]
     metrics = reward_metrics([score for group in groups for score in group])
     metrics["reward/stderr"] = standard_error([[s.total for s in g if s.total is not None] for g in groups])
     metrics["rows"] = len(groups)
@@ -21,6 +24,8 @@ def eval_metrics(groups: Sequence[Sequence[Score]]) -> dict[str, float | None]:
         chances = [pass_at(k, len(passes), sum(passes)) for passes in verdicts]
         metrics[f"pass@{k}"] = mean(chances)
         metrics[f"pass@{k}/stderr"] = standard_error([[chance] for chance in chances])
+    for name, rewards in rewards_by_source(scored, set()).items():
+        metrics |= {name: mean(chain(*rewards)), error_name(name): standard_error(rewards)}
     return metrics
 
 

@@ -50,23 +50,23 @@ def evaluate(
     dataset: Dataset,
     rewards: RewardPool,
     go_on: Callable[[int], bool],
-) -> bool:
-    """Writes an `eval` event and returns True, unless `go_on(rows done)` says no while rows are left."""
+) -> EvalEvent | None:
+    """Writes an `eval` event and returns it, unless `go_on(rows done)` says no while rows are left."""
     rows, step = dataset.top_of_each_file(scored_rows(context.config, dataset)), context.progress.step
-    scores: list[list[Score]] = []
+    scores: list[tuple[str, list[Score]]] = []
     tokens = truncated = 0
     for prompts in chunks(context, dataset, rows, "eval"):
         scored = respond(context.config, episodes, prompts, partial(rewards.score, step=step))
         if (groups := unless_stopped(scored, context.stop)) is None:
-            return False
+            return None
         for finding in rewards.review():
             context.progress.alert(finding)
-        scores += [[each.score for each in group.episodes] for group in groups]
+        scores += [(group.prompt.source, [each.score for each in group.episodes]) for group in groups]
         tokens += sum(len(each.sample.response_ids) for each in episodes_of(groups))
         truncated += sum(each.sample.truncated for each in episodes_of(groups))
         if not go_on(len(scores)) and len(scores) < len(rows):
-            return False
-    count = max(1, sum(map(len, scores)))
+            return None
+    count = max(1, sum(len(own) for _, own in scores))
     lengths = {"response/tokens": tokens / count, "response/truncated": truncated / count}
-    context.progress.events.emit(EvalEvent(step, eval_metrics(scores) | lengths))
-    return True
+    context.progress.events.emit(event := EvalEvent(step, eval_metrics(scores) | lengths))
+    return event

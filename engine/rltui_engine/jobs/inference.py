@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rltui_engine.data.dataset import Dataset, load_dataset
@@ -67,9 +68,8 @@ class _Job:
         total = scored_rows(config, self.dataset)
         with self.context.reward_pool() as rewards:
             self._go_on(0, total)
-            return evaluate(
-                self.context, self._load(), self.dataset, rewards, lambda done: self._go_on(done, total)
-            )
+            go_on = partial(self._go_on, total=total)
+            return evaluate(self.context, self._load(), self.dataset, rewards, go_on) is not None
 
     def _load(self) -> EpisodeRunner:
         self.context.load_workers("generate", Path(self.checkpoint) if self.checkpoint else None)

@@ -44,7 +44,9 @@ def train(context: JobContext) -> Outcome:
             if stop.is_set():
                 return False
             publish_weights(progress.step)
-            return evaluate(context, episodes, held_out, rewards, go_on=lambda _: not stop.is_set())
+            if event := evaluate(context, episodes, held_out, rewards, go_on=lambda _: not stop.is_set()):
+                recorder.record_eval(event)
+            return event is not None
 
         def is_eval_due() -> bool:
             step = progress.step

@@ -16,8 +16,9 @@ from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.jobs.scheduler import Place
 from rltui_engine.jobs.source import Batch
 from rltui_engine.jobs.step_metrics import step_metrics
+from rltui_engine.rewards.metrics import sources_among
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
-from rltui_engine.runs.events import CheckpointEvent, SamplesEvent, StartedEvent, StepEvent
+from rltui_engine.runs.events import CheckpointEvent, EvalEvent, SamplesEvent, StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.info import INPUTS_CHANGED
@@ -45,7 +46,6 @@ class Recorder:
         for path, damage in self._store.damage.items():
             message = f"The checkpoint {path.name} is damaged: {damage}. Going on from step {step}."
             self._progress.alert(warning("checkpoint-damaged", message))
-        self._alerts = AlertMonitor(context.config, self._progress)
         past = read_state(FolderSource(context.folder), context.folder.name) if step else RunState()
         self.start_is_evaluated = step in past.evals.steps
         info = context.folder.info()
@@ -53,9 +53,12 @@ class Recorder:
         for finding in info.last_launch.findings:
             if finding.code == INPUTS_CHANGED and finding not in [each.finding for each in past.alerts]:
                 self._progress.alert(finding)
+        self._alerts = AlertMonitor(context.config, self._progress)
+        self._sources = set(sources_among(past.metrics))  # those with a metric of their own
 
     def record_step(self, trainer: TrainerHandle, step: int, batch: Batch, result: TrainResult) -> None:
-        groups, metrics = batch.groups, step_metrics(batch, result, self._progress, self._context.config)
+        groups = batch.groups
+        metrics = step_metrics(batch, result, self._progress, self._context.config, self._sources)
         self._updates, self._progress.step, self.place = trainer.updates_begun(), step, batch.place
         has_moved = self._events.follow_folder()
         path = keep_step(self._context, step, groups)
@@ -70,6 +73,9 @@ class Recorder:
             if all(abs(reward) <= HUGE_REWARD for group in groups for reward in group.rewards):
                 self._updates = None
             raise
+
+    def record_eval(self, event: EvalEvent) -> None:
+        self._alerts.after_eval(event, self._store.steps())
 
     @contextmanager
     def saving_on_failure(self, trainer: TrainerHandle) -> Iterator[None]:

@@ -54,11 +54,11 @@ def score_saved(config: Config, file: str, on_progress: Callable[[int, int], Non
         if has_errors(findings):
             raise Refusal(*findings)
         groups = _groups(config, saved, sources, rewards.wants_tokens)
-        scores: list[list[Score]] = []
+        scores: list[tuple[str, list[Score]]] = []
         examples: list[tuple[Prompt, Episode]] = []
         while chunk := list(islice(groups, _CHUNK_ROWS)):
             rewards.score_all(chunk)
-            scores += [[each.score for each in group.episodes] for group in chunk]
+            scores += [(group.prompt.source, [each.score for each in group.episodes]) for group in chunk]
             examples = examples or _examples(with_prompts(chunk))
             on_progress(len(scores), len(saved))
     if not scores:

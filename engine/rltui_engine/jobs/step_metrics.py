@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from statistics import fmean
 
 from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.config.schema import Config
 from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.jobs.source import Batch
-from rltui_engine.rewards.metrics import reward_metrics
+from rltui_engine.rewards.metrics import mean, reward_metrics, rewards_by_source
 from rltui_engine.runs.events import Metrics
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import episodes_of
 
 
-def step_metrics(batch: Batch, result: TrainResult, progress: RunProgress, config: Config) -> Metrics:
+def step_metrics(
+    batch: Batch, result: TrainResult, progress: RunProgress, config: Config, sources: set[str]
+) -> Metrics:
     """Rewards and lengths count every group that was drawn, so dynamic sampling flatters no curve."""
     episodes, staleness = episodes_of(batch.drawn), [each.staleness for each in episodes_of(batch.groups)]
     # Without a reward every group is tied, and teaches all the same.
     can_tie = config.rollout.group_size > 1 and not only_distils(config)
+    scored = ((group.prompt.source, [each.score for each in group.episodes]) for group in batch.drawn)
     return {
         **reward_metrics([each.score for each in episodes]),
+        **{name: mean(chain(*rewards)) for name, rewards in rewards_by_source(scored, sources).items()},
         "groups/tied": fmean(group.is_tied for group in batch.drawn) if can_tie else None,
         "groups/dropped": len(batch.drawn) - len(batch.groups),
         "response/tokens": fmean(len(each.sample.response_ids) for each in episodes),

@@ -12,12 +12,15 @@ from typing import TypeGuard
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding
 from rltui_engine.runs.events import Metrics, StepEvent
+from rltui_engine.runs.info import INPUTS_CHANGED
 from rltui_engine.runs.state import RunState
-from rltui_engine.samples import Episode, Group, episodes_of
+from rltui_engine.samples import Episode, Group
 
 WINDOW_STEPS = 5
 LONGEST_EXCERPT = 80
 CONFIDENCE = 2.5  # standard deviations
+FEWEST_PROMPTS = 8
+RIGHT_STANDING, WRONG_STANDING = 0.75, 0.25
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,6 @@ class Tally:
     groups: int = 0
     responses: int = 0
     truncated: int = 0
-    one_text: bool = False  # several prompts, and the same response to all
     ties: list[float] = field(default_factory=list)  # the reward of each tied group
     missing: Counter[str] = field(default_factory=Counter)
 
@@ -52,6 +54,15 @@ class RewardRecord:
     def add(self, value: float) -> None:
         self.low, self.high, self.count = min(self.low, value), max(self.high, value), self.count + 1
 
+    @property
+    def span(self) -> float:
+        """Until it shows otherwise, a reward is taken to run from 0 (wrong) to 1 (right)."""
+        return max(self.high, 1.0) - min(self.low, 0.0)
+
+    def standing(self, reward: float) -> float:
+        """0 at the worst reward, 1 at the best."""
+        return (reward - min(self.low, 0.0)) / self.span
+
 
 class History:
     def __init__(self, config: Config, state: RunState) -> None:
@@ -60,8 +71,10 @@ class History:
         self.checkpoint_steps: Sequence[int] = ()  # those that are still kept
         self.window: deque[Tally] = deque(maxlen=WINDOW_STEPS)
         self.rewards: dict[str, RewardRecord] = {}
-        # Until it shows otherwise, a reward is taken to run from 0 (wrong) to 1 (right).
         self.total = RewardRecord(low=0.0, high=1.0)
+        self.groups: list[Group] = []  # the newest step's, after earlier ones if they are too few
+        # No trend reaches back over this step, since the curves meant something else.
+        self.inputs_changed_at = max((a.step for a in state.alerts if a.code == INPUTS_CHANGED), default=-1)
         for name, series in state.metrics.items():
             if name.startswith("reward/by/") and "/" not in (reward := name.removeprefix("reward/by/")):
                 for value in filter(math.isfinite, series.values):
@@ -69,8 +82,8 @@ class History:
 
     def add_step(self, step: int, metrics: Metrics, groups: Sequence[Group]) -> None:
         self.state.apply(StepEvent(step, metrics))
-        texts = {episode.text for episode in episodes_of(groups)}
-        tally = Tally(groups=len(groups), one_text=len(groups) > 1 and len(texts) == 1)
+        self.groups = [*self.groups, *groups][-max(FEWEST_PROMPTS, len(groups)) :]
+        tally = Tally(groups=len(groups))
         for group in groups:
             totals = list(filter(math.isfinite, group.rewards))
             if len(totals) > 1 and min(totals) == max(totals):
@@ -114,10 +127,6 @@ class History:
         series = self.state.metrics.get(metric)
         points = zip(series.steps[part], series.values[part], strict=True) if series else ()
         return [(step, value) for step, value in points if math.isfinite(value)]
-
-    def standing(self, reward: float) -> float:
-        """0 at the worst reward, 1 at the best."""
-        return (reward - self.total.low) / (self.total.high - self.total.low)
 
     def last_good_checkpoint(self, trouble_step: int) -> str:
         """Names it in a sentence. A step's metrics show the last step's weights, so those are suspect."""

@@ -1,4 +1,4 @@
-"""Applies the rules of alerts after each step."""
+"""Applies the rules of alerts after each step and each eval."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 
 from rltui_engine.config.schema import Config
-from rltui_engine.jobs.alerts import policy, responses
+from rltui_engine.jobs.alerts import gaming, policy, responses
 from rltui_engine.jobs.alerts.history import Alert, History
-from rltui_engine.runs.events import Metrics
+from rltui_engine.runs.events import EvalEvent, Metrics
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.follow import read_state
 from rltui_engine.runs.progress import RunProgress
@@ -18,7 +18,11 @@ from rltui_engine.samples import Group
 
 log = logging.getLogger(__name__)
 
-RULES: tuple[Callable[[History], Iterator[Alert]], ...] = (
+Rule = Callable[[History], Iterator[Alert]]
+
+RULES: tuple[Rule, ...] = (
+    gaming.one_text,
+    gaming.side_reward,
     responses.cut_off,
     responses.constant_reward,
     responses.missing_reward,
@@ -44,7 +48,15 @@ class AlertMonitor:
         """Raises RunFailure when non-finite updates repeat."""
         self._history.checkpoint_steps = checkpoint_steps
         self._history.add_step(self._progress.step, metrics, groups)
-        for rule in RULES:
+        self._apply(RULES)
+
+    def after_eval(self, event: EvalEvent, checkpoint_steps: Sequence[int]) -> None:
+        self._history.checkpoint_steps = checkpoint_steps
+        self._history.state.apply(event)
+        self._apply([gaming.eval_falling])
+
+    def _apply(self, rules: Sequence[Rule]) -> None:
+        for rule in rules:
             try:
                 alerts = list(rule(self._history))
             except RunFailure:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import warning
-from rltui_engine.jobs.alerts.history import Alert, History, mean
-from rltui_engine.jobs.alerts.responses import RIGHT_STANDING
+from rltui_engine.jobs.alerts.history import RIGHT_STANDING, Alert, History, mean
 from rltui_engine.runs.failure import RunFailure
 
 GAP_LIMITS = {"float32": 0.01, "bfloat16": 0.08, "float16": 0.05}
@@ -48,17 +47,13 @@ def entropy(history: History) -> Iterator[Alert]:
     floor, ceiling = COLLAPSE_SHARE * start, max(2 * start, start + CLIMB_NATS)
     change = f"from {start:.2g} to {lately[-1][1]:.2g}"
     # A model that has learnt the task is right to be sure of itself, and a student is as sure as its teacher.
-    learnt = history.standing(mean(history.recent("reward/mean", ENTROPY_STEPS))) >= RIGHT_STANDING
+    learnt = history.total.standing(mean(history.recent("reward/mean", ENTROPY_STEPS))) >= RIGHT_STANDING
     learnt |= only_distils(history.config)
-    parrots = all(tally.one_text for tally in list(history.window)[-ENTROPY_STEPS:])
-    if all(value < floor for _, value in lately) and (parrots or not learnt):
-        effect = (
-            "gives one response to every prompt" if parrots else "has stopped exploring, with more to learn"
-        )
+    if all(value < floor for _, value in lately) and not learnt:
         since = _since(history, metric, lambda value: value < floor)
         message = (
-            f"Entropy collapsed {change} and has been low since step {since}: the model {effect}. "
-            f"{history.last_good_checkpoint(since - 1)} "
+            f"Entropy collapsed {change} and has been low since step {since}: the model has stopped "
+            f"exploring, with more to learn. {history.last_good_checkpoint(since - 1)} "
             "Lower train.lr, or raise algorithm.clip_high or algorithm.entropy_coef."
         )
         yield Alert(

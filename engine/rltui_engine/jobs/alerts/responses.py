@@ -6,10 +6,18 @@ from collections.abc import Iterator
 
 from rltui_engine.algorithms.registry import advantage_of, only_distils
 from rltui_engine.findings import note, warning
-from rltui_engine.jobs.alerts.history import WINDOW_STEPS, Alert, History, excerpt, surely_above
+from rltui_engine.jobs.alerts.gaming import the_one_text
+from rltui_engine.jobs.alerts.history import (
+    RIGHT_STANDING,
+    WINDOW_STEPS,
+    WRONG_STANDING,
+    Alert,
+    History,
+    excerpt,
+    surely_above,
+)
 
 TIED_SHARE = 0.8
-RIGHT_STANDING, WRONG_STANDING = 0.75, 0.25
 MISSING_SHARE = 0.1
 LONGEST_PROBLEM = 200
 CONSTANT_STEPS, CONSTANT_RESPONSES = 3, 24
@@ -35,8 +43,10 @@ def cut_off(history: History) -> Iterator[Alert]:
 def tied_groups(history: History) -> Iterator[Alert]:
     """Only group-relative advantages learn nothing from a tie, and only without a teacher."""
     groups = sum(tally.groups for tally in history.window)
-    ties = [history.standing(reward) for tally in history.window for reward in tally.ties]
+    ties = [history.total.standing(reward) for tally in history.window for reward in tally.ties]
     if advantage_of(history.config.algorithm).scope != "group" or history.config.teacher:
+        return
+    if the_one_text(history) is not None:  # that is the cause, and has an alert of its own
         return
     if len(ties) < TIED_SHARE * groups or not surely_above(0.5, len(ties), groups):
         return
