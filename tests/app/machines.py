@@ -8,6 +8,7 @@ from rltui.hosts.local import LocalHost
 from rltui_engine.data.probe import probe_data
 from rltui_engine.findings import error
 from rltui_engine.launch.lifecycle import Launch
+from rltui_engine.launch.sweeping import Sweep
 from rltui_engine.machine.hardware import Hardware, parse_hardware
 from rltui_engine.preflight.facts import gather_facts
 
@@ -60,6 +61,10 @@ class FixedHost(LocalHost):
     def fork(self, run, overrides=(), step=None, name=None, gpus=None):
         self.asked.append(("fork", run, list(overrides), step))
         return Launch("rloo")
+
+    def sweep(self, combinations, name=None, gpus=None, go_on=False):
+        self.asked.append(("sweep", [each.overrides for each in combinations]))
+        return Sweep("both", [Launch("grpo"), Launch("rloo")])
 
     def stop(self, run, now=False):
         self.asked.append(("stop", run, now))

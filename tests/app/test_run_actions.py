@@ -1,8 +1,10 @@
-"""Forking a run and using its checkpoints, by the keys on an 80x24 screen."""
+"""Forks, sweeps and the uses of a checkpoint, by the keys on an 80x24 screen."""
 
 import pytest
 
 from rltui.screens.dashboard import Dashboard
+from rltui.screens.editor import Editor
+from rltui_engine.config.loading import load_config
 from rltui_engine.findings import refuse
 from rltui_engine.runs.checkpoints import CheckpointStore
 from tests.app.driving import shows, until
@@ -44,3 +46,15 @@ async def test_a_fork_of_the_last_step_is_offered_more_steps_and_a_refusal_keeps
         await shows(pilot, "the newest")
         await pilot.press("down", "enter", "0", "enter")
         await shows(pilot, "That is too fast.", "train.steps=30 train.lr=2e-50")
+
+
+async def test_the_editor_sweeps_over_a_setting_and_opens_the_comparison(make_app, host):
+    app = make_app(lambda: Editor(load_config("quickstart")))
+    async with app.run_test(size=(80, 24)) as pilot:
+        await pilot.press("slash", *"train.lr", "enter", "f7")
+        await shows(pilot, "train.lr=2e-5,")
+        await pilot.press("enter")
+        await shows(pilot, "lacks a value")
+        await pilot.press(*"1e-4", "enter")
+        await shows(pilot, "compare", "2 runs")
+    assert host.asked == [("sweep", [["train.lr=2e-5"], ["train.lr=1e-4"]])]

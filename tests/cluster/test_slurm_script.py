@@ -34,10 +34,8 @@ def submit(tmp_path):
 
 
 @pytest.mark.parametrize("script", [ONE_NODE, SEVERAL_NODES], ids=["one", "several"])
-def test_a_requeued_job_resumes(submit, tmp_path, script):
-    assert submit(script)[2][0].startswith("rltui run CONFIG --name job ")
-    (tmp_path / "rltui-home/runs/job").mkdir(parents=True)
-    assert submit(script)[2][0].startswith("rltui resume job ")
+def test_one_line_serves_a_job_that_is_requeued(submit, script):
+    assert submit(script)[2][0].startswith("rltui run CONFIG --name job --continue --no-ui")
 
 
 @pytest.mark.parametrize("nodes", [1, 3])

@@ -12,6 +12,7 @@ from rltui.console.printer import Printer
 from rltui.drawing.bars import LEVELS, sparkline
 from rltui.drawing.lines import Line
 from rltui.drawing.table import cells, table
+from rltui.hosts.base import Host
 from rltui.hosts.connect import locate_runs
 from rltui.state.metrics import REWARD, series_of
 from rltui.state.snapshots import Snapshot, differing_settings
@@ -22,17 +23,24 @@ from rltui_engine.findings import refuse
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="RUN", nargs="+", help="a run's name, a unique prefix, last, or HOST:NAME"
+        "runs",
+        metavar="RUN",
+        nargs="+",
+        help="a run's name, a unique prefix, last, HOST:NAME, or a sweep's name",
     )
     add_host(parser)
     add_no_ui(parser)
 
 
 def run(args: Namespace) -> int:
-    located = locate_runs(args.runs, host_of(args), args.remote_command)
+    located = locate_runs(args.runs, host_of(args), args.remote_command, sweeps=True)
     runs = list({(host.name, name): (host, name) for host, name in located}.values())
     if len(runs) < 2:
         raise refuse("usage", "Name at least two different runs. `rltui runs` lists them.")
+    return show(runs, args)
+
+
+def show(runs: Sequence[tuple[Host, str]], args: Namespace) -> int:
     if wants_ui(args):
         from rltui.app import open_app
         from rltui.screens.compare import Compare

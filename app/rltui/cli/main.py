@@ -24,6 +24,7 @@ GROUPS = {
     },
     "Train": {
         "run": "Check a config, launch it and watch it",
+        "sweep": "Run every combination of some settings' values, in turn",
         "attach": "Watch a live or finished run",
         "stop": "Save a checkpoint and stop a run",
         "resume": "Go on from a run's last checkpoint",

@@ -3,13 +3,14 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from rltui.cli.options import add_run, run_of
+from rltui.cli.options import add_run, host_of
 from rltui.console import run_lines
 from rltui.console.exit_status import Exit
 from rltui.console.printer import REMARK, Printer
 from rltui.console.watching import follow
 from rltui.hosts.base import Host, address_of
-from rltui.text import command_line, one_line
+from rltui.hosts.connect import locate_runs, stop_runs
+from rltui.text import command_line, one_line, plural
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.state import RunState
@@ -23,11 +24,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    host, name = run_of(args)
-    if not host.is_live(name):
-        print(f"{one_line(name)} is not running.")
+    located = locate_runs([args.run], host_of(args), args.remote_command, sweeps=True)
+    host, live = located[0][0], [name for host, name in located if host.is_live(name)]
+    if not live:
+        print(f"{one_line(located[0][1] if len(located) == 1 else args.run)} is not running.")
         return Exit.DONE
-    host.stop(name, args.now)
+    stop_runs(host, live, args.now)
+    name, *waiting = live
+    if waiting:
+        print(f"Stopping {one_line(name)}, and the {plural(len(waiting), 'run')} after it.")
     try:
         state = _wait_for_end(host, name)
     except KeyboardInterrupt:

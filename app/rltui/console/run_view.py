@@ -30,12 +30,13 @@ STALE_SECONDS = 30
 class JsonView:
     """Prints the events as they are written, with any that only a newer rltui knows."""
 
-    def __init__(self) -> None:
+    def __init__(self, **more: str) -> None:
         self.state = RunState()
+        self._more = more  # fields to add to each
 
     def show(self, events: Sequence[Event], caught_up: bool, lines: bytes) -> None:
         self.state.apply_all(events)
-        sys.stdout.writelines(encode(event) + "\n" for event in decode_lines(lines, dict))
+        sys.stdout.writelines(encode(event | self._more) + "\n" for event in decode_lines(lines, dict))
         sys.stdout.flush()
 
     def say(self, text: str) -> None:

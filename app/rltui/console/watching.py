@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from rltui.console.exit_status import Exit
 from rltui.console.run_view import JsonView, TextView
 from rltui.hosts.base import LOCAL, Host, LinkLost
+from rltui.hosts.connect import stop_runs
 from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
 
@@ -81,12 +82,20 @@ def follow(
 
 
 def watch(
-    host: Host, run: str, view: TextView | JsonView, offset: int = 0, signals: StopSignals | None = None
+    host: Host,
+    run: str,
+    view: TextView | JsonView,
+    offset: int = 0,
+    signals: StopSignals | None = None,
+    later: Sequence[str] = (),
 ) -> Exit:
-    """Shows a run until it ends. Without `signals`, Ctrl-C only detaches. A hang-up never touches the run."""
+    """Shows a run until it ends. Without `signals`, Ctrl-C only detaches. A hang-up never touches the run.
+
+    A signal also stops the `later` runs, which wait for this one.
+    """
 
     def stop(now: bool) -> None:
-        patiently(lambda: host.stop(run, now), host.name, view.say)
+        patiently(lambda: stop_runs(host, [run, *later], now), host.name, view.say)
         view.say("Stopping now." if now else "Saving a checkpoint, then stopping. Ctrl-C again stops now.")
 
     follower = Follower(host, run, offset)

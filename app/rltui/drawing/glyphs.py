@@ -8,6 +8,7 @@ from rltui.drawing.lines import Line, Span
 
 SEVERITY: dict[str, Span] = {"error": ("✗", "bad"), "warning": ("▲", "warn"), "note": ("○", "dim")}
 STATUS: dict[str, Span] = {
+    "queued": ("◌", "dim"),
     "running": ("●", "accent"),
     "completed": ("✓", "good"),
     "stopped": ("■", "dim"),
@@ -22,6 +23,7 @@ class PhaseWords(NamedTuple):
 
 
 _PHASES = {
+    "queued": PhaseWords("queued", "waiting for its turn"),
     "starting": PhaseWords("starting", "starting the workers"),
     "loading": PhaseWords("loading", "loading the model"),
     "sync": PhaseWords("syncing", "syncing weights"),

@@ -41,8 +41,8 @@ def activity(run: Snapshot) -> Line:
         return [(f"◌ reading step {run.reading:,}" if run.reading else "◌ reading", "dim")]
     if run.awaited:
         return [(f"◌ {run.awaited}", "warn")]
-    if state.finished:
-        return status_line(state.status)
+    if state.finished or state.is_queued:
+        return status_line(state.status if state.finished else "queued")
     return status_line("running", phase_words(state.phase.name if state.phase else "starting").short)
 
 
@@ -76,7 +76,7 @@ def run_header(run: Snapshot, now: float, width: int) -> Line:
     host: Line = [(run.address.rpartition(":")[0], "dim")]
     age: Line = []
     if state.last_time and run.reading is None:
-        stale = run.is_live and now - state.last_time > STALE_SECONDS
+        stale = run.is_live and not state.is_queued and now - state.last_time > STALE_SECONDS
         ago = format_age(now - state.last_time)
         age = [(f"▲ {ago}", "warn")] if stale else [(ago, "dim")]
     doing, progress = [("  ", ""), *activity(run), (" ", "")], phase_progress(run, now)

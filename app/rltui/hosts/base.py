@@ -13,7 +13,9 @@ from rltui_engine.runs.trial import TrialState
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.combinations import Combination
     from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
     from rltui_engine.runs.info import Step, TrialKind
 
@@ -107,6 +109,18 @@ class Host(HostCalls, Protocol):
         """Checks the draft and starts a detached driver."""
 
     def resume(self, run: str, overrides: Sequence[str] = (), gpus: str | None = None) -> Launch: ...
+
+    def launch_or_resume(self, draft: Draft, name: str, gpus: str | None = None) -> Launch:
+        """Launches the run, resumes it with the draft's settings, or finds it complete."""
+
+    def sweep(
+        self,
+        combinations: Sequence[Combination],
+        name: str | None = None,
+        gpus: str | None = None,
+        go_on: bool = False,
+    ) -> Sweep:
+        """Checks them all, and then launches them to run in turn. `go_on` is as `launch_or_resume`."""
 
     def fork(
         self,

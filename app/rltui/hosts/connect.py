@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rltui.hosts.base import LOCAL, Host
 from rltui.hosts.local import LocalHost
+from rltui_engine.findings import Refusal
 
 
 def open_host(name: str | None, remote_command: str | None = None) -> Host:
@@ -18,14 +19,38 @@ def open_host(name: str | None, remote_command: str | None = None) -> Host:
 
 
 def locate_runs(
-    texts: Iterable[str], host: Host, remote_command: str | None = None
+    texts: Iterable[str], host: Host, remote_command: str | None = None, sweeps: bool = False
 ) -> list[tuple[Host, str]]:
-    """The host and full name of each run, with one connection to a host. `HOST:NAME` wins over `host`."""
+    """The host and full name of each run, with one connection to a host. `HOST:NAME` wins over `host`.
+
+    With `sweeps`, the name of a sweep stands for all its runs.
+    """
     hosts, located = {host.name: host}, []
     for text in texts:
         name, colon, run = text.rpartition(":")
         if colon and name not in hosts:
             hosts[name] = open_host(name, remote_command)
         its_host = hosts[name] if colon else host
-        located.append((its_host, its_host.find(run)))
+        try:
+            names = [its_host.find(run)]
+        except Refusal as refusal:
+            may_be_sweep = sweeps and refusal.findings[0].code == "run-ambiguous"
+            if not (names := runs_of_sweep(its_host, run) if may_be_sweep else []):
+                raise
+        located += [(its_host, each) for each in names]
     return located
+
+
+def runs_of_sweep(host: Host, sweep: str) -> list[str]:
+    """In the order in which they run."""
+    return sorted((run.name for run in host.runs() if run.sweep == sweep), key=lambda name: (len(name), name))
+
+
+def stop_runs(host: Host, runs: Sequence[str], now: bool = False) -> None:
+    """From the last, so that none of a sweep takes its turn in between."""
+    for run in reversed(runs):
+        try:
+            host.stop(run, now)
+        except Refusal as refusal:
+            if refusal.findings[0].code != "run-not-found":  # one that is deleted needs no stopping
+                raise

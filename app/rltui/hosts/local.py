@@ -17,7 +17,9 @@ from rltui_engine.runs.summary import RunSummary, list_runs
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.combinations import Combination
     from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
     from rltui_engine.runs.info import Step, TrialKind
     from rltui_engine.runs.trial import TrialState
@@ -49,6 +51,22 @@ class LocalHost:
         from rltui_engine.launch.lifecycle import resume
 
         return resume(run, overrides, gpus)
+
+    def launch_or_resume(self, draft: Draft, name: str, gpus: str | None = None) -> Launch:
+        from rltui_engine.launch.lifecycle import launch_or_resume
+
+        return launch_or_resume(draft, name, gpus)
+
+    def sweep(
+        self,
+        combinations: Sequence[Combination],
+        name: str | None = None,
+        gpus: str | None = None,
+        go_on: bool = False,
+    ) -> Sweep:
+        from rltui_engine.launch.sweeping import sweep
+
+        return sweep(combinations, name, gpus, go_on)
 
     def fork(
         self,

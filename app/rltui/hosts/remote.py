@@ -7,7 +7,7 @@ import functools
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rltui.hosts import wire
 from rltui.hosts.base import HostCalls, LinkLost, LoginNeeded, Method
@@ -19,11 +19,15 @@ if TYPE_CHECKING:
     from rltui.hosts.manifest import UploadManifest
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.launch.combinations import Combination
     from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
     from rltui_engine.runs.info import Step, TrialKind
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)
+
+Started = TypeVar("Started", "Launch", "Sweep")
 
 
 class RemoteHost(Connection):
@@ -55,6 +59,26 @@ class RemoteHost(Connection):
         from rltui.hosts.service import PathCalls
 
         return self._start(PathCalls.resume, run=run, **self._send_again(run, overrides), gpus=gpus)
+
+    def launch_or_resume(self, draft: Draft, name: str, gpus: str | None = None) -> Launch:
+        from rltui.hosts.service import PathCalls
+
+        manifest = self._upload(draft.values)
+        return self._start(PathCalls.launch_or_resume, draft=draft, manifest=manifest, name=name, gpus=gpus)
+
+    def sweep(
+        self,
+        combinations: Sequence[Combination],
+        name: str | None = None,
+        gpus: str | None = None,
+        go_on: bool = False,
+    ) -> Sweep:
+        from rltui.hosts.service import PathCalls
+
+        manifests = [self._upload(each.draft.values) for each in combinations]
+        return self._start(
+            PathCalls.sweep, combinations=combinations, manifests=manifests, name=name, gpus=gpus, go_on=go_on
+        )
 
     def fork(
         self,
@@ -99,16 +123,16 @@ class RemoteHost(Connection):
         values = sent_before(stored.values, self.name) | named
         return {"overrides": plain, "values": values, "manifest": self._upload(values)}
 
-    def _start(self, call: Callable[..., Launch], **arguments: Any) -> Launch:
+    def _start(self, call: Callable[..., Started], **arguments: Any) -> Started:
         """Launches or resumes under an id. The host starts one run for one id, however often it is asked."""
         with launch_ticket(self.name, [call.__name__, wire.dump_arguments(arguments)]) as ticket:
-            launch = self._insist(call, arguments | {"launch_id": ticket.launch_id})
+            launch: Started = self._insist(call, arguments | {"launch_id": ticket.launch_id})
         if not ticket.is_retry:
             return launch
         message = f"This is the launch that was cut off earlier; {self.name} started it only once."
         return dataclasses.replace(launch, findings=[*launch.findings, note("launch-retried", message)])
 
-    def _insist(self, call: Callable[..., Launch], arguments: dict[str, Any]) -> Launch:
+    def _insist(self, call: Callable[..., Started], arguments: dict[str, Any]) -> Started:
         closings = self.closings
         for pause in (0.0, *RETRY_PAUSES):
             time.sleep(pause)

@@ -17,7 +17,9 @@ from rltui_engine.config.schema import SETTINGS, Purpose
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
 from rltui_engine.launch import lifecycle
+from rltui_engine.launch.combinations import Combination
 from rltui_engine.launch.lifecycle import Launch
+from rltui_engine.launch.sweeping import Sweep, sweep
 from rltui_engine.preflight.facts import Facts
 from rltui_engine.runs.folder import find_run
 from rltui_engine.runs.info import Step, TrialKind
@@ -42,12 +44,36 @@ class PathCalls:
     def launch(
         self, draft: Draft, manifest: UploadManifest, name: str | None, gpus: str | None, launch_id: str
     ) -> Launch:
-        placed, findings = _place(draft, manifest)
-        if has_errors(findings):
-            raise Refusal(*findings)
+        placed, findings = _place_whole(draft, manifest)
         launch = lifecycle.launch(placed, name, gpus, launch_id)
         FileStore().tidy()
         return replace(launch, findings=[*launch.findings, *findings])
+
+    @uninterrupted
+    def launch_or_resume(
+        self, draft: Draft, manifest: UploadManifest, name: str, gpus: str | None, launch_id: str
+    ) -> Launch:
+        placed, findings = _place_whole(draft, manifest)
+        launch = lifecycle.launch_or_resume(placed, name, gpus, launch_id)
+        return replace(launch, findings=[*launch.findings, *findings])
+
+    @uninterrupted
+    def sweep(
+        self,
+        combinations: list[Combination],
+        manifests: list[UploadManifest],
+        name: str | None,
+        gpus: str | None,
+        go_on: bool,
+        launch_id: str,
+    ) -> Sweep:
+        placed, findings = [], []
+        for each, manifest in zip(combinations, manifests, strict=True):
+            draft, found = _place_whole(each.draft, manifest)
+            placed.append(replace(each, draft=draft))
+            findings += found
+        started = sweep(placed, name, gpus, go_on, launch_id)
+        return replace(started, findings=[*started.findings, *dict.fromkeys(findings)])
 
     @uninterrupted
     def resume(
@@ -81,10 +107,7 @@ class PathCalls:
         return replace(launch, findings=[*launch.findings, *findings])
 
     def start_trial(self, draft: Draft, manifest: UploadManifest, kind: TrialKind, gpus: str | None) -> str:
-        placed, findings = _place(draft, manifest)
-        if has_errors(findings):
-            raise Refusal(*findings)
-        return LocalHost().start_trial(placed, kind, gpus)
+        return LocalHost().start_trial(_place_whole(draft, manifest)[0], kind, gpus)
 
     def abandon(self) -> None:
         """Ends a launch that is still checking, as Ctrl-C would if it were typed here."""
@@ -103,6 +126,14 @@ def _place(draft: Draft, manifest: UploadManifest) -> tuple[Draft, list[Finding]
         )
     placed, findings = unpack(manifest, draft.values, FileStore())
     return replace(draft, values=draft.values | placed), findings
+
+
+def _place_whole(draft: Draft, manifest: UploadManifest) -> tuple[Draft, list[Finding]]:
+    """Refuses a draft that names a path which isn't here."""
+    placed, findings = _place(draft, manifest)
+    if has_errors(findings):
+        raise Refusal(*findings)
+    return placed, findings
 
 
 def _place_overrides(

@@ -163,7 +163,7 @@ class Dashboard(ChartedPage):
         return (failure and failure.fix) or []
 
     def action_stop(self) -> None:
-        self.actions.ask_to_stop(lambda: self._await("stopping"))
+        self.actions.ask_to_stop(lambda: self._await("stopping"), self.run.details.info.sweep)
 
     def action_resume(self) -> None:
         self.actions.resume_or_extend(self.run.state.status, self.run.state.step, self._fix)

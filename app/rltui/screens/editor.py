@@ -51,6 +51,7 @@ class Editor(Page):
         key("ctrl+z", "undo", "undo", "Undo"),
         key("ctrl+y", "redo", "", "Redo"),
         key("ctrl+s", "save", "save", "Save as a preset"),
+        key("f7", "sweep", "sweep", "Launch a run for each of several values, in turn, and compare them"),
         key("ctrl+o", "external", "$EDITOR", "Edit as YAML in $EDITOR"),
         key("ctrl+w", "hardware", "hardware", "Plan for other hardware"),
         key("ctrl+e", "target", "target", "Choose the machine to check and launch on"),
@@ -276,6 +277,15 @@ class Editor(Page):
             self.action_next_finding()
         else:
             run_actions.launch(self, self.editing.draft, self.editing.mark_kept, self._refused)
+
+    def action_sweep(self) -> None:
+        self._end_typing()
+        if self.planned or self.purpose == "generate":
+            self.say("A sweep needs a config that trains, and a real machine.", "warning")
+        else:
+            swept = self.row if self.row in SETTINGS else "train.lr"
+            start = f"{swept}={self.editing.text(swept)},"
+            run_actions.ask_to_sweep(self, self.editing.draft, start, self.editing.mark_kept)
 
     def action_trial(self) -> None:
         self._end_typing()

@@ -150,7 +150,7 @@ class Home(Page):
         if action in _PRESET_ACTIONS:
             return self.preset is not None
         if action in _RUN_ACTIONS:
-            live = row is not None and row.status == "running"
+            live = row is not None and row.run.is_live and not row.is_offline
             allowed = {"stop": live, "resume": not live, "delete": not live}
             return row is not None and allowed.get(action, True)
         return self._asking_host() is not None if action == "log_in" else True
@@ -239,7 +239,7 @@ class Home(Page):
 
     def action_stop(self) -> None:
         if row := self.row:
-            self._actions(row).ask_to_stop(lambda: self.say(f"{row.run.name} is stopping."))
+            self._actions(row).ask_to_stop(lambda: self.say(f"{row.run.name} is stopping."), row.run.sweep)
 
     def action_delete(self) -> None:
         if (row := self.row) and row.is_offline:

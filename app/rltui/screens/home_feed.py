@@ -65,7 +65,7 @@ class HomeFeed:
             left_running = self._page.app.left_running
             for run in result:
                 if (address := address_of(host, run.name)) in left_running:
-                    left_running[address] = run.status == "running"
+                    left_running[address] = run.is_live
             if host is self._page.app.target and self._fitting is None:
                 self._fitting = turn = object()
                 self._page.in_background(host.hardware, partial(self._fit, turn), self._no_hardware)

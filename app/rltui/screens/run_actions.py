@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rltui.hosts.base import LOCAL, Host
+from rltui.hosts.connect import runs_of_sweep, stop_runs
 from rltui.screens.dialogs import Choice, Question, Waiting
 from rltui.screens.page import Page
-from rltui.screens.run_dialogs import ask_for_checkpoint, ask_for_overrides
+from rltui.screens.run_dialogs import ask_for_checkpoint, ask_for_overrides, ask_for_words
 from rltui.state.watching import resume_when_free
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.source import read_requested
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Config
     from rltui_engine.launch.lifecycle import Launch
+    from rltui_engine.launch.sweeping import Sweep
+
+Started = TypeVar("Started", "Launch", "Sweep")
 
 
 @dataclass
@@ -30,14 +35,21 @@ class RunActions:
     run: str
     resumed: Callable[[], None]
 
-    def ask_to_stop(self, asked: Callable[[], None]) -> None:
+    def ask_to_stop(self, asked: Callable[[], None], sweep: str | None) -> None:
         gently = Choice("Checkpoint and stop", "finishes the step; nothing is lost", "s")
         now = Choice("Stop now", "loses steps since the last checkpoint", "n")
+        whole = Choice("Stop its sweep", "also the runs that wait their turn", "w")
 
-        def answered(answer: str) -> None:
-            self.page.in_background(lambda: self.host.stop(self.run, answer == now.value), lambda _: asked())
+        def stop(answer: str) -> None:
+            runs = runs_of_sweep(self.host, sweep) if sweep and answer == whole.value else [self.run]
+            stop_runs(self.host, runs, answer == now.value)
 
-        self.page.ask(Question(f"Stop {self.run}?", "It can be resumed later.", [gently, now]), answered)
+        question = Question(
+            f"Stop {self.run}?", "It can be resumed later.", [gently, now, *([whole] if sweep else [])]
+        )
+        self.page.ask(
+            question, lambda answer: self.page.in_background(partial(stop, answer), lambda _: asked())
+        )
 
     def resume(self, overrides: Sequence[str]) -> None:
         def refused(refusal: Refusal) -> None:
@@ -104,6 +116,26 @@ def launch(
     _start(page, f"Launching {draft.source}{where}", lambda: host.launch(draft), started, refused)
 
 
+def ask_to_sweep(page: Page, draft: Draft, typed: str, launched: Callable[[], None], why: str = "") -> None:
+    from rltui.screens.compare import Compare
+    from rltui_engine.launch.combinations import combine
+
+    host = page.app.target
+
+    def started(sweep: Sweep) -> None:
+        launched()
+        page.app.open_over_home(Compare([(host, each.name) for each in sweep.runs]))
+
+    def given(axes: list[str]) -> None:
+        def refused(refusal: Refusal) -> None:
+            ask_to_sweep(page, draft, shlex.join(axes), launched, str(refusal))
+
+        _start(page, f"Sweeping {draft.source}", lambda: host.sweep(combine(draft, axes)), started, refused)
+
+    message = f"{why}\nValues to try, as KEY=A,B,C. With several settings, every combination runs."
+    ask_for_words(page, f"Sweep {draft.source}", message, typed, given)
+
+
 def _open(page: Page, host: Host, launch: Launch) -> None:
     from rltui.screens.dashboard import Dashboard
 
@@ -113,13 +145,13 @@ def _open(page: Page, host: Host, launch: Launch) -> None:
 def _start(
     page: Page,
     title: str,
-    work: Callable[[], Launch],
-    started: Callable[[Launch], None],
+    work: Callable[[], Started],
+    started: Callable[[Started], None],
     refused: Callable[[Refusal], None],
 ) -> None:
     waiting = Waiting(title, "Checking the model, the data, the reward and the memory…", "q quit")
 
-    def on_started(launch: Launch) -> None:
+    def on_started(launch: Started) -> None:
         waiting.close()
         started(launch)
         for finding in launch.findings:

@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 def ask_for_overrides(
     page: Page, title: str, why: str, overrides: Sequence[str], given: Callable[[list[str]], None]
 ) -> None:
+    message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:"
+    ask_for_words(page, title, message, shlex.join(overrides), given)
+
+
+def ask_for_words(
+    page: Page, title: str, message: str, typed: str, given: Callable[[list[str]], None]
+) -> None:
+    """Takes a line, and splits it as a shell would."""
+
     def answered(text: str | None) -> None:
         if text is None:  # an empty answer changes nothing, and goes ahead
             return
@@ -31,8 +40,7 @@ def ask_for_overrides(
         else:
             given(words)
 
-    message = f"{why}\nSettings to change, as KEY=VALUE with spaces between:".strip()
-    question = TextQuestion(title, message, value=shlex.join(overrides))
+    question = TextQuestion(title, message.strip(), value=typed)
     question.box.select_on_focus = False  # so that typing adds to what is suggested
     page.app.push_screen(question, answered)
 

@@ -65,13 +65,13 @@ class Listing:
         del self.by_host[host]
 
     def rows(self) -> list[Listed]:
-        """The runs that match the search: running ones first, then the newest."""
+        """The runs that match the search: running and queued ones first, then the newest."""
         rows = [
             Listed(host, run, host not in self.answered)
             for host, runs in self.by_host.items()
             for run in runs
         ]
-        rows.sort(key=lambda row: (row.status != "running", -row.run.launched))
+        rows.sort(key=lambda row: (row.status != "running", row.status != "queued", -row.run.launched))
         return [row for row in rows if self._matches(row)]
 
     def _matches(self, row: Listed) -> bool:

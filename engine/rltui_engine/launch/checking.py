@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import socket
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.findings import Refusal, note
@@ -16,13 +17,24 @@ from rltui_engine.runs.checkpoints import Checkpoint, CheckpointStore
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.summary import recorded_state
 
+if TYPE_CHECKING:
+    from rltui_engine.preflight.facts import Facts
 
-def check_launch(draft: Draft, gpus: str | None, launch_id: str | None, reclaimable_bytes: int = 0) -> Plan:
+KnownFacts = dict[tuple[str, bool], "Facts"]  # what checks of several drafts at once may share
+
+
+def check_launch(
+    draft: Draft,
+    gpus: str | None,
+    launch_id: str | None,
+    reclaimable_bytes: int = 0,
+    known: KnownFacts | None = None,
+) -> Plan:
     from rltui_engine.machine.hardware import detect_hardware
     from rltui_engine.preflight.check import check
 
     hardware = detect_hardware(gpus)
-    report = check(draft, hardware, reclaimable_bytes=reclaimable_bytes)
+    report = check(draft, hardware, reclaimable_bytes=reclaimable_bytes, known=known)
     if not report.ok or report.config is None:
         raise Refusal(*report.findings, fix=report.fix)
     config = pinned(report.config)

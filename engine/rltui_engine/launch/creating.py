@@ -61,7 +61,7 @@ def _claim(path: Path, plan: Plan, fill: Fill) -> RunFolder | None:
                 if path.exists():
                     return None
                 raise
-            start_driver(folder := RunFolder(path), lock, plan.gpus)
+            start_driver(folder := RunFolder(path), lock, plan.gpus, plan.after)
             return folder
     finally:
         shutil.rmtree(staging.path, ignore_errors=True)

@@ -10,20 +10,29 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 from rltui_engine.findings import refuse
 from rltui_engine.records import encode
+from rltui_engine.runs.events import PhaseEvent
 from rltui_engine.runs.folder import DRIVER_LOG, LOCK_VARIABLE, DriverInfo, RunFolder
+from rltui_engine.runs.info import QUEUED
+from rltui_engine.runs.writer import EventWriter
 from rltui_engine.usercode.copies import COPIES_VARIABLE
 
 DRIVER_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.driver"]
+QUEUE_COMMAND = [sys.executable, "-P", "-m", "rltui_engine.launch.queueing"]
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGUSR1}
 START_PATIENCE_SECONDS = 5
 
 
-def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
-    """The driver inherits the lock, so the run is live without a gap."""
+def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None, after: Sequence[str] = ()) -> None:
+    """The driver inherits the lock, so the run is live without a gap. It waits for the runs in `after`."""
+    command = [*DRIVER_COMMAND, str(folder.path)]
+    if after:
+        EventWriter(folder).emit(PhaseEvent(QUEUED, 0))
+        command = [*QUEUE_COMMAND, ":".join(after), *command]
     environment = os.environ | {LOCK_VARIABLE: str(lock.fileno()), "PYTHONUNBUFFERED": "1"}
     environment[COPIES_VARIABLE] = str(folder.code(len(folder.info().launches)))
     if gpus is not None:
@@ -31,7 +40,7 @@ def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
         environment |= {"CUDA_VISIBLE_DEVICES": gpus.replace(" ", ""), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     with _signals_held(), (folder.path / DRIVER_LOG).open("ab") as log:
         driver = subprocess.Popen(
-            [*DRIVER_COMMAND, str(folder.path)],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -46,7 +55,7 @@ def start_driver(folder: RunFolder, lock: IO[bytes], gpus: str | None) -> None:
 @contextlib.contextmanager
 def _signals_held() -> Iterator[None]:
     """The driver inherits the mask and lifts it once it has handlers, so an early stop is not a crash."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT, signal.SIGUSR1})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield
     finally:

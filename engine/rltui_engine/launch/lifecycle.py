@@ -7,23 +7,25 @@ import fcntl
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import Config
-from rltui_engine.findings import Finding, Refusal, note, refuse
+from rltui_engine.config.schema import RIVALS, Config
+from rltui_engine.config.writing import differences, format_override
+from rltui_engine.findings import Finding, Refusal, has_errors, note, refuse
 from rltui_engine.home import rltui_home
-from rltui_engine.launch.checking import check_going_on, check_launch, check_resume
+from rltui_engine.launch.checking import KnownFacts, check_going_on, check_launch, check_resume
 from rltui_engine.launch.creating import create, default_names, numbered, require_free
 from rltui_engine.launch.driver_process import signal_driver, start_driver
 from rltui_engine.launch.exporting import export_checkpoint
 from rltui_engine.launch.forking import write_fork
 from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.record import Plan, new_info, with_overrides, write_new, write_record
+from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
-from rltui_engine.runs.folder import RunFolder, all_runs, find_run, runs_folder
+from rltui_engine.runs.folder import RunFolder, all_runs, check_name, find_run, runs_folder
 from rltui_engine.runs.info import AnyJob, RunInfo, Step
 from rltui_engine.runs.summary import recorded_state
 
@@ -36,19 +38,36 @@ class Launch:
     name: str
     offset: int = 0  # where this launch's events start
     findings: list[Finding] = field(default_factory=list)  # warnings and notes
+    completed_at: int | None = None  # the run's last step, if it was complete and nothing was started
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A launch that has passed its check, and has changed nothing yet."""
+
+    plan: Plan
+    start: Callable[[Plan], Launch]
 
 
 def launch(
     draft: Draft, name: str | None = None, gpus: str | None = None, launch_id: str | None = None
 ) -> Launch:
     """Checks the draft and starts a detached driver. A repeated `launch_id` starts nothing."""
-    with _once(launch_id) as earlier:
-        if earlier:
-            return earlier
-        require_free(name)
-        plan = check_launch(draft, gpus, launch_id)
-        names = [name] if name else default_names(draft.source)
-        return Launch(create(runs_folder(), names, plan, partial(write_new, plan)).name, 0, plan.findings)
+    return _start_once(launch_id, lambda: ready_to_launch(draft, name, gpus, launch_id))
+
+
+def resume(
+    run: str, overrides: Sequence[str] = (), gpus: str | None = None, launch_id: str | None = None
+) -> Launch:
+    """Goes on from the newest whole checkpoint. A refusal leaves the run as it was."""
+    return _start_once(launch_id, lambda: _ready_to_resume(find_run(run), overrides, gpus, launch_id))
+
+
+def launch_or_resume(
+    draft: Draft, name: str, gpus: str | None = None, launch_id: str | None = None
+) -> Launch:
+    """Launches the run of exactly this name, resumes it with the draft's settings, or finds it complete."""
+    return _start_once(launch_id, lambda: ready_to_continue(draft, name, gpus, launch_id))
 
 
 def fork(
@@ -60,9 +79,9 @@ def fork(
     launch_id: str | None = None,
 ) -> Launch:
     """Starts a new run from a checkpoint of this one, which may be live. By default it is the newest."""
-    with _once(launch_id) as earlier:
+    with once(launch_id) as earlier:
         if earlier:
-            return earlier
+            return earlier[0]
         parent = find_run(run)
         require_free(name)
         with CheckpointStore(parent, parent.config()) as store:
@@ -71,33 +90,6 @@ def fork(
             names = [name] if name else numbered(f"{parent.name[:80]}-fork")
             folder = create(runs_folder(), names, plan, partial(write_fork, parent, start, overrides, plan))
         return Launch(folder.name, folder.info().last_launch.offset or 0, plan.findings)
-
-
-def resume(
-    run: str, overrides: Sequence[str] = (), gpus: str | None = None, launch_id: str | None = None
-) -> Launch:
-    """Goes on from the newest whole checkpoint. A refusal leaves the run as it was."""
-    with _once(launch_id) as earlier:
-        if earlier:
-            return earlier
-        folder = find_run(run)
-        _let_finish(folder)
-        folder.hold_lock().close()  # refuses a live run before the slow check
-        info = folder.info()
-        plan = check_resume(folder, overrides, gpus, launch_id)
-        with folder.hold_lock() as lock:
-            if folder.info() != info:
-                raise refuse(
-                    "run-changed", f"{folder.name} was resumed elsewhere just now. Look at it first."
-                )
-            info = info if info.id else new_info(folder.name, plan.draft)
-            if folder.is_copy():
-                _branch_off(folder, info, plan)
-            info.overrides = with_overrides(info.overrides, overrides)
-            write_record(folder, info, plan)
-            offset = folder.events_size()
-            start_driver(folder, lock, plan.gpus)
-        return Launch(folder.name, offset, plan.findings)
 
 
 def start_job(config: Config, job: AnyJob, gpus: str | None = None) -> RunFolder:
@@ -136,6 +128,67 @@ def export(run: str | RunFolder, output: str, step: Step | None = None, adapter:
     return str(export_checkpoint(_folder(run), output, step, adapter))
 
 
+def ready_to_launch(
+    draft: Draft, name: str | None, gpus: str | None, launch_id: str | None, known: KnownFacts | None = None
+) -> Ready:
+    def start(plan: Plan) -> Launch:
+        names = [name] if name else default_names(draft.source)
+        return Launch(create(runs_folder(), names, plan, partial(write_new, plan)).name, 0, plan.findings)
+
+    require_free(name)
+    return Ready(check_launch(draft, gpus, launch_id, 0, known), start)
+
+
+def _ready_to_resume(
+    folder: RunFolder, overrides: Sequence[str], gpus: str | None, launch_id: str | None
+) -> Ready:
+    def start(plan: Plan) -> Launch:
+        with folder.hold_lock() as lock:
+            if folder.info() != before:
+                message = f"{folder.name} was resumed elsewhere just now. Look at it first."
+                raise refuse("run-changed", message)
+            info = before if before.id else new_info(folder.name, plan.draft)
+            if folder.is_copy():
+                _branch_off(folder, info, plan)
+            info.overrides = with_overrides(info.overrides, overrides)
+            write_record(folder, info, plan)
+            offset = folder.events_size()
+            start_driver(folder, lock, plan.gpus, plan.after)
+        return Launch(folder.name, offset, plan.findings)
+
+    _let_finish(folder)
+    folder.hold_lock().close()  # refuses a live run before the slow check
+    before = folder.info()
+    return Ready(check_resume(folder, overrides, gpus, launch_id), start)
+
+
+def ready_to_continue(
+    draft: Draft, name: str, gpus: str | None, launch_id: str | None, known: KnownFacts | None = None
+) -> Ready | Launch:
+    """For a complete run there is nothing to start, and the answer says so."""
+    check_name(name)
+    folder = RunFolder(runs_folder() / name)
+    if not folder.path.exists():
+        return ready_to_launch(draft, name, gpus, launch_id, known)
+    if has_errors(draft.findings):
+        raise Refusal(*draft_findings(draft))
+    # A setting that the draft leaves out stays as it is, so the fix of an earlier resume holds.
+    changed = differences(draft.config, folder.requested().config)
+    changed = {key: value for key, value in changed.items() if key in draft.values}
+    state = recorded_state(folder)
+    if state.status == "completed" and changed.keys().isdisjoint(RIVALS):
+        message = f"{name} ran with other values of {', '.join(changed)}. For these, choose another --name."
+        findings = [note("settings-differ", message, *changed)] if changed else []
+        return Launch(name, folder.events_size(), findings, state.step)
+    return _ready_to_resume(folder, [format_override(*each) for each in changed.items()], gpus, launch_id)
+
+
+def _start_once(launch_id: str | None, prepare: Callable[[], Ready | Launch]) -> Launch:
+    with once(launch_id) as earlier:
+        ready = earlier[0] if earlier else prepare()
+        return ready if isinstance(ready, Launch) else ready.start(ready.plan)
+
+
 def _folder(run: str | RunFolder) -> RunFolder:
     return run if isinstance(run, RunFolder) else find_run(run)
 
@@ -160,15 +213,15 @@ def _branch_off(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
 
 
 @contextlib.contextmanager
-def _once(launch_id: str | None) -> Iterator[Launch | None]:
-    """Gives the launch that already has this id. A retry may arrive while the first try is still checking."""
+def once(launch_id: str | None) -> Iterator[list[Launch]]:
+    """Gives the launches that already have this id. A retry may arrive while the first try is checking."""
     if launch_id is None:
-        yield None
+        yield []
         return
     runs_folder().mkdir(parents=True, exist_ok=True)
     with (runs_folder() / ".launching").open("ab") as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)
-        yield next(_launches_with(launch_id), None)
+        yield list(_launches_with(launch_id))
 
 
 def _launches_with(launch_id: str) -> Iterator[Launch]:

@@ -45,6 +45,8 @@ class Plan:
     hardware: Hardware | None = None
     report: Report | None = None
     inputs: Fingerprints = field(default_factory=dict)
+    sweep: str | None = None
+    after: Sequence[str] = ()  # the runs that must end before this one begins
 
 
 def new_info(name: str, draft: Draft, job: AnyJob | None = None) -> RunInfo:
@@ -87,6 +89,7 @@ def write_record(folder: RunFolder, info: RunInfo, plan: Plan) -> None:
         hardware=plan.hardware.to_json() if plan.hardware else None,
         memory=plan.report.to_json()["memory"] if plan.report else None,
         pinned=True,
+        sweep=plan.sweep or info.sweep,
         launches=[*info.launches, launch],
     )
     keep_copies(config, folder.code(len(info.launches)))

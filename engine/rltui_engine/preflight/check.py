@@ -83,14 +83,19 @@ def check(
     *,
     reclaimable_bytes: int = 0,
     before_probes: Callable[[Report], None] | None = None,
+    known: dict[tuple[str, bool], Facts] | None = None,
 ) -> Report:
     """The rules come first, and the slow probes only if there may be a launch, now or with a fix.
 
     `reclaimable_bytes` is the size of the checkpoints of a run that is being resumed.
+    Checks that share one `known` gather the same facts only once.
     """
+    gathered = {} if known is None else known
 
     def gather(draft: Draft, slow: bool = True) -> Facts:
-        facts = gather_facts(draft, hardware, purpose, slow=slow)
+        if (key := (facts_key(draft.config), slow)) not in gathered:
+            gathered[key] = gather_facts(draft, hardware, purpose, slow=slow)
+        facts = gathered[key]
         if facts.disk_bytes is None:
             return facts
         return replace(facts, disk_bytes=facts.disk_bytes + reclaimable_bytes)

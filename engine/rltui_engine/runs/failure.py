@@ -39,6 +39,7 @@ class Fault:
 
 
 _ACTIVITIES = {
+    "queued": "while waiting for its turn",
     "starting": "while starting",
     "loading": "while loading the model",
     "checkpoint": "while saving a checkpoint",

@@ -11,6 +11,7 @@ from rltui_engine.records import decode
 
 FORMAT = 1
 INPUTS_CHANGED = "inputs-changed"  # the code of a resume's finding, and of the alert that marks the curve
+QUEUED = "queued"  # the phase, and the status, of a run that waits for its turn in a sweep
 
 Fingerprints = dict[str, list[tuple[str, str]]]  # for each kind of input, its files' names and hashes
 
@@ -72,6 +73,7 @@ class RunInfo(msgspec.Struct):
     pinned: bool = False  # whether its launch wrote the hub's commits into config.yaml
     parent: str | None = None  # the run that it was forked from, and the step
     forked_at: int | None = None
+    sweep: str | None = None  # the name of the one that it belongs to
 
     @property
     def last_launch(self) -> LaunchInfo:

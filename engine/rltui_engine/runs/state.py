@@ -20,6 +20,7 @@ from rltui_engine.runs.events import (
     StepEvent,
 )
 from rltui_engine.runs.failure import RunFailure
+from rltui_engine.runs.info import QUEUED
 from rltui_engine.runs.series import SeriesTable
 
 PACE_STEPS = 50  # time left comes from this many of the newest steps
@@ -114,6 +115,10 @@ class RunState:
     @property
     def finished(self) -> bool:
         return self.status != "running"
+
+    @property
+    def is_queued(self) -> bool:
+        return self.phase is not None and self.phase.name == QUEUED
 
     @property
     def seconds_per_step(self) -> float | None:

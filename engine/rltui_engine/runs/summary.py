@@ -13,6 +13,7 @@ from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import RunFolder, all_runs
 from rltui_engine.runs.follow import driver_died
+from rltui_engine.runs.info import QUEUED
 from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 
@@ -26,7 +27,7 @@ _METRICS, _STARTED = b'"metrics"', b'"total_steps"'  # only step and eval events
 @dataclass
 class RunSummary:
     name: str
-    status: str  # running, completed, stopped or failed; unreadable if the folder is too new or forbidden
+    status: str  # queued, running, completed, stopped or failed; unreadable if it is too new or forbidden
     step: int = 0
     pid: int | None = None  # the driver's, while it lives
     total_steps: int = 0
@@ -49,6 +50,11 @@ class RunSummary:
     path: str = ""
     parent: str | None = None  # the run that it was forked from, and the step
     forked_at: int | None = None
+    sweep: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in ("running", QUEUED)
 
 
 def list_runs() -> list[RunSummary]:
@@ -69,12 +75,12 @@ def summarize(folder: RunFolder) -> RunSummary:
         state.apply(driver_died(state.step, state.phase, state.last_time))
     about = {key: value for key in _ABOUT if (value := getattr(info, key))}
     about["overrides"] = list(map(masked_override, info.overrides))  # the first release stored them as typed
-    about |= {"parent": info.parent, "forked_at": info.forked_at}
+    about |= {"parent": info.parent, "forked_at": info.forked_at, "sweep": info.sweep}
     if (failure := state.failure) and not live:
         about |= {"code": failure.code, "message": failure.message, "fix": failure.fix}
     return dataclasses.replace(
         summary,
-        status="running" if live else state.status,
+        status=(QUEUED if state.is_queued else "running") if live else state.status,
         step=state.step,
         pid=(driver.pid if driver else state.pid) if live else None,
         total_steps=state.total_steps,
