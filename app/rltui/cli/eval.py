@@ -43,7 +43,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     subject = find_subject(args.config, args.overrides)
     draft = subject.draft
-    if draft.readable and not draft.config.reward.functions:
+    if args.responses is not None:  # they were played with no environment that could score them
+        draft = draft.with_values({"environment.factory": None})
+    if draft.readable and not (draft.config.reward.functions or draft.config.environment.factory):
         message = "There is nothing to score with: set reward.functions to math, exact or file.py:function."
         raise Refusal(*draft_findings(draft), error("reward-missing", message, "reward.functions"))
     if args.responses is None:

@@ -1,4 +1,4 @@
-"""Runs the probes of data and rewards, and remembers those that passed until one of their files changes."""
+"""Runs the probes of data, tools and rewards, and remembers those that passed until a file changes."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data import probe as data_probe
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.probe import DataFacts, probe_data, splits_for
+from rltui_engine.environments import trial as environment_trial
+from rltui_engine.environments.trial import try_environment
 from rltui_engine.files import matching_paths
 from rltui_engine.findings import Finding, Refusal, has_errors, warning
 from rltui_engine.machine.units import MIB
@@ -22,14 +24,15 @@ from rltui_engine.records import decode, encode
 from rltui_engine.rewards import trial
 from rltui_engine.rewards.builtin import BUILT_IN
 
-DEPENDS_ON = tuple(dict.fromkeys((*data_probe.DEPENDS_ON, *trial.DEPENDS_ON)))
+DEPENDS_ON = tuple(dict.fromkeys((*data_probe.DEPENDS_ON, *trial.DEPENDS_ON, *environment_trial.DEPENDS_ON)))
 QUICK_READ_BYTES = 16 * MIB
 
 
 def probe_fully(config: Config, purpose: Purpose) -> tuple[DataFacts, list[Finding]]:
+    tried = try_environment(config, purpose)
     key = _key(config, purpose, data_probe.DEPENDS_ON)
     data = _remembered(key, lambda: probe_data(config, purpose))
-    return data, [*data.findings, *_try_rewards(config, purpose, tokenize=True)]
+    return data, [*data.findings, *tried.findings, *_try_rewards(config, purpose, tokenize=True)]
 
 
 def probe_quickly(
@@ -54,6 +57,9 @@ def probe_quickly(
     elsewhere = _absent_code(config) if files_may_be_elsewhere else {}
     findings += [_not_here(name, key) for key, name in elsewhere.items()]
     unchecked += elsewhere
+    if not any(key.startswith("environment.") for key in elsewhere):
+        findings += try_environment(config, purpose, reset=False).findings  # a reset may start a sandbox
+        unchecked += ["the environment's reset"] if config.environment.factory else []
     if "reward.functions" not in elsewhere:
         findings += _try_rewards(config, purpose, tokenize=False)
     return data if data.rows is not None else None, [*data.findings, *findings], unchecked

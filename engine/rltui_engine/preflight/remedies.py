@@ -41,6 +41,8 @@ NEVER_CHANGED = (
     "data.train",
     "data.eval",
     "reward.functions",
+    "environment.tools",
+    "environment.factory",
     "algorithm.teacher",
 )
 SHORTEST_RESPONSE = 256

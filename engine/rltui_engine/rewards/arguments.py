@@ -16,6 +16,7 @@ from rltui_engine.data.order import total_steps
 from rltui_engine.data.source import Source, read_source
 from rltui_engine.data.tasks import Split
 from rltui_engine.findings import Refusal
+from rltui_engine.rewards.literals import literals_of
 from rltui_engine.rewards.protocol import HOOKS, Call, is_batched
 from rltui_engine.samples import Episode, Group, Prompt, with_prompts
 from rltui_engine.usercode.protocol import Signature
@@ -23,8 +24,8 @@ from rltui_engine.usercode.protocol import Signature
 Getter = Callable[[Prompt, Episode], Any]
 
 
-def _reply(episode: Episode) -> dict[str, str]:
-    return {"role": "assistant", "content": episode.text}
+def _question(prompt: Prompt, episode: Episode) -> str:
+    return prompt.question + episode.opening if episode.opening else prompt.question
 
 
 def _column_or(name: str, fallback: Getter) -> Getter:
@@ -37,9 +38,9 @@ def _column_or(name: str, fallback: Getter) -> Getter:
 
 _OWN: dict[str, Getter] = {
     "response": lambda _, episode: episode.text,
-    "prompt": lambda prompt, _: prompt.question,
+    "prompt": _question,
     "answer": lambda prompt, _: prompt.answer,
-    "messages": lambda prompt, episode: [*prompt.messages, _reply(episode)],
+    "messages": lambda prompt, episode: [*prompt.opened(episode.opening), *episode.messages],
     "response_tokens": lambda _, episode: len(episode.sample.response_ids),
     "truncated": lambda _, episode: episode.sample.truncated,
 }
@@ -59,6 +60,7 @@ RESPONSE_PARAMETERS = (
     "completions",
     "messages",
     "truncated",
+    "environments",
     *TOKEN_PARAMETERS,
 )
 
@@ -68,8 +70,10 @@ def _trl(form: str) -> dict[str, Getter]:
         return prompt.is_chat if form == "auto" else form == "messages"
 
     return {
-        "prompts": lambda prompt, _: prompt.messages if as_messages(prompt) else prompt.question,
-        "completions": lambda prompt, episode: [_reply(episode)] if as_messages(prompt) else episode.text,
+        "prompts": lambda prompt, episode: (
+            prompt.opened(episode.opening) if as_messages(prompt) else _question(prompt, episode)
+        ),
+        "completions": lambda prompt, episode: episode.messages if as_messages(prompt) else episode.text,
         "completion_ids": lambda _, episode: episode.sample.response_ids,
         "answer": _column_or("answer", _OWN["answer"]),  # TRL hands over columns as they are
     }
@@ -101,6 +105,15 @@ class Binder:
     def is_batched(self) -> bool:
         return is_batched(self.signature)
 
+    @cached_property
+    def takes_environments(self) -> bool:
+        """If so, it is called in their process. In TRL, many take them from their **kwargs."""
+        signature = self.signature
+        return bool(self.config.environment.factory) and (
+            "environments" in signature.names
+            or (signature.takes_any and "environments" in literals_of(self.entry))
+        )
+
     def call(self, groups: Sequence[Group], step: int = 0) -> Call:
         """The call for these groups' episodes, which must be just one unless the function is batched."""
         pairs = with_prompts(groups)
@@ -121,7 +134,8 @@ class Binder:
 
     def unknown_parameters(self, columns: Sequence[str]) -> list[str]:
         """Required parameters that nothing fills."""
-        hooks = HOOKS if self.is_batched else ()
+        hooks: tuple[str, ...] = HOOKS if self.is_batched else ()
+        hooks += ("environments",) if self.takes_environments else ()
         known, row = {*self._provided(), *self._constants(0), *hooks}, dict.fromkeys(columns)
         return [name for name in self.signature.required if name not in known and lookup(row, name) is ABSENT]
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding, note, refuse, warning
@@ -17,9 +18,9 @@ from rltui_engine.rewards.arguments import TOKEN_PARAMETERS, Binder, planned_ste
 from rltui_engine.rewards.batches import Batch, Results
 from rltui_engine.rewards.functions import as_result
 from rltui_engine.rewards.health import EARLY_SAMPLES, UNSCORED, Growth, Health
-from rltui_engine.rewards.protocol import Result, callee_of
+from rltui_engine.rewards.protocol import ENVIRONMENT_REWARD, Result, callee_of
 from rltui_engine.runs.failure import RunFailure
-from rltui_engine.samples import Conversation, Group, Score, episodes_of
+from rltui_engine.samples import Conversation, Episode, Group, Score, episodes_of
 from rltui_engine.usercode import prints
 from rltui_engine.usercode.pool import CannotStart, ProcessPool, most_processes
 from rltui_engine.usercode.protocol import CallFailure
@@ -47,7 +48,9 @@ class RewardPool:
         self.max_steps: int | None = None  # for a training run to fill in
         self._config, self._classify = config, classify
         self._entries = reward.entries
-        self._health = [Health(name) for name in self.names]
+        # By name, what an episode got while its environment was still open.
+        self.from_environment: WeakKeyDictionary[Episode, dict[str, Result]] = WeakKeyDictionary()
+        self._health = {name: Health(name) for name in (ENVIRONMENT_REWARD, *self.names)}
         self._prints = prints.Prints("rewards")
         size, most = (
             (1, most_processes(config.cluster.device))
@@ -75,20 +78,34 @@ class RewardPool:
         return any(name in binder.signature.names for binder in self.binders() for name in TOKEN_PARAMETERS)
 
     async def score(self, group: Group, step: int = 0) -> None:
-        """Sets each episode's `score`. One event loop may await many of these at once, and cancel them."""
+        """Sets each episode's `score`. One event loop may await many of these at once, and cancel them.
+
+        An episode that its environment failed keeps the score that says so.
+        """
+        group = Group(group.prompt, [each for each in group.episodes if each.ending != "failure"])
+        if not group.episodes:
+            return
         try:
             await asyncio.wrap_future(self._processes.signatures)
             binders, arrival = self.binders(), next(self._arrivals)
-            results = await _all(self._results(binder, group, step, arrival) for binder in binders)
+            scored = await _all(self._results(binder, group, step, arrival) for binder in binders)
         except CannotStart as problem:
             raise _unloadable(", ".join(self.names), problem.failure) from None
-        self._combine(group, results, binders)
+        results = dict(zip(self.names, scored, strict=True))
+        if ENVIRONMENT_REWARD in self.from_environment.get(group.episodes[0], ()):
+            results[ENVIRONMENT_REWARD] = self._kept(ENVIRONMENT_REWARD, group)
+        elif not results and self._config.environment.factory and not self._config.teacher:
+            message = (
+                "There is nothing to score with: set reward.functions, or give the environment get_reward()."
+            )
+            raise RunFailure("reward-missing", message)
+        _combine(group, results, binders)
         with self._lock:
-            for own, health in zip(results, self._health, strict=True):
+            for name, own in results.items():
                 for episode in group.episodes:
                     is_unscored = episode.score.total is None and own[episode].score is None
                     failure = own[episode].failure or (UNSCORED if is_unscored else None)
-                    health.record(group.prompt, episode, failure)
+                    self._health[name].record(group.prompt, episode, failure)
 
     def score_all(self, groups: Sequence[Group], step: int = 0) -> list[Finding]:
         """Scores and reviews these groups, for a caller with no event loop."""
@@ -101,7 +118,7 @@ class RewardPool:
         Returns alerts on what the rewards use up, each only once.
         """
         with self._lock:
-            for health in self._health:
+            for health in self._health.values():
                 health.end_batch()
         found = [leak] if (leak := self._growth.record(*self._processes.memory())) else []
         if self._prints.size > prints.LIMIT:
@@ -142,7 +159,12 @@ class RewardPool:
         self.max_steps = self.max_steps or planned_steps(self._config)
         return self.max_steps
 
+    def _kept(self, name: str, group: Group) -> Results:
+        return {episode: self.from_environment[episode][name] for episode in group.episodes}
+
     async def _results(self, binder: Binder, group: Group, step: int, arrival: int) -> Results:
+        if binder.takes_environments:
+            return self._kept(binder.entry.name, group)
         if binder.is_batched:
             return await self._watched(binder, group, partial(self._in_batch, binder, group, step, arrival))
         # A few responses of every prompt go first, so that a broken reward shows itself within a few calls.
@@ -155,7 +177,7 @@ class RewardPool:
         return _merged(await _all(one(*each) for each in enumerate(group.singly())))
 
     async def _watched(self, binder: Binder, group: Group, call: Callable[[], Awaitable[Results]]) -> Results:
-        with self._health[binder.function].early.call() as outcomes:
+        with self._health[binder.entry.name].early.call() as outcomes:
             results = await call()
             outcomes += [(group.prompt, each, results[each].failure) for each in group.episodes]
         return results
@@ -188,26 +210,32 @@ class RewardPool:
         calls = (self._call(binder, [piece].copy, step, (*rank, n)) for n, piece in enumerate(pieces))
         return _merged(await _all(calls))
 
-    def _combine(self, group: Group, results: list[Results], binders: list[Binder]) -> None:
-        # In TRL, None says that a function is for another task. For a whole group, that skews nothing.
-        applies = [
-            not binder.is_batched
-            or any(own[each].score is not None or own[each].failure for each in group.episodes)
-            for binder, own in zip(binders, results, strict=True)
-        ]
-        for episode in group.episodes:
-            parts: dict[str, float | None] = {}
-            notes: dict[str, str] = {}
-            total, problem = 0.0, None
-            for function, name in enumerate(self.names):
-                score, figures, failure, texts = results[function][episode]
-                notes |= {f"{name}/{label}": text for label, text in texts}
-                parts |= {name: score} | {f"{name}/{figure}": value for figure, value in figures.items()}
-                if score is not None:
-                    total += self._entries[function].weight * score
-                elif applies[function] or not any(applies):
-                    problem = problem or f"{name} {(failure or UNSCORED).summary}"
-            episode.score = Score(None if problem else total, parts, problem, notes)
+
+def _combine(group: Group, results: dict[str, Results], binders: list[Binder]) -> None:
+    weights = {binder.entry.name: binder.entry.weight for binder in binders}
+    # In TRL, None says that a function is for another task. For a whole group, that skews nothing.
+    abstaining = {
+        binder.entry.name
+        for binder in binders
+        if binder.is_batched
+        and all(
+            (result := results[binder.entry.name][each]).score is None and not result.failure
+            for each in group.episodes
+        )
+    }
+    for episode in group.episodes:
+        parts: dict[str, float | None] = {}
+        notes: dict[str, str] = {}
+        total, problem = 0.0, None
+        for name, own in results.items():
+            score, figures, failure, texts = own[episode]
+            notes |= {f"{name}/{label}": text for label, text in texts}
+            parts |= {name: score} | {f"{name}/{figure}": value for figure, value in figures.items()}
+            if score is not None:
+                total += weights.get(name, 1.0) * score
+            elif name not in abstaining or len(abstaining) == len(results):
+                problem = problem or f"{name} {(failure or UNSCORED).summary}"
+        episode.score = Score(None if problem else total, parts, problem, notes)
 
 
 async def _classified(

@@ -8,6 +8,7 @@ from rltui_engine.config.reward_entry import RewardEntry
 from rltui_engine.usercode.protocol import Callee, CallFailure, Signature
 
 LONGEST_NOTE = 8000  # characters
+ENVIRONMENT_REWARD = "environment"  # the name of what an environment's get_reward() gives
 HOOKS = ("log_metric", "log_extra")  # TRL's; the reward process fills them in
 
 

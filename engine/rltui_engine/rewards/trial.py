@@ -45,6 +45,7 @@ DEPENDS_ON = (
     "reward.concurrency",
     "reward.completions",
     "rollout.stop",
+    "environment.factory",
 )
 _KEY = "reward.functions"
 
@@ -81,7 +82,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
                         findings += verdicts.of_judge(
                             binder, processes, prompt_at(next(iter(coverage)), 0, None)
                         )
-                elif coverage and not errors and not binder.entry.model:
+                elif coverage and not errors and not (binder.entry.model or binder.takes_environments):
                     try:
                         trials.append(trial := _try(name, binder, processes, coverage, tokenizer))
                         findings += verdicts.of_one(trial, tokenizer)
@@ -150,6 +151,8 @@ def parameter_faults(name: str, binder: Binder, source: Source) -> Iterator[Find
         columns = f"The columns of {part.table.name} are {listing(part.columns)}."
         if unknown := binder.unknown_parameters(part.columns):
             advice = "Rename the parameter, or give it in reward.args."
+            if "environments" in unknown:
+                advice = "Only the episodes of an environment.factory have `environments`."
             if binder.entry.is_judge:
                 advice = "Rename it in the prompt, or double its braces if they are meant as text."
             message = (
