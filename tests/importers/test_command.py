@@ -96,7 +96,7 @@ def test_the_manuals_tables_are_current():
         ("num_generations", "TRL's name; here it is rollout.group_size."),
         ("train.learning_rate", "here it is train.lr."),
         ("actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu", "packs micro-batches by tokens"),
-        ("actor_rollout_ref.rollout.multi_turn.enable", "does not support multi-turn"),
+        ("actor_rollout_ref.rollout.multi_turn.enable", "here it is environment.tools."),
         ("critic.lrr", "Did you mean critic.lr?"),
         ("train.seed", "Did you mean seed?"),
         ("rollout.temprature", "Did you mean rollout.temperature?"),

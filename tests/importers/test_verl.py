@@ -228,8 +228,8 @@ def test_what_does_not_carry_over_is_unsupported(imported, argument, why):
 
 @pytest.mark.parametrize(("switch", "place"), [("True", "unsupported"), ("False", "ignored")])
 def test_a_features_details_follow_its_switch(imported, switch, place):
-    keys = [f"{ROLLOUT}.multi_turn.enable", f"{ROLLOUT}.multi_turn.format"]
-    assert list(getattr(imported(f"verl {keys[0]}={switch} {keys[1]}=hermes"), place)) == keys
+    keys = ["algorithm.use_pf_ppo", "algorithm.pf_ppo.weight_pow"]
+    assert list(getattr(imported(f"verl {keys[0]}={switch} {keys[1]}=2"), place)) == keys
 
 
 def test_a_reward_model_carries_over_unless_a_function_calls_it(imported):

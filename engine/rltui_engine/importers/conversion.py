@@ -92,7 +92,7 @@ class _Converter:
         given = [name for name in names if self.given.get(name) is not None]
         # A whole config holds the old name and the new one; the one that was changed counts.
         key = next((name for name in given if self.given[name] != default), (given or names)[0])
-        return Value((key,), bool(given), lambda: self.references.resolve(key))
+        return Value((key,), bool(given), lambda: self.references.resolve(key), self.source.locate)
 
     def _section(self, prefixes: list[str]) -> Value:
         names = {key: key[len(each) :] for each in prefixes for key in self.given if key.startswith(each)}

@@ -6,6 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rltui_engine.config.values import BOOLEANS, LARGEST_INTEGER
@@ -30,6 +31,7 @@ class Value:
     keys: tuple[str, ...]  # as the source spells them; several for a section
     given: bool  # by the source, and not null
     load: Callable[[], Any]  # the source's value, else the trainer's default, else None
+    locate: Callable[[str], Path | None] = Path  # a file's name, as the trainer would
     was_read: bool = False
     objection: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -46,6 +48,11 @@ class Value:
         if isinstance(value, list | dict):
             raise self.bad("one value")
         return None if value is None else str(value)
+
+    def path(self) -> Path:
+        if found := self.locate(self.text() or ""):
+            return found
+        raise Unconvertible(self.keys, "It is relative to a folder that isn't known.")
 
     def flag(self) -> bool:
         text = (self.text() or "false").lower()

@@ -15,7 +15,6 @@ DORMANT = (
 )
 
 FEATURES = (
-    Feature("multi-turn rollouts or tools", {"max_tool_calling_iterations": ()}),
     Feature(
         "TRL's mixtures of data sets",
         {"datasets test_split_size dataset_configs": ()},

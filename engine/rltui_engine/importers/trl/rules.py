@@ -200,6 +200,16 @@ def _lora_targets(targets: Value, uses_lora: Value) -> list[str] | None:
     return targets.items() or None if uses_lora.flag() else None
 
 
+def _max_turns(rounds: Value) -> float | None:
+    if not rounds.given:
+        return None
+    rounds.note(
+        "TRL gets its tools and environment_factory in Python. Name the same ones in environment.tools and "
+        "environment.factory, as file.py:name."
+    )
+    return rounds.number() + 1
+
+
 RULES = (
     Rule("seed", "seed"),
     Rule("model.name", "model_name_or_path", Value.text),
@@ -255,6 +265,13 @@ RULES = (
         "scale_rewards",
         shared.one_of(_SCALES),
         "`group` is `grpo`, `none` is `dr_grpo`.",
+    ),
+    Rule(
+        "environment.max_turns",
+        "max_tool_calling_iterations",
+        _max_turns,
+        "One more, for the answer. Name `tools` in `environment.tools`, and `environment_factory` in "
+        "`environment.factory`.",
     ),
     Rule("algorithm.loss", "loss_type importance_sampling_level", _loss, "`sequence` is `gspo`."),
     Rule(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from rltui_engine.importers import shared
 from rltui_engine.importers.tables import Dialect, Rule
 from rltui_engine.importers.value import Value
-from rltui_engine.importers.verl import derive
+from rltui_engine.importers.verl import derive, tools
 from rltui_engine.importers.verl.leftovers import FEATURES, IGNORED, MODEL, ROLLOUT
 from rltui_engine.importers.verl.rules import PPO
 
-_CLUSTER = {"trainer.nnodes": 1, "trainer.n_gpus_per_node": 8, "rollout.do_sample": True}
-_DEFAULTS = _CLUSTER | {
+_COMMON = {"trainer.nnodes": 1, "trainer.n_gpus_per_node": 8, "rollout.do_sample": True} | tools.DEFAULTS
+_DEFAULTS = _COMMON | {
     "data.n_samples": 5,
     "rollout.temperature": 1.0,
     "rollout.top_k": 50,
@@ -18,7 +18,7 @@ _DEFAULTS = _CLUSTER | {
     "rollout.prompt_length": 1536,
     "rollout.response_length": 512,
 }
-_SERVER_DEFAULTS = _CLUSTER | {
+_SERVER_DEFAULTS = _COMMON | {
     "data.n_samples": 1,
     "rollout.temperature": 1.0,
     "rollout.response_length": 512,
@@ -53,7 +53,7 @@ RULES = (
     Rule("rollout.memory_fraction", _sampler("gpu_memory_utilization")),
     Rule("eval.samples", f"data.n_samples|{ROLLOUT}.n"),
     Rule("eval.temperature", f"{_sampler('temperature')} {_sampler('do_sample')}", derive.temperature),
-    *(rule for rule in PPO.rules if rule.setting.startswith("cluster.")),
+    *(rule for rule in PPO.rules if rule.setting.startswith(("cluster.", "environment."))),
 )
 _IGNORED = {
     "Every GPU samples here.": f"{ROLLOUT}.nnodes",

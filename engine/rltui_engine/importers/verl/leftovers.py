@@ -9,6 +9,7 @@ MODEL = "actor_rollout_ref.model"
 ACTOR = "actor_rollout_ref.actor"
 ROLLOUT = "actor_rollout_ref.rollout"
 REFERENCE = "actor_rollout_ref.ref"
+MULTI_TURN, AGENT_LOOP = f"{ROLLOUT}.multi_turn", f"{ROLLOUT}.agent.default_agent_loop"
 HYBRID = "actor_rollout_ref.hybrid_engine"
 BYPASS = "algorithm.rollout_correction.bypass_mode"
 
@@ -64,16 +65,20 @@ FEATURES = (
         instead="Each sequence must fit one GPU.",
     ),
     Feature(
-        "multi-turn rollouts, tools or agents",
+        "verl's classes for tools, interactions and agent loops",
         {
-            f"{ROLLOUT}.multi_turn.enable": _OFF,
-            f"{ROLLOUT}.agent.default_agent_loop": ("single_turn_agent",),
-            (
-                f"{ROLLOUT}.agent.agent_loop_config_path {ROLLOUT}.agent.agent_loop_manager_class "
-                "data.tool_config_path data.function_tool_path"
-            ): (),
+            joined(
+                under(MULTI_TURN, "tool_config_path interaction_config_path completion_callback"),
+                under(f"{ROLLOUT}.agent", "agent_loop_config_path agent_loop_manager_class"),
+                f"{ROLLOUT}.agent.custom_async_server.path data.tool_config_path",
+            ): ()
         },
-        f"{ROLLOUT}.multi_turn.* {ROLLOUT}.agent.*",
+        f"{ROLLOUT}.agent.custom_async_server.*",
+        "Name plain functions in environment.tools, or a class in environment.factory.",
+    ),
+    Feature(
+        "choosing which end of a tool's long result is kept",
+        {f"{MULTI_TURN}.tool_response_truncate_side": ("middle",)},
     ),
     Feature("vision or audio inputs", details="data.image_key", instead="Rows without images are fine."),
     Feature(
@@ -301,7 +306,7 @@ IGNORED = {
             "enable_chunked_prefill enable_prefix_caching cudagraph_capture_sizes "
             "layered_summon multi_stage_wake_up scheduling_policy skip_tokenizer_init mode "
             "update_weights_bucket_megabytes checkpoint_engine.* router_config_path "
-            "enable_sleep_mode",
+            "enable_sleep_mode agent.num_workers",
         ),
         under("data", "dataloader_num_workers filter_overlong_prompts_workers"),
         "reward.num_workers reward_model.num_workers reward_model.launch_reward_fn_async transfer_queue.*",
@@ -324,6 +329,9 @@ IGNORED = {
     ),
     "Here the samplers get new weights after each step, and every token keeps its own log-probability.": (
         "trainer.v1.separate_async.parameter_sync_step *.use_rollout_log_probs"
+    ),
+    "Training here is on the very ids that were sampled.": under(
+        MULTI_TURN, "tokenization_sanity_check_mode use_inference_chat_template"
     ),
     shared.RUN_NAME: "trainer.experiment_name",
     shared.LOGGING: joined(
@@ -352,6 +360,7 @@ IGNORED = {
     "It is internal to verl.": joined(
         "*._target_ *.rollout_n *.optim.total_training_steps *rollout.n_gpus_per_node "
         f"trainer.use_legacy_worker_impl trainer.use_v1 trainer.v1.sync {HYBRID}",
+        f"{MULTI_TURN}.num_repeat_rollouts",
         under("data", "return_raw_chat return_raw_input_ids return_full_prompt"),
     ),
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rltui_engine.importers import shared
 from rltui_engine.importers.tables import Dialect, Rule
 from rltui_engine.importers.value import Value
-from rltui_engine.importers.verl import derive
+from rltui_engine.importers.verl import derive, tools
 from rltui_engine.importers.verl.leftovers import ACTOR, BYPASS, DORMANT, FEATURES, IGNORED, MODEL, ROLLOUT
 from rltui_engine.importers.verl.placement import placement_rules
 
@@ -65,7 +65,7 @@ DEFAULTS = {
     "trainer.save_freq": -1,
     "trainer.test_freq": -1,
     "trainer.experiment_name": "gsm8k",
-}
+} | tools.DEFAULTS
 
 FORMER = {
     f"{ACTOR}.entropy_coeff": "was 0.001 before 0.4",
@@ -155,6 +155,7 @@ RULES = (
         derive.reward_args,
         context=f"{_overlong_buffer('enable')} {_RESPONSE_LENGTH}",
     ),
+    *tools.RULES,
     Rule(
         "algorithm.advantage",
         f"{_ESTIMATOR} algorithm.norm_adv_by_std_in_grpo",
