@@ -1,6 +1,6 @@
 # hardware: 8xH100-80G
 extends: grpo-gsm8k-0.5b
-description: DAPO's higher clip, token-level loss and soft length penalty, on a 7B model.
+description: DAPO's dynamic sampling, higher clip and soft length penalty, on a 7B model.
 model:
   name: Qwen/Qwen2.5-7B-Instruct
 reward:
@@ -9,6 +9,7 @@ reward:
 algorithm:
   clip_high: 0.28
   dual_clip: 10
+  dynamic_sampling: true
 rollout:
   group_size: 16
   max_response_tokens: 2048

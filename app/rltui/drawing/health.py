@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from rltui.drawing import timelines
 from rltui.drawing.bars import cells_of, sparkline
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, fit, flow, joined, wrap
@@ -15,17 +16,20 @@ from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 
 HEALTH = {
+    "rollout/staleness": "staleness",
     "policy/ref_kl": "KL",
     "policy/teacher_kl": "teacher KL",
     "policy/entropy": "entropy",
     "policy/grad_norm": "grad norm",
     "response/tokens": "length",
     "groups/tied": "tied groups",
+    "groups/dropped": "set aside",
     "response/truncated": "cut off",
     "policy/clipped": "clipped",
     "policy/rollout_gap": "rollout gap",
     "critic/loss": "critic loss",
 }
+_ONLY_IF_USED = ("rollout/staleness", "groups/dropped")  # these stay at 0 unless their setting is on
 _SPEEDS = ("generate", "train")
 _TIMES = {"sync": "orange", "generate": "accent", "reward": "good", "train": "violet"}
 _SPARK_POINTS = 2000  # a sparkline shows means, which this many points give as well as all
@@ -36,6 +40,14 @@ def spark(series: Series, width: int) -> Line:
     return fit([(sparkline(values, width), "spark")], width)
 
 
+def _health_labels(state: RunState) -> dict[str, str]:
+    return {
+        name: label
+        for name, label in HEALTH.items()
+        if name in state.metrics and (name not in _ONLY_IF_USED or any(state.metrics[name].values))
+    }
+
+
 def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     return [
         [
@@ -43,18 +55,19 @@ def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
             *spark(state.metrics[name], width - 20),
             (f"{format_metric(name, value_at(state, name, step)):>8}", ""),
         ]
-        for name, label in HEALTH.items()
-        if name in state.metrics
+        for name, label in _health_labels(state).items()
     ]
 
 
 def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]:
-    """Tokens a second, then a step as a timeline with a row for each phase."""
+    """Tokens a second, then a step as a timeline with a row for each phase, or for each role."""
     rows: list[Line] = []
     for phase in _SPEEDS:
         name = f"throughput/{phase}"
         series, rate = series_of(state, name), f"{format_count(value_at(state, name, step)):>6}"
         rows.append([(f"{phase:<9}", "dim"), *spark(series, width - 21), (rate, ""), (" tok/s", "dim")])
+    if waits := timelines.waits_at(state, step):
+        return [*rows, *timelines.lanes(waits, width), timelines.legend(), timelines.verdict(waits)]
     times = {phase: value_at(state, f"time/{phase}", step) or 0 for phase in _TIMES}
     total = max(value_at(state, "time/step", step) or 0, sum(times.values()))
     room, reached = width - 21, 0.0
@@ -72,7 +85,7 @@ def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]
 
 
 def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
-    """Throughput and health in two lines, for a narrow terminal."""
+    """Throughput and health in a few lines, for a narrow terminal."""
     speeds = [
         [
             (f"{phase} ", "dim"),
@@ -85,9 +98,15 @@ def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     ]
     health = [
         [(f"{label} ", "dim"), (format_metric(name, value_at(state, name, step)), "")]
-        for name, label in HEALTH.items()
-        if name in state.metrics
+        for name, label in _health_labels(state).items()
     ]
+    if waits := timelines.waits_at(state, step):
+        rates = (format_count(value_at(state, f"throughput/{phase}", step)) for phase in reversed(_SPEEDS))
+        lanes = zip(timelines.lanes(waits, width - 13), rates, strict=True)
+        return [
+            *([*lane, (f"{rate:>7}", ""), (" tok/s", "dim")] for lane, rate in lanes),
+            *flow(health, width),
+        ]
     return [joined(speeds), *flow(health, width)]
 
 

@@ -10,6 +10,7 @@ from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, Span, flow, joined, wrap
 from rltui.text import format_bytes, format_count, format_duration, format_number, plural
 from rltui_engine.config.schema import Config, ResolvedConfig
+from rltui_engine.jobs.scheduler import MOST_DRAWS
 from rltui_engine.machine.units import GIB
 from rltui_engine.planning.memory import TIGHT, MemoryPlan
 from rltui_engine.preflight.check import Report
@@ -124,7 +125,7 @@ def step_rows(config: Config, report: Report, width: int) -> list[Line]:
     most = format_count(prompts * group * config.rollout.max_response_tokens)
     parts = [
         f"{plural(prompts, 'prompt')} × {group:,} = {plural(prompts * group, 'sample')}",
-        f"≤ {most} new tokens",
+        f"≤ {most} new tokens{' before refills' if config.algorithm.dynamic_sampling else ''}",
     ]
     if report.config and report.config.rollout.workers and report.config.trainers > 0:
         parts.append(" + ".join(role_count(report.config, role) for role in ("trainer", "sampler")))
@@ -156,6 +157,8 @@ def cost_rows(report: Report, width: int) -> list[Line]:
         f"up to {format_count(cost.tokens)} tokens, {format_count(cost.response_tokens)} of them generated",
         disk,
     ]
+    if report.config and report.config.algorithm.dynamic_sampling:
+        texts.append(f"dynamic sampling may draw up to {MOST_DRAWS} times those prompts, tokens and samples")
     if report.hours is not None:
         time = f"{report.hours:,.1f} hours" if report.hours >= 1 else format_duration(report.hours * 3600)
         texts.append(f"{time} if every step is that full, and more for evals and checkpoints")

@@ -18,14 +18,18 @@ MEANINGS = {
     "reward/std": "Spread of the step's rewards.",
     "reward/missing": "Responses that no reward could score.",
     "groups/tied": "Groups with one reward for all. They teach nothing.",
+    "groups/dropped": "Tied groups that dynamic sampling set aside.",
     "response/tokens": "Mean length of a response.",
     "response/truncated": "Responses cut off at the token limit.",
+    "rollout/staleness": "Age in steps of the weights that sampled a response.",
+    "rollout/staleness_max": "Age in steps of the step's oldest response.",
     "policy/entropy": "How varied the model's choices are.",
     "policy/ref_kl": "Distance from the starting model.",
     TEACHER_KL: "Distance from the teacher, per token.",
     "policy/grad_norm": "Size of the gradient, before clipping.",
     "policy/clipped": "Tokens whose probability ratio was clipped.",
     "policy/rollout_gap": "Sampler against trainer; 0.02 is fine in bfloat16.",
+    "policy/stale_gap": "The rollout gap of responses from older weights.",
     "policy/router_loss": "How unevenly experts are used. At best, experts per token.",
     "policy/loss": "Near 0 is normal for group-relative advantages.",
     "policy/lr": "Learning rate.",
@@ -34,9 +38,22 @@ MEANINGS = {
     "throughput/generate": "Tokens sampled in a second.",
     "throughput/train": "Tokens trained on in a second.",
     "time/step": "Time for a whole step.",
+    "time/wait": "Time that the trainer waited for scored groups.",
+    "time/sampler_wait": "Time that the samplers had nothing to generate.",
 }
 _SHARES = ("reward/missing", "groups/tied", "response/truncated", "policy/clipped")
-_SECTIONS = ("reward", "groups", "response", "policy", "loss", "critic", "throughput", "time", "eval")
+_SECTIONS = (
+    "reward",
+    "groups",
+    "response",
+    "rollout",
+    "policy",
+    "loss",
+    "critic",
+    "throughput",
+    "time",
+    "eval",
+)
 
 
 def metric_names(states: Iterable[RunState]) -> list[str]:

@@ -152,7 +152,7 @@ def generate_parts(config: ResolvedConfig, shape: ModelShape, hardware: Hardware
     """All but the KV cache, which gets what these leave."""
     if purpose == "generate":  # the shards are dropped once the sampler has the weights
         parts = {"sampler": sampler.sampler_weight_bytes(config, shape)}
-    elif config.rollout.workers:  # a tensor is put together from its buckets before it is loaded
+    elif config.rollout.workers:  # a bucket can arrive while the last tensor, sent alone, is still held
         arriving = _bucket_bytes(config, shape) + _largest_tensor_bytes(config, shape)
         parts = {"sampler": sampler.sampler_weight_bytes(config, shape), "weight_bucket": arriving}
     else:

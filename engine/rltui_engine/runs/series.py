@@ -49,6 +49,9 @@ class SeriesTable(dict[str, Series]):
     def latest(self, name: str) -> float | None:
         return self[name].last if name in self else None
 
+    def value(self, name: str, step: int) -> float | None:
+        return self[name].at(step) if name in self else None
+
     def row(self, step: int) -> dict[str, float | None]:
         return {name: series.at(step) for name, series in self.items()}
 

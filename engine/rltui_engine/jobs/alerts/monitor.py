@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 
 from rltui_engine.config.schema import Config
-from rltui_engine.jobs.alerts import gaming, policy, responses
+from rltui_engine.jobs.alerts import gaming, idling, policy, responses
 from rltui_engine.jobs.alerts.history import Alert, History
 from rltui_engine.runs.events import EvalEvent, Metrics
 from rltui_engine.runs.failure import RunFailure
@@ -31,6 +31,7 @@ RULES: tuple[Rule, ...] = (
     policy.entropy,
     policy.kl_jump,
     policy.skipped_updates,
+    idling.idle_devices,
 )
 
 

@@ -1,0 +1,57 @@
+"""A split run's two timelines, the trainers' and the samplers', and who waits for whom."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from rltui.drawing.bars import stacked_bar
+from rltui.drawing.lines import Line, joined
+from rltui.text import format_duration, format_share
+from rltui_engine.runs.state import RunState
+from rltui_engine.runs.waits import Waits
+
+ROLE_INKS = {"trainer": "violet", "sampler": "accent"}
+_SYNC, _WAIT = ("═", "orange"), ("·", "faint")
+_LABEL_WIDTH, _FIGURES_WIDTH = 9, 12
+
+
+def waits_at(state: RunState, step: int | None) -> Waits | None:
+    """Of that step or the newest, if it was split. A resume may have changed that."""
+    steps = state.metrics.steps
+    index = len(steps) if step is None else bisect_right(steps, step)
+    return Waits.of(state.metrics, steps[index - 1 : index]) if index else None
+
+
+def lanes(waits: Waits, width: int) -> list[Line]:
+    """A step from left to right, with the time for which each side worked. Only the totals are known."""
+    train, generate = ("━", ROLE_INKS["trainer"]), ("━", ROLE_INKS["sampler"])
+    parts = {
+        "trainers": (waits.train, [(waits.trainers_wait, *_WAIT), (waits.train, *train)]),
+        "samplers": (waits.generate, [(waits.generate, *generate), (waits.samplers_wait, *_WAIT)]),
+    }
+    rows: list[Line] = []
+    for name, (worked, rest) in parts.items():
+        sync = max(0.0, waits.step - sum(seconds for seconds, *_ in rest))
+        bar = stacked_bar([(sync, *_SYNC), *rest], waits.step, max(0, width - _LABEL_WIDTH - _FIGURES_WIDTH))
+        share = format_share(round(min(1, worked / waits.step), 2))
+        figures = [(f"{format_duration(worked):>7}", ""), (f"{share:>5}", "dim")]
+        rows.append([(f"{name:<{_LABEL_WIDTH}}", "dim"), *bar, *figures])
+    return rows
+
+
+def legend() -> Line:
+    entries = [[_SYNC, (" sync", "dim")], [("━ work", "dim")], [_WAIT, (" wait", "dim")]]
+    return [(" " * _LABEL_WIDTH, ""), *joined(entries, "  ")]
+
+
+def verdict(waits: Waits) -> Line:
+    match waits.cause:
+        case "samplers":
+            text = f"trainers wait {format_duration(waits.trainers_wait)} for samplers"
+        case "trainers":
+            text = f"samplers wait {format_duration(waits.samplers_wait)} for trainers"
+        case None:
+            return [("both sides are busy", "dim")]
+        case cause:
+            text = f"both wait for {cause}"
+    return [(text, "warn" if waits.longest > 0.5 else "")]
