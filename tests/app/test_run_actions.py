@@ -1,5 +1,7 @@
 """Forks, sweeps and the uses of a checkpoint, by the keys on an 80x24 screen."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from rltui.screens.dashboard import Dashboard
@@ -58,3 +60,18 @@ async def test_the_editor_sweeps_over_a_setting_and_opens_the_comparison(make_ap
         await pilot.press(*"1e-4", "enter")
         await shows(pilot, "compare", "2 runs")
     assert host.asked == [("sweep", [["train.lr=2e-5"], ["train.lr=1e-4"]])]
+
+
+async def test_a_checkpoint_is_used_through_its_command(app, monkeypatch):
+    commands = []
+    monkeypatch.setattr("rltui.screens.run_actions.run_command", commands.append)
+    monkeypatch.setattr(app, "suspend", nullcontext)
+    async with app.run_test(size=(80, 24)) as pilot:
+        await shows(pilot, "15/15")
+        await pilot.press("u")
+        await shows(pilot, "the newest")
+        await pilot.press("enter", "g")
+        await shows(pilot, "rltui generate grpo --step 10")
+        await pilot.press(*" seed=1", "enter")
+        await until(pilot, lambda: commands)
+    assert commands == [["generate", "grpo", "--step", "10", "--output", "responses.jsonl", "seed=1"]]

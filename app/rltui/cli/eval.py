@@ -4,29 +4,23 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
-from rltui.cli.jobs import add_job_arguments, checked_config, follow_job, print_error
+from rltui.cli.jobs import add_job_arguments, print_error, run_job, subject_of
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.table import cells, table
+from rltui.hosts.base import Host
 from rltui.text import format_number, format_share, one_line, plain, plural, tail
-from rltui_engine.config.schema import Config
-from rltui_engine.data.columns import as_text
-from rltui_engine.data.dataset import load_dataset
-from rltui_engine.findings import Refusal, error, has_errors, refuse
-from rltui_engine.jobs.saved import score_saved
-from rltui_engine.launch.subject import Subject, find_subject
-from rltui_engine.models.tokenizer import load_tokenizer
-from rltui_engine.preflight.wording import draft_findings
+from rltui_engine.config.loading import Draft
+from rltui_engine.findings import refuse
+from rltui_engine.jobs.saved import Example
+from rltui_engine.launch.inference import InferenceOptions
 from rltui_engine.rewards.answers import marked_answer
 from rltui_engine.runs.events import Metrics
-from rltui_engine.runs.failure import RunFailure
-from rltui_engine.samples import Episode, Prompt
 
 ANSWER_WIDTH = 16
 
@@ -41,53 +35,37 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    subject = find_subject(args.config, args.overrides)
-    draft = subject.draft
-    if args.responses is not None:  # they were played with no environment that could score them
-        draft = draft.with_values({"environment.factory": None})
-    if draft.readable and not (draft.config.reward.functions or draft.config.environment.factory):
-        message = "There is nothing to score with: set reward.functions to math, exact or file.py:function."
-        raise Refusal(*draft_findings(draft), error("reward-missing", message, "reward.functions"))
-    if args.responses is None:
-        return _evaluate_model(subject, args)
-    if args.step is not None or args.gpus is not None:
+    if args.responses is not None and (args.step is not None or args.gpus is not None):
         raise refuse("usage", "--responses loads no model, so it goes with neither --step nor --gpus.")
-    if has_errors(draft.findings):
-        raise Refusal(*draft_findings(draft))
-    return _evaluate_saved(draft.config, args)
+    evaluate = _evaluate_model if args.responses is None else _evaluate_saved
+    return evaluate(*subject_of(args), args)
 
 
-def _evaluate_model(subject: Subject, args: Namespace) -> int:
-    config = checked_config(subject.draft, args.gpus)
-    with subject.job(args.step) as job:
-        dropped = load_dataset(config, "eval", load_tokenizer(config.model)).dropped
-        status, progress = follow_job(config, job, args)
+def _evaluate_model(host: Host, source: Draft | str, args: Namespace) -> int:
+    status, job, progress = run_job(host, source, InferenceOptions(args.step, args.gpus), args)
     if status == Exit.INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
     elif status == Exit.DONE:
-        title = f"{subject.run.name} at step {job.step}" if subject.run else config.model.name
-        _print_metrics(progress.metrics | {"dropped": dropped, "step": job.step}, str(title), args)
+        _print_metrics(progress.metrics | {"dropped": job.dropped, "step": job.step}, job.title, args)
     return status
 
 
-def _evaluate_saved(config: Config, args: Namespace) -> int:
-    file = args.responses if "://" in args.responses else os.path.expanduser(args.responses)
-    logger = logging.getLogger("rltui_engine.rewards")
+def _evaluate_saved(host: Host, source: Draft | str, args: Namespace) -> int:
+    logger = logging.getLogger("rltui_engine")
     logger.setLevel(logging.INFO)
     try:
         with Printer(sys.stderr) as status:
             logger.addHandler(handler := _RewardLog(status))
-            saved = score_saved(
-                config, file, lambda done, total: status.show_status(f"{done:,} of {total:,} rows")
-            )
-    except RunFailure as failure:
-        print_error(failure.code, failure.message, args)
-        return Exit.FAILED
+            host.on_progress = status.show_status
+            saved = host.score_responses(source, args.overrides, args.responses)
     finally:
         logger.removeHandler(handler)
+    if saved.failure:
+        print_error(saved.failure.code, saved.failure.message, args)
+        return Exit.FAILED
     Printer(sys.stderr).print_findings(saved.findings)
     if saved.metrics["reward/mean"] is None:
-        print_error("reward-failed", f"No response got a score: {saved.examples[0][1].score.problem}.", args)
+        print_error("reward-failed", f"No response got a score: {saved.examples[0].problem}.", args)
         return Exit.FAILED
     if not args.json:
         _print_examples(saved.examples)
@@ -112,15 +90,14 @@ class _RewardLog(logging.Handler):
         )
 
 
-def _print_examples(examples: list[tuple[Prompt, Episode]]) -> None:
+def _print_examples(examples: list[Example]) -> None:
     out = Printer(sys.stdout)
     room = max(20, min(out.width, 110) - 28)
     rows = [cells(" reward", "answer".ljust(ANSWER_WIDTH), "response", ink="dim")]
-    for prompt, episode in examples:
-        answer = as_text(prompt.answer)
-        shown = tail(one_line(episode.text[-room - 1 :]), room)  # a response ends with its answer
-        expected = one_line(marked_answer(answer) or answer, ANSWER_WIDTH)
-        rows.append(cells(format_number(episode.score.total), expected, shown))
+    for each in examples:
+        shown = tail(one_line(each.response[-room - 1 :]), room)  # a response ends with its answer
+        expected = one_line(marked_answer(each.answer) or each.answer, ANSWER_WIDTH)
+        rows.append(cells(format_number(each.reward), expected, shown))
     out.print(*table(rows, right=[0]), "")
 
 

@@ -1,52 +1,53 @@
-"""What `generate` and `eval` share: their arguments, the check, and following the driver."""
+"""What `generate` and `eval` share: their arguments, and following the driver."""
 
 from __future__ import annotations
 
-import shutil
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rltui.cli.options import add_json, add_overrides, add_step
+from rltui.cli.launching import checking
+from rltui.cli.options import add_host, add_json, add_overrides, add_step, host_of
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
-from rltui.console.watching import StopSignals, follow
+from rltui.console.watching import StopSignals, follow, patiently
 from rltui.drawing.glyphs import SEVERITY, phase_words
+from rltui.hosts.base import Host, address_of
+from rltui.hosts.connect import locate_runs
 from rltui.text import command_line, format_duration, plain
-from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import Config
+from rltui_engine.config.loading import Draft, find_config, load_config
 from rltui_engine.findings import Refusal, error
-from rltui_engine.launch.lifecycle import request_stop, start_job
-from rltui_engine.machine.hardware import detect_hardware
-from rltui_engine.preflight.check import check
+from rltui_engine.launch.inference import InferenceOptions, StartedJob
 from rltui_engine.records import encode
 from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
-from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import Follower
-from rltui_engine.runs.info import InferenceJob
-from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
 
 LINE_EVERY_SECONDS = 30  # without a terminal
 
 
 def add_job_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "config", metavar="CONFIG|RUN", help="a preset, a YAML file, or a run on this machine"
-    )
+    parser.add_argument("config", metavar="CONFIG|RUN", help="a preset, a YAML file, a run, or HOST:NAME")
     add_overrides(parser)
     add_step(parser)
     parser.add_argument("--gpus", metavar="0,1", help="use only these GPUs")
+    add_host(parser)
     add_json(parser)
 
 
-def checked_config(draft: Draft, gpus: str | None) -> Config:
-    report = check(draft, detect_hardware(gpus), "generate")
-    if not report.ok or report.config is None:
-        raise Refusal(*report.findings, fix=report.fix)
-    Printer(sys.stderr).print_findings(each for each in report.findings if each.severity == "warning")
-    return report.config
+def subject_of(args: Namespace) -> tuple[Host, Draft | str]:
+    """A config with its overrides, or the name of a run: a file, then a preset, then a run."""
+    host, text = host_of(args), args.config
+    if find_config(text) or "/" in text.rpartition(":")[2] or text.endswith((".yaml", ".yml")):
+        return host, load_config(text, args.overrides)
+    try:
+        return locate_runs([text], host, args.remote_command)[0]
+    except Refusal as refusal:
+        if refusal.findings[0].code != "run-not-found" or ":" in text:
+            raise
+        raise Refusal(*load_config(text).findings, *refusal.findings) from None
 
 
 @dataclass
@@ -82,35 +83,40 @@ class JobProgress:
         return text
 
 
-def follow_job(config: Config, job: InferenceJob, args: Namespace) -> tuple[Exit, JobProgress]:
+def run_job(
+    host: Host, source: Draft | str, options: InferenceOptions, args: Namespace
+) -> tuple[Exit, StartedJob, JobProgress]:
     """Runs a job, with its progress and any failure on stderr. The caller reports a success or a stop."""
-    progress = JobProgress(config.eval.samples)
+    job = checking(host, "the config", lambda: host.start_inference(source, args.overrides, options))
+    progress, logs = JobProgress(job.samples), address_of(host, job.logs)
     with StopSignals() as signals, Printer(sys.stderr) as status:
-        folder = start_job(config, job, args.gpus)
-        state = _follow(folder, progress, status, signals, is_patient=job.output is not None)
+        status.print_findings(job.findings)
+        if job.rows_done:
+            status.print(f"Going on from row {job.rows_done + 1:,}.")
+        state = _follow(host, job, progress, status, signals)
     if failure := state.failure:
-        print_error(failure.code, f"{failure.message}\nThe logs are in {folder.logs}.", args, failure.fix)
-        return Exit.FAILED, progress
+        print_error(failure.code, f"{failure.message}\nThe logs are in {logs}.", args, failure.fix)
+        return Exit.FAILED, job, progress
     if progress.metrics.get("reward/missing"):
-        print(f"The samples that were left out are in {plain(folder.logs)}/driver.log.", file=sys.stderr)
+        print(f"The samples that were left out are in {plain(logs)}/driver.log.", file=sys.stderr)
     else:
-        shutil.rmtree(folder.path, ignore_errors=True)
-    return Exit.DONE if state.status == "completed" else Exit.INTERRUPTED, progress
+        with suppress(Refusal):  # a folder that stays is deleted after a week
+            host.remove(job.name)
+    return Exit.DONE if state.status == "completed" else Exit.INTERRUPTED, job, progress
 
 
 def _follow(
-    folder: RunFolder, progress: JobProgress, status: Printer, signals: StopSignals, is_patient: bool
+    host: Host, job: StartedJob, progress: JobProgress, status: Printer, signals: StopSignals
 ) -> RunState:
-    """Shows a job's progress until it ends. A patient job finishes its chunk at the first Ctrl-C."""
+    """Shows a job's progress until it ends. A generation finishes its chunk at the first Ctrl-C."""
 
     def stop(again: bool) -> None:
-        now = again or not is_patient
-        request_stop(folder, now)
+        now = again or job.output is None
+        patiently(lambda: host.stop(job.name, now), host.name, status.print)
         status.print("Stopping." if now else "Finishing the rows in hand. Ctrl-C again stops now.")
 
-    follower, state = Follower(FolderSource(folder), folder.name), RunState()
-    printed, printed_at = "", 0.0
-    for events in follow(follower, status.print, signals=signals, stop=stop):
+    state, printed, printed_at = RunState(), "", 0.0
+    for events in follow(Follower(host, job.name), status.print, host.name, signals, stop):
         for event in events:
             state.apply(event)
             progress.apply(event)

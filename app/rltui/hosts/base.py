@@ -13,7 +13,9 @@ from rltui_engine.runs.trial import TrialState
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.jobs.saved import SavedScores
     from rltui_engine.launch.combinations import Combination
+    from rltui_engine.launch.inference import InferenceOptions, StartedJob
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
@@ -134,6 +136,17 @@ class Host(HostCalls, Protocol):
 
     def export(self, run: str, output: str, step: Step | None = None, adapter: bool = False) -> str:
         """Writes a model folder on the host, and returns its path there."""
+
+    def start_inference(
+        self, source: Draft | str, overrides: Sequence[str], options: InferenceOptions
+    ) -> StartedJob:
+        """Checks a draft, or the run of that name with the overrides, and starts `generate` or `eval`.
+
+        `read`, `is_live`, `stop` and `remove` take the job's name.
+        """
+
+    def score_responses(self, source: Draft | str, overrides: Sequence[str], file: str) -> SavedScores:
+        """Scores the responses in a file on the host, with the rewards of such a draft or run."""
 
     def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
         """Checks the draft, starts a detached driver, and returns the trial's name."""

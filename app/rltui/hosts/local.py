@@ -11,13 +11,15 @@ from rltui.hosts.base import LOCAL
 from rltui.hosts.store import FileStore
 from rltui_engine.findings import refuse
 from rltui_engine.machine.hardware import Hardware, detect_hardware
-from rltui_engine.runs.folder import find_run
+from rltui_engine.runs.folder import find_folder, find_run
 from rltui_engine.runs.summary import RunSummary, list_runs
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.jobs.saved import SavedScores
     from rltui_engine.launch.combinations import Combination
+    from rltui_engine.launch.inference import InferenceOptions, StartedJob
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
@@ -87,11 +89,11 @@ class LocalHost:
         return find_run(run).name
 
     def is_live(self, run: str) -> bool:
-        return find_run(run).is_live()
+        return find_folder(run).is_live()
 
     def read(self, run: str, path: str, offset: int = 0, limit: int = 1 << 22) -> bytes:
         try:
-            return find_run(run).read(_inside(run, path), offset, limit)
+            return find_folder(run).read(_inside(run, path), offset, limit)
         except OSError as problem:
             raise refuse("run-unreadable", f"Can't read {path} of {run}: {problem.strerror}.") from None
 
@@ -124,6 +126,24 @@ class LocalHost:
         from rltui_engine.launch.lifecycle import export
 
         return export(run, output, step, adapter)
+
+    def start_inference(
+        self, source: Draft | str, overrides: Sequence[str], options: InferenceOptions
+    ) -> StartedJob:
+        from rltui_engine.launch.inference import start_inference
+        from rltui_engine.launch.subject import find_subject
+
+        return start_inference(find_subject(source, overrides), options)
+
+    def score_responses(self, source: Draft | str, overrides: Sequence[str], file: str) -> SavedScores:
+        from rltui_engine.launch.inference import score_responses
+        from rltui_engine.launch.subject import find_subject
+
+        def report(done: int, total: int) -> None:
+            if self.on_progress:
+                self.on_progress(f"{done:,} of {total:,} rows")
+
+        return score_responses(find_subject(source, overrides).draft, file, report)
 
     def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
         from rltui_engine.launch.trial import start_trial

@@ -19,13 +19,16 @@ if TYPE_CHECKING:
     from rltui.hosts.manifest import UploadManifest
     from rltui_engine.config.loading import Draft
     from rltui_engine.config.schema import Purpose
+    from rltui_engine.jobs.saved import SavedScores
     from rltui_engine.launch.combinations import Combination
+    from rltui_engine.launch.inference import InferenceOptions, StartedJob
     from rltui_engine.launch.lifecycle import Launch
     from rltui_engine.launch.sweeping import Sweep
     from rltui_engine.preflight.facts import Facts
     from rltui_engine.runs.info import Step, TrialKind
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)
+_TRAINING_PATHS = ("data.train", "checkpoint.dir")
 
 Started = TypeVar("Started", "Launch", "Sweep")
 
@@ -42,7 +45,7 @@ class RemoteHost(Connection):
     def facts(self, draft: Draft, purpose: Purpose = "train", gpus: str | None = None) -> Facts:
         from rltui.hosts.service import PathCalls
 
-        unused = ("data.train", "checkpoint.dir") if purpose == "generate" else ()
+        unused = _TRAINING_PATHS if purpose == "generate" else ()
         manifest = self._upload({key: value for key, value in draft.values.items() if key not in unused})
         facts = self.call(PathCalls.facts, draft, manifest, purpose, gpus)
         asked = draft.config.flat()  # the host saw its own paths in place of these
@@ -98,6 +101,21 @@ class RemoteHost(Connection):
 
         return self.call(PathCalls.export, run, output, os.path.expanduser("~"), step, adapter)
 
+    def start_inference(
+        self, source: Draft | str, overrides: Sequence[str], options: InferenceOptions
+    ) -> StartedJob:
+        from rltui.hosts.service import PathCalls
+
+        unused = (*_TRAINING_PATHS, *(["reward.functions"] if options.output else []))
+        return self.call(PathCalls.start_inference, source, options, **self._send(source, overrides, unused))
+
+    def score_responses(self, source: Draft | str, overrides: Sequence[str], file: str) -> SavedScores:
+        from rltui.hosts.service import PathCalls
+
+        return self.call(
+            PathCalls.score_responses, source, file, **self._send(source, overrides, _TRAINING_PATHS)
+        )
+
     def start_trial(self, draft: Draft, kind: TrialKind, gpus: str | None = None) -> str:
         from rltui.hosts.service import PathCalls
 
@@ -111,6 +129,13 @@ class RemoteHost(Connection):
         self.connect()
         self.report(f"checking the config on {self.name}")
         return manifest
+
+    def _send(self, source: Draft | str, overrides: Sequence[str], unused: Sequence[str]) -> dict[str, Any]:
+        """Arguments for a job on a config or a run."""
+        if isinstance(source, str):
+            return self._send_again(source, overrides)
+        values = {key: value for key, value in source.values.items() if key not in unused}
+        return {"overrides": [], "values": {}, "manifest": self._upload(values)}
 
     def _send_again(self, run: str, overrides: Sequence[str]) -> dict[str, Any]:
         """Arguments for a run that goes on. As on this machine, it reads the files as they are now."""

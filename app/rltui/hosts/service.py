@@ -16,9 +16,12 @@ from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Purpose
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import Finding, Refusal, has_errors, refuse
+from rltui_engine.jobs.saved import SavedScores
 from rltui_engine.launch import lifecycle
 from rltui_engine.launch.combinations import Combination
+from rltui_engine.launch.inference import InferenceOptions, StartedJob, score_responses, start_inference
 from rltui_engine.launch.lifecycle import Launch
+from rltui_engine.launch.subject import Subject, find_subject
 from rltui_engine.launch.sweeping import Sweep, sweep
 from rltui_engine.preflight.facts import Facts
 from rltui_engine.runs.folder import find_run
@@ -106,6 +109,31 @@ class PathCalls:
         launch = lifecycle.fork(run, overrides, step, name, gpus, launch_id)
         return replace(launch, findings=[*launch.findings, *findings])
 
+    def start_inference(
+        self,
+        source: Draft | str,
+        options: InferenceOptions,
+        overrides: list[str],
+        values: dict[str, Any],
+        manifest: UploadManifest,
+    ) -> StartedJob:
+        subject, findings = _place_subject(source, overrides, values, manifest)
+        output = options.output and path_here(options.output, manifest.home, is_output=True)
+        job = start_inference(subject, replace(options, output=output))
+        return replace(job, findings=[*job.findings, *findings])
+
+    def score_responses(
+        self,
+        source: Draft | str,
+        file: str,
+        overrides: list[str],
+        values: dict[str, Any],
+        manifest: UploadManifest,
+    ) -> SavedScores:
+        subject, findings = _place_subject(source, overrides, values, manifest)
+        scores = score_responses(subject.draft, path_here(file, manifest.home), lambda done, total: None)
+        return replace(scores, findings=[*scores.findings, *findings])
+
     def start_trial(self, draft: Draft, manifest: UploadManifest, kind: TrialKind, gpus: str | None) -> str:
         return LocalHost().start_trial(_place_whole(draft, manifest)[0], kind, gpus)
 
@@ -146,6 +174,16 @@ def _place_overrides(
     stored = find_run(run).requested().values
     changed = {key: value for key, value in (values | placed).items() if value != stored.get(key)}
     return [*overrides, *(format_override(key, value) for key, value in changed.items())], findings
+
+
+def _place_subject(
+    source: Draft | str, overrides: list[str], values: dict[str, Any], manifest: UploadManifest
+) -> tuple[Subject, list[Finding]]:
+    if isinstance(source, str):
+        overrides, findings = _place_overrides(source, overrides, values, manifest)
+    else:
+        source, findings = _place_whole(source, manifest)
+    return find_subject(source, overrides), findings
 
 
 def _not_explained(found: tuple[Finding, ...], explained: list[Finding]) -> list[Finding]:

@@ -44,6 +44,7 @@ class Dashboard(ChartedPage):
         *CHART_KEYS,
         MAXIMIZE,
         key("e", "clone", "clone", "Edit a copy of the settings, for a new run"),
+        key("u", "use", "use…", "Evaluate a checkpoint, generate with it or export it"),
         key("a", "alerts", "", "Read all alerts"),
         *(key(str(n), f"tab({n - 1})", "", f"Show the {tab.TITLE} tab") for n, tab in enumerate(TABS, 1)),
         BACK,
@@ -173,6 +174,9 @@ class Dashboard(ChartedPage):
 
     def action_fork(self) -> None:
         self.actions.ask_to_fork(self.run.state.total_steps)
+
+    def action_use(self) -> None:
+        self.actions.ask_to_use()
 
     def action_clone(self) -> None:
         self.actions.clone()

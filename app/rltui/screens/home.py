@@ -26,7 +26,7 @@ from rltui_engine.findings import Refusal
 
 _NO_RUNS = "No runs yet. Press enter on quickstart to train a small model."
 _PRESET_ACTIONS = ("start", "edit")
-_RUN_ACTIONS = ("open", "clone", "fork", "resume", "stop", "delete", "mark", "compare")
+_RUN_ACTIONS = ("open", "clone", "fork", "use", "resume", "stop", "delete", "mark", "compare")
 
 
 class Home(Page):
@@ -42,6 +42,7 @@ class Home(Page):
         key("space", "mark", "mark", "Run: mark it for comparing"),
         key("c", "compare", "compare", "Run: compare the marked ones"),
         key("F", "fork", "fork…", "Run: start a new run from one of its checkpoints"),
+        key("u", "use", "", "Run: evaluate a checkpoint, generate with it or export it"),
         key("d,delete", "delete", "delete…", "Run: delete it; asks first"),
         key("left,right", "other_list", "switch", "Switch between presets and runs", shown_as="tab"),
         key("tab", "other_list"),
@@ -232,6 +233,10 @@ class Home(Page):
     def action_fork(self) -> None:
         if row := self.row:
             self._actions(row).ask_to_fork(row.run.total_steps)
+
+    def action_use(self) -> None:
+        if row := self.row:
+            self._actions(row).ask_to_use()
 
     def action_resume(self) -> None:
         if row := self.row:

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from rltui.hosts.base import LOCAL, Host
+from rltui.hosts.base import LOCAL, Host, address_of
 from rltui.hosts.connect import runs_of_sweep, stop_runs
 from rltui.screens.dialogs import Choice, Question, Waiting
 from rltui.screens.page import Page
 from rltui.screens.run_dialogs import ask_for_checkpoint, ask_for_overrides, ask_for_words
+from rltui.state.commands import run_command
 from rltui.state.watching import resume_when_free
+from rltui.text import command_line
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.source import read_requested
 
@@ -24,6 +26,12 @@ if TYPE_CHECKING:
     from rltui_engine.launch.sweeping import Sweep
 
 Started = TypeVar("Started", "Launch", "Sweep")
+
+USES = (
+    Choice("eval", "score it on data.eval", "e"),
+    Choice("generate", "write its responses to data.eval into a file", "g"),
+    Choice("export", "write it as a Hugging Face model", "x"),
+)
 
 
 @dataclass
@@ -87,6 +95,24 @@ class RunActions:
 
         message = "A new run goes on from which checkpoint?"
         ask_for_checkpoint(self.page, self.host, self.run, f"Fork {self.run}", message, chosen)
+
+    def ask_to_use(self) -> None:
+        def chosen(step: int, _: Config) -> None:
+            title = f"Use {self.run} at step {step:,}"
+            choices = [each for each in USES if step or each.value != "export"]
+            self.page.ask(Question(title, "", choices), partial(ask, step))
+
+        def ask(step: int, command: str) -> None:
+            words = [command, address_of(self.host, self.run), "--step", str(step)]
+            output = {"generate": "responses.jsonl", "export": f"{self.run}-step-{step}"}.get(command)
+            typed = shlex.join(["--output", output]) if output else ""
+            message = f"{command_line(*words)}\nFurther arguments, if any:"
+            ask_for_words(self.page, command.capitalize(), message, typed, lambda more: run([*words, *more]))
+
+        def run(words: list[str]) -> None:
+            self.page.with_terminal(partial(run_command, words))
+
+        ask_for_checkpoint(self.page, self.host, self.run, f"Use {self.run}", "Which checkpoint?", chosen)
 
     def clone(self) -> None:
         from rltui.screens.editor import Editor

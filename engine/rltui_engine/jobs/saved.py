@@ -26,6 +26,7 @@ from rltui_engine.models.side import read_classifying, require_weights
 from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.rewards.trial import parameter_faults
+from rltui_engine.runs.events import Metrics
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, with_prompts
 
@@ -37,10 +38,19 @@ _EXAMPLES = 3  # of the best, and of the worst
 
 
 @dataclass(frozen=True)
+class Example:
+    answer: str
+    response: str
+    reward: float | None
+    problem: str | None  # why it has no reward
+
+
+@dataclass(frozen=True)
 class SavedScores:
-    metrics: dict[str, float | None]
-    examples: list[tuple[Prompt, Episode]]  # from the first rows: the best and the worst
+    metrics: Metrics
+    examples: list[Example]  # from the first rows: the best and the worst
     findings: list[Finding]
+    failure: Finding | None = None  # of the rewards, which leaves nothing else
 
 
 def score_saved(config: Config, file: str, on_progress: Callable[[int, int], None]) -> SavedScores:
@@ -55,7 +65,7 @@ def score_saved(config: Config, file: str, on_progress: Callable[[int, int], Non
             raise Refusal(*findings)
         groups = _groups(config, saved, sources, rewards.wants_tokens)
         scores: list[tuple[str, list[Score]]] = []
-        examples: list[tuple[Prompt, Episode]] = []
+        examples: list[Example] = []
         while chunk := list(islice(groups, _CHUNK_ROWS)):
             rewards.score_all(chunk)
             scores += [(group.prompt.source, [each.score for each in group.episodes]) for group in chunk]
@@ -160,8 +170,12 @@ def _texts(row: Row, place: str) -> list[str]:
     return [as_text(one).encode(errors="replace").decode() for one in values]
 
 
-def _examples(scored: list[tuple[Prompt, Episode]]) -> list[tuple[Prompt, Episode]]:
+def _examples(scored: list[tuple[Prompt, Episode]]) -> list[Example]:
     ranked = sorted(
         scored, key=lambda pair: float("inf") if pair[1].score.total is None else -pair[1].score.total
     )
-    return ranked if len(ranked) <= 2 * _EXAMPLES else ranked[:_EXAMPLES] + ranked[-_EXAMPLES:]
+    shown = ranked if len(ranked) <= 2 * _EXAMPLES else ranked[:_EXAMPLES] + ranked[-_EXAMPLES:]
+    return [
+        Example(as_text(prompt.answer), each.text, each.score.total, each.score.problem)
+        for prompt, each in shown
+    ]

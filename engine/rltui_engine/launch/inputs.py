@@ -92,7 +92,7 @@ def with_kept_code(folder: RunFolder, draft: Draft) -> tuple[Draft, list[Finding
             copies = next((each for each in launches if os.path.isfile(f"{each}{name.file}")), None)
             if copies and not os.path.exists(name.file):
                 message = f"There is no {name.file} any more, so the run goes on with its own copy."
-                findings.append(note("code-kept", message, key))
+                findings.append(note(CODE_KEPT, message, key))
                 items[index] = setting.with_main(items[index], f"{copies}{name.text}")
                 values[key] = items if setting.is_list else items[0]
     return draft.with_values(values), list(dict.fromkeys(findings))

@@ -25,7 +25,7 @@ from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.record import Plan, new_info, with_overrides, write_new, write_record
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.checkpoints import CheckpointStore
-from rltui_engine.runs.folder import RunFolder, all_runs, check_name, find_run, runs_folder
+from rltui_engine.runs.folder import RunFolder, all_runs, check_name, find_folder, find_run, runs_folder
 from rltui_engine.runs.info import AnyJob, RunInfo, Step
 from rltui_engine.runs.summary import recorded_state
 
@@ -190,7 +190,7 @@ def _start_once(launch_id: str | None, prepare: Callable[[], Ready | Launch]) ->
 
 
 def _folder(run: str | RunFolder) -> RunFolder:
-    return run if isinstance(run, RunFolder) else find_run(run)
+    return run if isinstance(run, RunFolder) else find_folder(run)
 
 
 def _let_finish(folder: RunFolder) -> None:

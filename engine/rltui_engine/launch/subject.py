@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from rltui_engine.config.loading import Draft, find_config, load_config
-from rltui_engine.findings import Refusal, refuse
+from rltui_engine.config.loading import Draft
+from rltui_engine.findings import refuse
 from rltui_engine.launch.inputs import require_same_base
 from rltui_engine.launch.pinning import launched_draft
 from rltui_engine.launch.resuming import FIXED_BY_A_CHECKPOINT
@@ -55,18 +55,9 @@ class Subject:
         return InferenceJob(checkpoint.step, str(checkpoint.path))
 
 
-def find_subject(source: str, overrides: Sequence[str]) -> Subject:
-    """A file, then a preset, then a run."""
-    if find_config(source) or "/" in source or source.endswith((".yaml", ".yml")):
-        return Subject(load_config(source, overrides))
-    host, colon, name = source.partition(":")
-    if colon:
-        message = f"This command works on the machine that has the run. Log in to {host}, and give it {name}."
-        raise refuse("run-elsewhere", message)
-    try:
-        run = find_run(source)
-    except Refusal as refusal:
-        if refusal.findings[0].code != "run-not-found":
-            raise
-        raise Refusal(*load_config(source).findings, *refusal.findings) from None
+def find_subject(source: Draft | str, overrides: Sequence[str]) -> Subject:
+    """A draft, which has its overrides already, or the run of that name with them."""
+    if isinstance(source, Draft):
+        return Subject(source)
+    run = find_run(source)
     return Subject(launched_draft(run, overrides), run)

@@ -29,6 +29,7 @@ REQUESTED_FILE = "requested.yaml"
 DRIVER_LOG = "logs/driver.log"
 LOCK_VARIABLE = "RLTUI_LOCK_FD"
 LONGEST_NAME = 100
+JOB_PREFIX = "jobs/"  # no run's name has a slash
 
 
 class DriverInfo(msgspec.Struct):
@@ -175,6 +176,14 @@ def check_name(name: str) -> None:
             f"{name!r} can't name a run. Use up to {LONGEST_NAME} letters, digits, dots, dashes and "
             "underscores, and start with a letter or digit.",
         )
+
+
+def find_folder(text: str) -> RunFolder:
+    """That of a run, or of a `generate` or `eval` job."""
+    if not text.startswith(JOB_PREFIX):
+        return find_run(text)
+    check_name(text.removeprefix(JOB_PREFIX))
+    return RunFolder(rltui_home() / text)
 
 
 def find_run(text: str) -> RunFolder:
