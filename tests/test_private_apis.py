@@ -46,3 +46,14 @@ def test_transformers_loads_a_tokenizer_with_torch_hidden(tiny_model, tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert " transformers" in done.stderr and " torch._C" not in done.stderr
+
+
+def test_transformers_describes_a_tool_with_torch_hidden():
+    program = (
+        "from rltui_engine.environments.tools import Tool\n"
+        "def now() -> str:\n    'Tells the time.'\n"
+        "print(Tool('now', now, {}).schema())"
+    )
+    command = [sys.executable, "-X", "importtime", "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Tells the time" in done.stdout and " torch._C" not in done.stderr

@@ -20,6 +20,7 @@ def trouble(kind):
     if kind == "kill": os.kill(os.getpid(), 9)
     if kind == "exit": raise SystemExit(3)
     if kind == "raise": raise ConnectionError("refused")
+    if kind == "compute": sum(each for each in range(10**6))
 def meet(count):
     "Returns only once this many calls are waiting at the same time."
     waiting.append(1)

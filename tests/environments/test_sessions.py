@@ -115,6 +115,19 @@ async def test_a_call_that_hangs_or_dies_costs_no_episode_its_state(pool_of, not
     await until(lambda: is_gone(guilty[0].text))  # and with it, whatever still ran
 
 
+@pytest.mark.slow
+async def test_calls_that_compute_get_more_processes(pool_of, monkeypatch):
+    monkeypatch.setattr("rltui_engine.usercode.pool.usable_cores", lambda: 2)
+    pool, pids = pool_of(factory=False), set()
+
+    async def keep_calling():
+        while len(pids) < 2:
+            pids.update(each.text for each in await play(pool, ("plain", {"kind": "compute"})))
+
+    await asyncio.wait_for(asyncio.gather(*(keep_calling() for _ in range(8))), 60)
+    assert all(pid.isdigit() for pid in pids)
+
+
 async def test_an_environment_that_does_not_come_back_the_same_is_left_out(pool_of, notes):
     with pytest.raises(EpisodeFailed, match="did not come to the same state"):
         await play(pool_of(), ("count", {"kind": "kill"}), ("count", {}), name="a", noisy=True)

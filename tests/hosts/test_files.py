@@ -77,6 +77,29 @@ def test_only_named_files_and_a_rewards_own_imports_travel(project):
     assert sent == {str(folder / name) for name in travelling}
 
 
+def test_tools_and_an_environment_travel_with_their_imports(project, home):
+    files = {
+        "tools.py": "import index",
+        "index.py": "",
+        "games/maze.py": "from . import walls",
+        "games/walls.py": "",
+    }
+    folder = project(files | {"games/chess.py": ""})
+    values = values_of("environment.tools=tools.py:look,json:loads", "environment.factory=games.maze:Maze")
+    manifest, kept = packing.pack(values, "box"), FileStore()
+    assert {path for entry in manifest.items for path in entry.files} == {
+        str(folder / name) for name in files
+    }
+    for text in files.values():
+        stored(kept, text.encode())
+    placed, _ = unpack(manifest, values, kept)
+    for here, there in zip(values.values(), placed.values(), strict=True):
+        assert here != there
+    assert placed["environment.tools"][1] == "json:loads"
+    assert placed["environment.factory"].endswith("/games/maze.py:Maze")
+    assert os.path.isfile(placed["environment.factory"].replace("maze.py:Maze", "walls.py"))
+
+
 def test_what_stays_must_be_on_the_host(project, home, tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "LIMIT_BYTES", 5)
     folder = project({"big.csv": "123456", "model/config.json": "{}"})

@@ -115,7 +115,7 @@ def stored_secrets(case: Situation) -> Iterator[Finding]:
             else:
                 message = (
                     f"{name} looks like a secret. rltui masks it, but must store it with the run. It is "
-                    "safer in an environment variable, which a reward reads from os.environ."
+                    "safer in an environment variable, which your code reads from os.environ."
                 )
                 yield warning("secret-in-config", message, key)
 
