@@ -65,6 +65,7 @@ def test_after_all_that_a_shared_worker_completes_it_with_each_prompt_once(run):
     last = run.saved_steps()[-1] + 3
     run.launch(f"train.steps={last}", "cluster.workers=1", "rollout.workers=0", "rollout.max_staleness=0")
     assert run.ending(run.wait_for("finished")["time"])["status"] == "completed"
-    groups = json.loads(run.rltui("samples", "split", "--json"))
+    files = (run.path / "samples").glob("step-*")
+    groups = [json.loads(line) for each in files for line in each.read_text().splitlines()]
     assert {group["step"] for group in groups} == set(range(1, last + 1))
     assert sorted(int(group["question"][4:]) for group in groups) == list(range(len(groups)))
