@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 WIDEST_BAR = 60
 LABEL_WIDTH = 9
 PROMPT_LINES = 6
+PROMPT_LINES_WITH_TOOLS = 40
 # Errors that a plan would only bury.
 ABOUT_ROWS = ("column-", "data-", "template-", "answer-", "prompt-picture")
 
@@ -75,11 +76,17 @@ def _data_rows(data: DataFacts, width: int) -> Iterator[tuple[str, list[str]]]:
     prompts = [one_line(row["prompt"]) for row in data.preview]
     for number, (row, prompt) in enumerate(zip(data.preview, prompts, strict=True), 1):
         if number == 1:
-            lines = wrap(_cut(prompt, width * PROMPT_LINES), width)
+            most = PROMPT_LINES_WITH_TOOLS if data.turns else PROMPT_LINES
+            lines = wrap(_cut(prompt, width * most), width)
         else:
             lines = [clip([(_own_part(prompt, prompts, width), "")], width)]
         answer = [] if row["answer"] is None else ["→ " + _cut(one_line(row["answer"]), width - 2)]
         yield f"Row {number}", [*map(text_of, lines), *answer]
+    if data.turns and data.turns.tools:
+        tools = f"{', '.join(data.turns.tools)}; calls are read as {data.turns.tool_format}"
+        yield "Tools", [text_of(line) for line in wrap(one_line(tools), width)]
+    if data.turns and data.turns.example:
+        yield "A turn", [text_of(line) for line in wrap(one_line(data.turns.example), width)]
 
 
 def _own_part(prompt: str, prompts: list[str], width: int) -> str:

@@ -15,7 +15,9 @@ from rltui_engine.data.dataset import Dataset, prompt_at, read_sources
 from rltui_engine.data.review import review_rows
 from rltui_engine.data.source import Source
 from rltui_engine.data.tasks import Split
+from rltui_engine.data.turns_probe import Offer, TurnFacts, probe_turns
 from rltui_engine.findings import Finding, Refusal, error, note, warning
+from rltui_engine.models.dialogue import TOOLS_COLUMN, dialogue_for
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.samples import Prompt
 
@@ -33,9 +35,15 @@ DEPENDS_ON = (
     "data.prompt_template",
     "data.max_prompt_tokens",
     "data.overlong",
+    "environment.tools",
+    "environment.factory",
+    "environment.tool_format",
+    "rollout.stop",
 )
 _PREVIEW_ROWS = 3
 _MANY_DROPPED = 0.05
+# An environment's reset() may make each task from the row's other columns, or from none.
+_MOOT_WITH_FACTORY = ("prompts-repeated", "eval-in-train", "column-unseen")
 
 
 @dataclass(frozen=True)
@@ -51,25 +59,32 @@ class DataFacts:
     longest: int | None = None
     usable_limit: int | None = None  # a max_prompt_tokens that keeps nearly all rows of every source
     findings: tuple[Finding, ...] = ()
+    turns: TurnFacts | None = None  # only with an environment
 
 
 def splits_for(purpose: Purpose) -> tuple[Split, ...]:
     return ("train", "eval") if purpose == "train" else ("eval",)
 
 
-def probe_data(config: Config, purpose: Purpose = "train", tokenize: bool = True) -> DataFacts:
+def probe_data(
+    config: Config, purpose: Purpose = "train", tokenize: bool = True, offer: Offer | None = None
+) -> DataFacts:
     """Never raises. That no source is set at all is left to the check's rules."""
     findings: list[Finding] = []
-    tokenizer = None
+    tokenizer, offer = None, offer or Offer()
     if tokenize and config.model.name:
         try:
             tokenizer = load_tokenizer(config.model)
         except Refusal as refusal:
             findings += refusal.findings
     read = {split: _read_split(config, split, findings) for split in splits_for(purpose)}
-    facts = [_probe_split(config, sources, tokenizer) for sources in read.values()]
+    facts = [_probe_split(config, sources, tokenizer, offer) for sources in read.values()]
     findings += chain.from_iterable(fact.findings for fact in facts)
-    findings += review_rows(read.get("train", []), read["eval"], config.model.chat_template_args)
+    passed_on = [*config.model.chat_template_args, *[TOOLS_COLUMN] * config.environment.is_set]
+    reviewed = review_rows(read.get("train", []), read["eval"], passed_on)
+    findings += [
+        each for each in reviewed if not (config.environment.factory and each.code in _MOOT_WITH_FACTORY)
+    ]
     return dataclasses.replace(
         facts[0],
         eval_rows=facts[-1].rows,
@@ -97,13 +112,18 @@ def _read_split(config: Config, split: Split, findings: list[Finding]) -> list[S
     return []
 
 
-def _probe_split(config: Config, sources: list[Source], tokenizer: PromptTokenizer | None) -> DataFacts:
+def _probe_split(
+    config: Config, sources: list[Source], tokenizer: PromptTokenizer | None, offer: Offer
+) -> DataFacts:
     if not sources:
         return DataFacts()
     findings = [finding for source in sources for finding in source.findings]
     if tokenizer:
         try:
-            return _measured(Dataset(sources, tokenizer, config.data.max_prompt_tokens), config, findings)
+            dialogue = dialogue_for(config, tokenizer, offer.tools)
+            dataset = Dataset(sources, tokenizer, config.data.max_prompt_tokens, dialogue)
+            facts = _measured(dataset, config, findings)
+            return _with_turns(facts, *probe_turns(dataset, dialogue, offer)) if dialogue else facts
         except Refusal as refusal:
             findings += refusal.findings
     preview = _preview(_first_prompts(sources))
@@ -128,6 +148,19 @@ def _measured(dataset: Dataset, config: Config, findings: list[Finding]) -> Data
         longest=lengths[-1],
         usable_limit=usable_limit,
         findings=(*errors, *findings),
+    )
+
+
+def _with_turns(facts: DataFacts, turns: TurnFacts, findings: list[Finding]) -> DataFacts:
+    first, *others = facts.preview
+    if not facts.dropped:  # or the preview may begin with another row
+        first = first | {"prompt": turns.first_prompt, "tokens": turns.first_tokens}
+    return dataclasses.replace(
+        facts,
+        turns=turns,
+        preview=[first, *others],
+        usable_limit=max(facts.usable_limit or 0, math.ceil(turns.first_tokens / 16) * 16),
+        findings=(*facts.findings, *findings),
     )
 
 

@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -148,15 +149,19 @@ class Dialogue:
     def format_name(self) -> str:
         return self.parser.name if self._knows_tools or self._choice in FORMATS else "simple"
 
-    def rehearse(self, role: str) -> None:
-        """Refuses a template that loses a reply from "tool" or "user", or can't be carried on after it."""
-        texts, tools = ("made-up reply", "other reply"), [_TOOL] if role == "tool" else []
-        replies = (
-            [Turn("tool", each, name=_CALL.name) for each in texts] if tools else [Turn("user", texts[0])]
-        )
-        written = self._after_stand_in(replies, tools)
-        if not all(reply.text in written for reply in replies):
+    def rehearse(self, role: str) -> tuple[str, int]:
+        """A made-up turn with its reply from "tool" or "user", and the tokens that the template adds to that.
+
+        Refuses a template that loses a reply, or can't be carried on after one.
+        """
+        tools = [_TOOL] if role == "tool" else []
+        reply = _RESULT if tools else Turn("user", "made-up reply")
+        replies = [reply, replace(reply, text="other result")] if tools else [reply]
+        if not all(each.text in self._after_stand_in(replies, tools) for each in replies):
             raise self._cannot_carry(f"it leaves out what the {role} says after the model's turn")
+        turn = self._end.sub("", self._made_up_call()[1]).replace(_STAND_IN, "…") if tools else "…"
+        between = self._after_stand_in([reply], tools)
+        return turn + between, len(self.encode(between)) - self.count(reply.text)
 
     @cached_property
     def _knows_tools(self) -> bool:

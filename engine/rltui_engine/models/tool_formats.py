@@ -153,7 +153,7 @@ def spelled_out(
     for index, message in enumerate(messages):
         role, content = message["role"], message["content"]
         if role == "tool":
-            role, content = "user", f"<tool_response>{content}</tool_response>"
+            role, content = "user", f"Result: {content}"  # a small model mixes up two tags that start alike
             if index and messages[index - 1]["role"] == "tool":  # one turn's results are one message
                 content = f"{plain.pop()['content']}\n{content}"
         calls = (form.write(as_call(call)) for call in message.get("tool_calls") or ())

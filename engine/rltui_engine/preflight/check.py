@@ -50,7 +50,8 @@ class Report:
             "findings": to_json(self.findings),
             "fix": self.fix,
             "config": self.config.to_json() if self.config else None,
-            "data": data and {name: data[name] for name in ("rows", "dropped", "eval_rows", "preview")},
+            "data": data
+            and {name: data[name] for name in ("rows", "dropped", "eval_rows", "preview", "turns")},
             "memory": self.memory.to_json() if self.memory else None,
             "cost": to_json(self.cost) | {"hours": self.hours} if self.cost else None,
         }

@@ -14,6 +14,7 @@ from rltui_engine.config.schema import Config, Purpose
 from rltui_engine.data import probe as data_probe
 from rltui_engine.data.cache import recall, remember
 from rltui_engine.data.probe import DataFacts, probe_data, splits_for
+from rltui_engine.data.turns_probe import Offer
 from rltui_engine.environments import trial as environment_trial
 from rltui_engine.environments.trial import try_environment
 from rltui_engine.files import matching_paths
@@ -30,8 +31,9 @@ QUICK_READ_BYTES = 16 * MIB
 
 def probe_fully(config: Config, purpose: Purpose) -> tuple[DataFacts, list[Finding]]:
     tried = try_environment(config, purpose)
-    key = _key(config, purpose, data_probe.DEPENDS_ON)
-    data = _remembered(key, lambda: probe_data(config, purpose))
+    offer = Offer(tried.toolbox.schemas, tried.toolbox.responds, tried.opening)
+    key = _key(config, purpose, data_probe.DEPENDS_ON) + repr(offer)
+    data = _remembered(key, lambda: probe_data(config, purpose, offer=offer))
     return data, [*data.findings, *tried.findings, *_try_rewards(config, purpose, tokenize=True)]
 
 

@@ -64,6 +64,10 @@ def _as_before(finding: Finding, case: Situation) -> Iterator[Change]:
         yield {finding.keys[0]: case.requested.get(finding.keys[0])}
 
 
+def _other_tool_format(finding: Finding, case: Situation) -> Iterator[Change]:
+    yield {"environment.tool_format": "simple" if case.requested.environment.tool_format == AUTO else AUTO}
+
+
 def _one_epoch(finding: Finding, case: Situation) -> Iterator[Change]:
     yield {"train.epochs": 1.0}
 
@@ -179,6 +183,7 @@ REMEDIES: dict[str, Remedy] = {
     **dict.fromkeys(_MENDED_BY_DEFAULT, _to_default),
     **dict.fromkeys(("out-of-memory", "out-of-host-memory", "model-too-large"), _less_memory),
     **dict.fromkeys(("reward-wants-messages", "reward-wants-text"), _other_completions),
+    **dict.fromkeys(("tool-format-unknown", "chat-template-no-turns"), _other_tool_format),
     "bad-value": _as_before,
     "no-trainer": _some_trainers,
     "no-length": _one_epoch,

@@ -15,6 +15,7 @@ from rltui_engine.preflight.rules import (
     parallel,
     room,
     side_models,
+    turns,
     vllm,
 )
 from rltui_engine.preflight.situation import Situation
@@ -37,7 +38,7 @@ _ORDER = {"error": 0, "warning": 1, "note": 2}
 def validate(draft: Draft, case: Situation) -> list[Finding]:
     """All findings of the draft, its rules and its facts: errors first."""
     rules: list[Rule] = [*needs.RULES, *(learning.RULES if case.purpose == "train" else ()), *model.RULES]
-    rules += side_models.RULES
+    rules += [*side_models.RULES, *turns.RULES]
     rules += [machine.ray_cluster] if case.is_elsewhere else machine.RULES
     found = [
         finding for rule in (*rules, *parallel.RULES, *vllm.RULES, *idle.RULES) for finding in rule(case)
