@@ -23,6 +23,10 @@ MEANINGS = {
     "response/truncated": "Responses cut off at the token limit.",
     "rollout/staleness": "Age in steps of the weights that sampled a response.",
     "rollout/staleness_max": "Age in steps of the step's oldest response.",
+    "episode/turns": "Mean number of the model's turns in an episode.",
+    "episode/tool_calls": "Mean number of tool calls in an episode.",
+    "episode/tool_errors": "Mean number of calls in an episode that got an error.",
+    "episode/out_of_turns": "Episodes that the limit on turns ended.",
     "policy/entropy": "How varied the model's choices are.",
     "policy/ref_kl": "Distance from the starting model.",
     TEACHER_KL: "Distance from the teacher, per token.",
@@ -41,11 +45,12 @@ MEANINGS = {
     "time/wait": "Time that the trainer waited for scored groups.",
     "time/sampler_wait": "Time that the samplers had nothing to generate.",
 }
-_SHARES = ("reward/missing", "groups/tied", "response/truncated", "policy/clipped")
+_SHARES = ("reward/missing", "groups/tied", "response/truncated", "episode/out_of_turns", "policy/clipped")
 _SECTIONS = (
     "reward",
     "groups",
     "response",
+    "episode",
     "rollout",
     "policy",
     "loss",

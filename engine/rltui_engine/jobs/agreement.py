@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -56,6 +57,7 @@ def _probe(
     # Without top-k and top-p, which have a gap of their own. Every worker's sampler gets a response.
     sampling = Sampling(min(PROBE_TOKENS, config.rollout.max_response_tokens), config.rollout.temperature)
     size = ceil_div(max(PROBE_RESPONSES, config.cluster.workers), len(prompts))
+    runner = replace(runner, environment=None)  # so that it calls no tool
     episodes = episodes_of(runner.run(dict(enumerate(prompts)), "probe", size, sampling))
     trainer.annotate(episodes, ["old_logprobs"])
     differences = [np.subtract(np.asarray(each.old_logprobs), each.sample.logprobs) for each in episodes]

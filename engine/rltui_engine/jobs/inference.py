@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.data.table import Row
@@ -14,23 +15,30 @@ from rltui_engine.jobs.background import wait_for
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import chunks, evaluate, respond, scored_rows
+from rltui_engine.jobs.exchange import Environment, open_environment
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
-from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
+from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.checkpoints import held
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.info import InferenceJob
+from rltui_engine.samples import Episode
 
 
 def run_job(context: JobContext, asked: InferenceJob) -> Outcome:
-    context.progress.step = asked.step
+    config, context.progress.step = context.config, asked.step
+    tokenizer = load_tokenizer(config.model)
     # The command holds the checkpoint too, but a driver outlives it.
-    with held(Path(asked.checkpoint)) if asked.checkpoint else nullcontext():
-        tokenizer = load_tokenizer(context.config.model)
-        dataset = load_dataset(context.config, "eval", tokenizer)
-        job = _Job(context, dataset, tokenizer, asked.checkpoint)
-        is_complete = job.generate(Path(asked.output)) if asked.output else job.evaluate()
+    with (
+        held(Path(asked.checkpoint)) if asked.checkpoint else nullcontext(),
+        nullcontext() if asked.output else context.reward_pool() as rewards,
+        open_environment(config, tokenizer, rewards, lambda: asked.step) as environment,
+    ):
+        dataset = load_dataset(config, "eval", tokenizer, environment.dialogue if environment else None)
+        job = _Job(context, dataset, environment, asked.checkpoint)
+        is_complete = job.evaluate(rewards) if rewards else job.generate(Path(str(asked.output)))
     return Outcome("completed" if is_complete else "stopped", context.progress.step)
 
 
@@ -38,7 +46,7 @@ def run_job(context: JobContext, asked: InferenceJob) -> Outcome:
 class _Job:
     context: JobContext
     dataset: Dataset
-    tokenizer: PromptTokenizer
+    environment: Environment | None
     checkpoint: str | None
 
     def generate(self, output: Path) -> bool:
@@ -48,7 +56,7 @@ class _Job:
                 episodes = self._load()
                 for prompts in chunks(self.context, self.dataset, range(journal.rows, total), "generate"):
                     groups = wait_for(respond(config, episodes, prompts))
-                    journal.append([[each.text for each in group.episodes] for group in groups])
+                    journal.append([list(map(self._entry, group.episodes)) for group in groups])
                     if not self._go_on(journal.rows, total):
                         break
             if journal.rows < total:
@@ -63,17 +71,23 @@ class _Job:
             journal.path.unlink()
         return True
 
-    def evaluate(self) -> bool:
-        config = self.context.config
-        total = scored_rows(config, self.dataset)
-        with self.context.reward_pool() as rewards:
-            self._go_on(0, total)
-            go_on = partial(self._go_on, total=total)
-            return evaluate(self.context, self._load(), self.dataset, rewards, go_on) is not None
+    def evaluate(self, rewards: RewardPool) -> bool:
+        go_on = partial(self._go_on, total=scored_rows(self.context.config, self.dataset))
+        go_on(0)
+        return evaluate(self.context, self._load(), self.dataset, rewards, go_on) is not None
+
+    def _entry(self, episode: Episode) -> Any:
+        """What the journal keeps of it."""
+        if not self.environment:
+            return episode.text
+        played = {"opening": episode.opening, "messages": episode.messages, "ending": episode.ending}
+        return episode.text, played | {"problem": episode.score.problem}
 
     def _load(self) -> EpisodeRunner:
         self.context.load_workers("generate", Path(self.checkpoint) if self.checkpoint else None)
-        return EpisodeRunner(self.context.rollouts, self.tokenizer, self.context.config.seed)
+        return EpisodeRunner(
+            self.context.rollouts, self.dataset.tokenizer, self.context.config.seed, self.environment
+        )
 
     def _go_on(self, done: int, total: int) -> bool:
         self.context.progress.events.emit(RowsEvent(done, total))
@@ -82,6 +96,13 @@ class _Job:
 
 def with_responses(dataset: Dataset, journal: Journal) -> Iterator[Row]:
     """A row that was dropped for its length keeps its place, with no responses."""
-    responses = iter(journal)
+    rows = iter(journal)
     for row, is_kept in dataset.all_rows():
-        yield row | {"responses": next(responses) if is_kept else []}
+        entries = next(rows) if is_kept else []
+        if dataset.dialogue:
+            yield row | {
+                "responses": [text for text, _ in entries],
+                "episodes": [each for _, each in entries],
+            }
+        else:
+            yield row | {"responses": entries}

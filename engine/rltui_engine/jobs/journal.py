@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
@@ -36,6 +37,8 @@ def basis_of(config: Config, dataset: Dataset, checkpoint: str | None) -> dict[s
     }
     if config.model.adapter:  # and only then, so that earlier journals still match
         parts["model"] = (parts["model"], config.model.adapter)
+    if dataset.dialogue:
+        parts["environment"] = (config.environment, dataset.dialogue.fingerprint)
     return {name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
@@ -68,11 +71,11 @@ class Journal:
             self.path.unlink(missing_ok=True)
         self._file.close()
 
-    def append(self, rows: Sequence[list[str]]) -> None:
+    def append(self, rows: Sequence[list[Any]]) -> None:
         self._write(*rows)
         self.rows += len(rows)
 
-    def __iter__(self) -> Iterator[list[str]]:
+    def __iter__(self) -> Iterator[list[Any]]:
         with self.path.open("rb") as file:
             file.readline()
             yield from map(json.loads, file)

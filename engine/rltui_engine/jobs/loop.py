@@ -10,6 +10,7 @@ from rltui_engine.jobs.agreement import PROBE_PROMPTS, check_agreement
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.evaluation import evaluate
+from rltui_engine.jobs.exchange import open_environment
 from rltui_engine.jobs.learning import learn
 from rltui_engine.jobs.recorder import Recorder
 from rltui_engine.jobs.scheduler import Scheduler
@@ -19,16 +20,20 @@ from rltui_engine.models.tokenizer import load_tokenizer
 
 def train(context: JobContext) -> Outcome:
     config, progress, stop = context.config, context.progress, context.stop
-    with context.reward_pool() as rewards:
-        # Ray and the workers' imports are starting meanwhile.
-        tokenizer = load_tokenizer(config.model)
-        dataset = load_dataset(config, "train", tokenizer)
-        held_out = load_dataset(config, "eval", tokenizer) if config.data.eval else None
+    # Ray and the workers' imports are starting meanwhile.
+    tokenizer = load_tokenizer(config.model)
+    with (
+        context.reward_pool() as rewards,
+        open_environment(config, tokenizer, rewards, lambda: progress.phase.step) as environment,
+    ):
+        dialogue = environment.dialogue if environment else None
+        dataset = load_dataset(config, "train", tokenizer, dialogue)
+        held_out = load_dataset(config, "eval", tokenizer, dialogue) if config.data.eval else None
         order, steps = TrainingOrder(dataset, config), total_steps(config, len(dataset))
         rewards.max_steps = steps
         recorder = Recorder(context, steps)
         trainer, rollouts = context.load_workers("train", recorder.start_checkpoint), context.rollouts
-        episodes = EpisodeRunner(rollouts, tokenizer, config.seed)
+        episodes = EpisodeRunner(rollouts, tokenizer, config.seed, environment)
         scheduler = Scheduler(config, steps, progress.step, recorder.place)
         source = GroupSource(context, order, episodes, rewards, scheduler)
         check_agreement(trainer, episodes, order.take(recorder.place.position, PROBE_PROMPTS), progress)

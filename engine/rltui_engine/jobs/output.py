@@ -109,7 +109,7 @@ def _arrow_types(rows: Rows) -> dict[str, Any]:
 
 
 def _names(rows: Rows) -> list[str]:
-    return sorted(column_names(rows()), key=lambda name: name == "responses")
+    return sorted(column_names(rows()), key=lambda name: name in ("responses", "episodes"))
 
 
 def _batches(rows: Rows) -> Iterator[list[Row]]:

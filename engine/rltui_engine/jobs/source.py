@@ -150,7 +150,10 @@ class GroupSource:
         return self._episodes.rollouts.load < self._responses / 2
 
     def _begin_phase(self, name: str) -> None:
-        is_open_ended = self._config.rollout.max_staleness or self._config.algorithm.dynamic_sampling
+        config = self._config
+        is_open_ended = (
+            config.rollout.max_staleness or config.algorithm.dynamic_sampling or config.environment.is_set
+        )
         self._progress.begin_phase(
             name, self._step, 0 if name == "generate" and is_open_ended else self._responses
         )

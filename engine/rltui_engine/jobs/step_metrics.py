@@ -7,6 +7,7 @@ from statistics import fmean
 
 from rltui_engine.algorithms.registry import only_distils
 from rltui_engine.config.schema import Config
+from rltui_engine.jobs.episode_metrics import episode_figures, mean_figures
 from rltui_engine.jobs.learning import TrainResult
 from rltui_engine.jobs.source import Batch
 from rltui_engine.rewards.metrics import mean, reward_metrics, rewards_by_source
@@ -28,8 +29,7 @@ def step_metrics(
         **{name: mean(chain(*rewards)) for name, rewards in rewards_by_source(scored, sources).items()},
         "groups/tied": fmean(group.is_tied for group in batch.drawn) if can_tie else None,
         "groups/dropped": len(batch.drawn) - len(batch.groups),
-        "response/tokens": fmean(len(each.sample.response_ids) for each in episodes),
-        "response/truncated": fmean(each.sample.truncated for each in episodes),
+        **mean_figures(episode_figures(episodes, config)),
         "rollout/staleness": fmean(staleness),
         "rollout/staleness_max": max(staleness),
         **result.metrics,

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rltui_engine.config.loading import Draft
-from rltui_engine.data.dataset import Dataset, load_dataset
+from rltui_engine.data.dataset import Dataset
 from rltui_engine.findings import Finding, Refusal, error, has_errors, refuse
+from rltui_engine.jobs.exchange import load_prompts
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import check_format
 from rltui_engine.jobs.saved import SavedScores, score_saved
 from rltui_engine.launch.lifecycle import start_job
 from rltui_engine.launch.subject import Subject
 from rltui_engine.machine.hardware import detect_hardware
-from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.preflight.check import check
 from rltui_engine.preflight.wording import draft_findings
 from rltui_engine.runs.failure import RunFailure
@@ -61,7 +61,7 @@ def start_inference(subject: Subject, options: InferenceOptions) -> StartedJob:
         raise Refusal(*report.findings, fix=report.fix)
     with ExitStack() as stack:
         job = stack.enter_context(subject.job(options.step))
-        dataset, rows_done = load_dataset(config, "eval", load_tokenizer(config.model)), 0
+        dataset, rows_done = load_prompts(config, "eval"), 0
         if output:
             job.output = str(output)
             _prepare(output, dataset, options.overwrite)
