@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from functools import reduce
 
 import psutil
 import pytest
@@ -48,6 +49,7 @@ async def test_with_nothing_set_there_is_no_process_and_nothing_to_say():
 
 async def test_each_mistake_in_a_call_is_a_short_message_of_its_kind(pool_of, caplog):
     takes = "Its arguments are: a, b, kind."
+    deep = reduce(lambda inner, _: [inner], range(100_000), [])
     cases = [
         ("add", {"a": 2, "b": "3"}, "50", None),
         ("add", {"a": 2, "kind": "list"}, '{"terms": [2, 1], "mark": "é?"}', None),
@@ -62,6 +64,7 @@ async def test_each_mistake_in_a_call_is_a_short_message_of_its_kind(pool_of, ca
             "arguments",
         ),
         ("add", {"a": 1, "kind": "leak"}, "Error: ValueError: <masked> is refused", "exception"),
+        ("add", {"a": deep}, "Error: the arguments are nested too deeply.", "arguments"),
         ("plain", {"kind": "exit"}, "Error: SystemExit: 3", "exception"),
         ("plain", {"kind": "kill"}, "Error: plain crashed.", "crash"),
         ("add", {"a": 0}, "10", None),

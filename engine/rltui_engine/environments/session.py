@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import pickle
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,10 @@ class Session:
         if name not in toolbox.names:
             known = f" The tools are: {', '.join(toolbox.names)}." if toolbox.names else ""
             return ToolResult(f"Error: there is no tool {name[:80]!r}.{known}", "unknown")
+        try:
+            pickle.dumps(arguments)
+        except RecursionError:  # JSON can be read to a greater depth than can be sent
+            return ToolResult("Error: the arguments are nested too deeply.", "arguments")
         if self.environment and name in toolbox.methods:
             asked = self.environment.ask(name, arguments)
         else:

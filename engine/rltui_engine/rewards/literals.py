@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rltui_engine.config.reward_entry import RewardEntry
+from rltui_engine.usercode.copies import source_of
 
 # What these are given is thrown away or shown, not looked for.
 _INDIFFERENT = {"print", "debug", "info", "warning", "error", "replace", "removeprefix", "removesuffix"}
@@ -21,7 +22,7 @@ def literals_of(entry: RewardEntry) -> set[str]:
     path, function = entry.code.file, entry.code.attribute
     definitions: dict[str, list[ast.AST]] = defaultdict(list)
     with suppress(OSError, SyntaxError):
-        for statement in ast.parse(Path(path).read_bytes()).body:
+        for statement in ast.parse(Path(source_of(path)).read_bytes()).body:
             for name in _defined(statement):
                 definitions[name].append(statement)
     found = set() if function in definitions else {function}
