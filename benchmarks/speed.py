@@ -62,7 +62,8 @@ def quickstart(args: argparse.Namespace) -> None:
     rows = {split: list(task_rows("last_word", split)) for split in ("train", "eval")}
     theirs = run_trl(args.trl, args.scratch, **rows, steps=15, tokens=8, lr=2e-5)
     print(f"\nThe quickstart\n{'':20}{'seconds':>8}{'of TRL':>8}{'GiB':>6}{'last 5 steps':>14}  held out")
-    for result in (theirs, run_rltui("rltui", [], args.scratch)):
+    same_job = ["train.steps=15", "train.lr=2e-5", "train.schedule=constant"]
+    for result in (theirs, run_rltui("rltui", same_job, args.scratch)):
         learning = f"{fmean(result.rewards[-5:]):14.2f}  {result.evals[0]:.2f} to {result.evals[-1]:.2f}"
         times = f"{result.seconds:8.0f}{result.seconds / theirs.seconds:8.2f}"
         print(f"{result.name:20}{times}{result.gib:6.1f}{learning}")

@@ -12,6 +12,7 @@ rollout:
   group_size: 8
   max_response_tokens: 8
 train:
-  steps: 15
+  steps: 20
   prompts_per_step: 4
-  lr: 2e-5
+  lr: 3e-5
+  schedule: linear  # with four prompts a step, a late update at the full rate can undo several points

@@ -80,7 +80,7 @@ def test_layers_paths_and_origins(tmp_path, monkeypatch):
     config = draft.config
     assert (config.data.train, config.data.eval) == ([f"{tmp_path}/base/a.csv"], [f"{tmp_path}/base/e.csv"])
     assert (config.reward.functions, config.reward.args) == ([f"{tmp_path}/r.py:f"], {"limit": 3})
-    assert (config.seed, config.train.lr, config.train.steps, config.train.epochs) == (2, 2e-5, None, 2)
+    assert (config.seed, config.train.lr, config.train.steps, config.train.epochs) == (2, 3e-5, None, 2)
     assert draft.origins["data.train"] == "base/base.yaml, line 3"
     assert "seed" not in draft.origins
 
