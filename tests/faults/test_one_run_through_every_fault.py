@@ -83,7 +83,7 @@ def test_no_process_asks_for_metadata_or_anything_else(training):
 def test_only_rays_own_processes_have_the_private_home(training):
     (store,) = [process for process in training.processes() if process.name() == "gcs_server"]
     assert Path(store.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
-    rewards = [each for each in training.processes() if "rltui_engine.rewards" in " ".join(each.cmdline())]
+    rewards = [each for each in training.processes() if "rltui_engine.usercode" in " ".join(each.cmdline())]
     assert {(each.environ()["HOME"], each.cwd()) for each in rewards} == {(os.environ["HOME"], os.getcwd())}
 
 
