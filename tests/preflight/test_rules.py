@@ -123,6 +123,7 @@ def test_no_fix_is_offered_where_only_the_user_can_know(overrides, hardware, mod
         ("model.lora_rank=8 model.lora_targets=q_proj,query", "1xH100", "lora-target"),
         ("model.lora_alpha=16", "1xH100", "no-effect"),
         ("critic.lr=1e-4", "1xH100", "no-effect"),
+        ("environment.max_turns=3", "1xH100", "no-effect"),
         ("algorithm.gamma=0.9", "1xH100", "no-effect"),
         ("algorithm.kl_in=reward", "1xH100", "no-effect"),
         ("algorithm.clip_high=0.28", "1xH100", "no-effect"),

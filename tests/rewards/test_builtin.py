@@ -242,7 +242,7 @@ def test_model_output_is_never_executed(tmp_path):
 
 def test_plain_numbers_load_no_heavy_library():
     program = (
-        "import sys; from rltui_engine.rewards import worker, builtin;"
+        "import sys, rltui_engine.usercode.worker; from rltui_engine.rewards import functions, builtin;"
         "assert builtin.math('It is 3/4.', '#### 0.75') and not builtin.math('No.', '1');"
         "assert not builtin.math('It is 5.', 'key');"
         f"[builtin.math(style.format(5), '5') for style in {STYLES!r}];"  # or every check would wait

@@ -29,6 +29,11 @@ ALWAYS = (
     ),
     Idle(("rollout.vllm_args",), lambda c: not c.uses_vllm, "the sampler is transformers"),
     Idle(
+        _section("environment"),
+        lambda c: not c.config.environment.is_set,
+        "there are no environment.tools and no environment.factory",
+    ),
+    Idle(
         ("eval.top_p", "eval.top_k"),
         lambda c: c.config.data.eval and not c.config.eval.temperature,
         "eval.temperature is 0",
