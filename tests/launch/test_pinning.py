@@ -3,6 +3,7 @@ import json
 import pytest
 
 from rltui_engine.config.loading import load_config
+from rltui_engine.config.side_model import teacher_of
 from rltui_engine.data.cache import remember
 from rltui_engine.data.dataset import Dataset
 from rltui_engine.findings import Refusal
@@ -64,7 +65,7 @@ def test_a_run_keeps_the_commit_of_its_adapter(server, tmp_path):
 def test_a_run_keeps_the_commits_of_its_teacher_and_reward_model(server):
     named = ["algorithm.teacher=mirrored/model", "reward.functions=[{function: 'model:mirrored/model'}]"]
     draft = load_config("quickstart", [*SETTINGS, *named])
-    model_folder(draft.config.teacher, "config"), prompts_of(SOURCE)  # as the check does
+    model_folder(teacher_of(draft.config), "config"), prompts_of(SOURCE)  # as the check does
     folder = find_run(lifecycle.launch(draft, "r").name)
     move_the_cached_branches(server)
     save_checkpoint(CheckpointStore(folder, folder.config()), 1)

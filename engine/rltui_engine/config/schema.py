@@ -1,7 +1,6 @@
 """Every setting, declared once. The editor, the reference page and the JSON Schema come from here."""
 
 import dataclasses
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -59,28 +58,6 @@ class ModelConfig(Generic[OrAuto]):
     def key(self) -> str:
         """The setting that names it, for findings."""
         return "model.name"
-
-
-@dataclass
-class SideModel(ModelConfig):
-    """A model that a run only consults: the teacher, or a reward model."""
-
-    named_by: str = ""
-
-    @property
-    def key(self) -> str:
-        return self.named_by
-
-    @classmethod
-    def of(cls, text: str, key: str, **settings: Any) -> "SideModel":
-        """From a folder, or from ID[@REVISION]."""
-        name, _, revision = (text, "", "") if os.path.isabs(text) else text.partition("@")
-        return cls(name, revision or None, named_by=key, **settings)
-
-    @classmethod
-    def of_reward(cls, entry: RewardEntry) -> "SideModel":
-        is_trusted = entry.args.get("trust_remote_code") is True
-        return cls.of(entry.model, "reward.functions", trust_remote_code=is_trusted)
 
 
 @dataclass
@@ -428,20 +405,6 @@ class Config(Generic[OrAuto]):
             key: list(map(CodeName, [value] if isinstance(value, str) else value))
             for key, value in values.items()
         }
-
-    @property
-    def teacher(self) -> SideModel | None:
-        if not self.algorithm.teacher:
-            return None
-        shared = {"dtype": self.model.dtype, "trust_remote_code": self.model.trust_remote_code}
-        return SideModel.of(self.algorithm.teacher, "algorithm.teacher", **shared)
-
-    @property
-    def reward_models(self) -> list[SideModel]:
-        return [SideModel.of_reward(entry) for entry in self.reward.entries if entry.model]
-
-    def side_models(self, purpose: Purpose) -> list[SideModel]:
-        return [*filter(None, [self.teacher] if purpose == "train" else []), *self.reward_models]
 
     @property
     def trainers(self) -> int:

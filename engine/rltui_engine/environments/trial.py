@@ -59,7 +59,9 @@ def _of_rewards(config: Config, purpose: Purpose, toolbox: Toolbox) -> Iterator[
     if toolbox.has_reward and any(entry.name == ENVIRONMENT_REWARD for entry in entries):
         message = f"get_reward() is charted as {ENVIRONMENT_REWARD!r}, so give that reward another name."
         yield error("reward-name-taken", message, "reward.functions")
-    if purpose == "train" and not (toolbox.has_reward or config.teacher or any(e.weight for e in entries)):
+    if purpose == "train" and not (
+        toolbox.has_reward or config.algorithm.teacher or any(e.weight for e in entries)
+    ):
         message = (
             "Nothing would score the episodes. Give the environment a method get_reward(), or "
             "reward.functions a function with a weight."

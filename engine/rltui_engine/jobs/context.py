@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from rltui_engine.config.side_model import side_models_of
+
 if TYPE_CHECKING:
     from rltui_engine.cluster.base import WorkerGroup
     from rltui_engine.config.schema import Purpose, ResolvedConfig
@@ -39,8 +41,8 @@ class JobContext:
         from rltui_engine.models.side import require_weights
         from rltui_engine.workers.handles import load_workers
 
-        for model in (self.config.model, *self.config.side_models(purpose)):
-            require_weights(self.config, model, download=True)  # once here, not by every worker
+        for model in (self.config.model, *side_models_of(self.config, purpose)):
+            require_weights(model, download=True)  # once here, not by every worker
         if self.config.model.adapter:
             find_adapter(self.config.model)
         self.progress.begin_phase("loading", self.progress.step)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from rltui_engine.config.schema import Config, SideModel
+from rltui_engine.config.schema import Config
+from rltui_engine.config.side_model import SideModel
 from rltui_engine.data.columns import ABSENT, as_text, column_names, listing, lookup, plain_name
 from rltui_engine.data.dataset import prompt_at, read_sources
 from rltui_engine.data.formats import open_table
@@ -83,7 +84,7 @@ def _ready_for_reward_models(config: Config) -> Config:
         if entry.model:
             model = SideModel.of_reward(entry)
             read_classifying(entry, read_config(model))
-            require_weights(config, model, download=True)
+            require_weights(model, download=True)
             own = item if isinstance(item, dict) else {"function": item}
             item = {"timeout_seconds": _REWARD_MODEL_SECONDS} | own
         items.append(item)

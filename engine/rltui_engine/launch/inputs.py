@@ -13,7 +13,8 @@ from typing import Any
 from rltui_engine.algorithms.registry import has_reference
 from rltui_engine.config.code_name import CodeName
 from rltui_engine.config.loading import Draft
-from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, SideModel
+from rltui_engine.config.schema import SETTINGS, Config, ModelConfig
+from rltui_engine.config.side_model import SideModel, reward_models_of, teacher_of
 from rltui_engine.data.locate import locate
 from rltui_engine.files import file_hash
 from rltui_engine.findings import Finding, Refusal, note, refuse, warning
@@ -51,8 +52,8 @@ def fingerprints(config: Config) -> Fingerprints:
         "eval": list(_data(config.data.eval, "data.eval")),
         "model": _hashed([*_model_files(config.model, "config.json", *TOKENIZER_FILES), *template]),
         "weights": _weights(config.model),
-        "teacher": _side_models([config.teacher] if config.teacher else []),
-        "reward_models": _side_models(config.reward_models),
+        "teacher": _side_models(filter(None, [teacher_of(config)])),
+        "reward_models": _side_models(reward_models_of(config)),
     }
 
 

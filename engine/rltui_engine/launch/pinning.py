@@ -10,7 +10,8 @@ from typing import Any
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.reward_entry import MODEL_PREFIX, RewardEntry
-from rltui_engine.config.schema import SETTINGS, Config, SideModel
+from rltui_engine.config.schema import SETTINGS, Config
+from rltui_engine.config.side_model import SideModel, teacher_of
 from rltui_engine.data.locate import as_first_matched, pinned_source
 from rltui_engine.models.adapter import pinned_adapter
 from rltui_engine.models.files import cached_commit, commit_used
@@ -27,7 +28,7 @@ def pinned(config: Config) -> Config:
     models = {
         "model.revision": revision,
         "model.adapter": pinned_adapter(config.model),
-        "algorithm.teacher": config.teacher and pinned_name(config.teacher),
+        "algorithm.teacher": pinned_name(teacher) if (teacher := teacher_of(config)) else None,
         "reward.functions": _with_reward_models(
             config, lambda entry: pinned_name(SideModel.of_reward(entry))
         ),

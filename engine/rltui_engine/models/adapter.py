@@ -11,6 +11,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from rltui_engine.config.schema import ModelConfig
+from rltui_engine.config.side_model import name_and_revision
 from rltui_engine.findings import Finding, Refusal, refuse, warning
 from rltui_engine.models.files import read_json
 from rltui_engine.models.hub import Repository
@@ -107,8 +108,7 @@ def _variant(config: dict[str, Any]) -> str | None:
 def _repository(model: ModelConfig) -> Repository | None:
     if not model.adapter or os.path.isabs(model.adapter) or os.path.isdir(model.adapter):
         return None
-    name, _, revision = model.adapter.partition("@")
-    return Repository("model", name, revision or None, KEY)
+    return Repository("model", *name_and_revision(model.adapter), KEY)
 
 
 def _snapshot(repository: Repository) -> Path:

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import msgspec
 
 from rltui_engine.config.reward_entry import RewardEntry
-from rltui_engine.config.schema import Config, ModelConfig, SideModel
+from rltui_engine.config.schema import ModelConfig
+from rltui_engine.config.side_model import SideModel
 from rltui_engine.findings import refuse
 from rltui_engine.models.files import cached_commit, model_folder
 from rltui_engine.models.shape import read_context
@@ -69,11 +70,11 @@ def _labels(config_json: Mapping[str, Any]) -> list[str]:
     return [f"LABEL_{index}" for index in range(count if count in range(1, 1000) else 2)]
 
 
-def require_weights(config: Config, model: ModelConfig, download: bool) -> None:
+def require_weights(model: ModelConfig, download: bool) -> None:
     """Without `download`, what the hub's cache lacks is left for the launch to check."""
     needs_all = download or os.path.isabs(model.name or "")
     folder = model_folder(model, "weights" if needs_all else "config")
-    require_whole_weights(model, folder, with_head=model not in config.reward_models)
+    require_whole_weights(model, folder, with_head=model.key != "reward.functions")
 
 
 def require_same_ids(student: ModelConfig, teacher: SideModel) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rltui_engine.config.schema import Config, ResolvedConfig, SideModel
+from rltui_engine.config.schema import Config, ResolvedConfig
+from rltui_engine.config.side_model import SideModel, reward_models_of, teacher_of
 from rltui_engine.machine.units import DTYPE_BYTES
 from rltui_engine.models.shape import Bulk, ModelShape, read_rough_bulk, read_shape
 from rltui_engine.planning.sampler_memory import prefill_elements
@@ -19,8 +20,10 @@ def shape_of_run(config: Config, model: Mapping[str, Any], others: SideConfigs) 
         return read_bulk(others.get(side.name or "", {}), with_head) if side else None
 
     shape = read_shape(model)
-    reward_models = tuple(filter(None, (bulk(each, with_head=False) for each in config.reward_models)))
-    return shape and replace(shape, teacher=bulk(config.teacher, with_head=True), reward_models=reward_models)
+    reward_models = tuple(filter(None, (bulk(each, with_head=False) for each in reward_models_of(config))))
+    return shape and replace(
+        shape, teacher=bulk(teacher_of(config), with_head=True), reward_models=reward_models
+    )
 
 
 def read_bulk(config_json: Mapping[str, Any], with_head: bool) -> Bulk | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, Purpose
+from rltui_engine.config.side_model import side_models_of, teacher_of
 from rltui_engine.data.probe import DataFacts
 from rltui_engine.findings import Finding, Refusal, error, note
 from rltui_engine.home import rltui_home
@@ -58,7 +59,7 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
         facts = replace(facts, missing_kernels=missing_kernels())
     if not draft.readable:
         return facts
-    for model in (config.model, *config.side_models(purpose)):
+    for model in (config.model, *side_models_of(config, purpose)):
         facts = _with_model(facts, config, model)
     if purpose == "train" and not hardware.planned:
         facts = _with_disk(facts, config)
@@ -67,7 +68,7 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
         return facts
     if hardware.planned or facts.model is None:
         return with_quick_probes(facts, config, purpose)
-    if (teacher := config.teacher) and teacher.name in facts.side_models:
+    if (teacher := teacher_of(config)) and teacher.name in facts.side_models:
         try:
             require_same_ids(config.model, teacher)
         except Refusal as refusal:
@@ -105,7 +106,7 @@ def _with_model(facts: Facts, config: Config, model: ModelConfig) -> Facts:
         else:
             facts = replace(facts, side_models=facts.side_models | {model.name: content})
         if not facts.hardware.planned:
-            require_weights(config, model, download=False)
+            require_weights(model, download=False)
             if model.adapter:
                 facts = _adding(facts, *adapter_findings(model, content))
     except Refusal as refusal:

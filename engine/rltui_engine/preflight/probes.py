@@ -54,7 +54,7 @@ def probe_quickly(
     data = probe_data(config, purpose, tokenize=False)
     if any(entry.is_judge for entry in config.reward.entries):
         unchecked.append("the judge's endpoint")
-    if config.teacher and purpose == "train":
+    if config.algorithm.teacher and purpose == "train":
         unchecked.append("the teacher's tokenizer")
     elsewhere = _absent_code(config) if files_may_be_elsewhere else {}
     findings += [_not_here(name, key) for key, name in elsewhere.items()]

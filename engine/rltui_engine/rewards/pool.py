@@ -94,7 +94,7 @@ class RewardPool:
         results = dict(zip(self.names, scored, strict=True))
         if ENVIRONMENT_REWARD in self.from_environment.get(group.episodes[0], ()):
             results[ENVIRONMENT_REWARD] = self._kept(ENVIRONMENT_REWARD, group)
-        elif not results and self._config.environment.factory and not self._config.teacher:
+        elif not results and self._config.environment.factory and not self._config.algorithm.teacher:
             message = (
                 "There is nothing to score with: set reward.functions, or give the environment get_reward()."
             )

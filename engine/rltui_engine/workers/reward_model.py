@@ -13,7 +13,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rltui_engine.cluster.base import Progress
 from rltui_engine.config.reward_entry import RewardEntry
-from rltui_engine.config.schema import SideModel
+from rltui_engine.config.side_model import SideModel
 from rltui_engine.findings import refuse
 from rltui_engine.models.files import model_folder, read_config
 from rltui_engine.models.side import read_classifying

@@ -17,6 +17,7 @@ from rltui_engine.cluster.base import Progress
 from rltui_engine.cluster.bridge import Bridge
 from rltui_engine.compute.skeleton import compute_dtype, is_packable, read_architecture
 from rltui_engine.config.schema import Purpose, ResolvedConfig
+from rltui_engine.config.side_model import teacher_of
 from rltui_engine.machine.limits import host_memory
 from rltui_engine.models.files import model_folder
 from rltui_engine.models.tokenizer import load_tokenizer
@@ -234,8 +235,8 @@ def _roles(config: ResolvedConfig, purpose: Purpose) -> dict[Role, ResolvedConfi
     roles: dict[Role, ResolvedConfig] = {"policy": config}
     if has_reference(config):
         roles["reference"] = config
-    if config.teacher:
-        roles["teacher"] = config.replace({"model": config.teacher})
+    if teacher := teacher_of(config):
+        roles["teacher"] = config.replace({"model": teacher})
     if has_critic(config):
         roles["critic"] = config
     return roles

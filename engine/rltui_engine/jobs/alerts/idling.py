@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rltui_engine.config.schema import Config
+from rltui_engine.config.side_model import reward_models_of
 from rltui_engine.findings import note
 from rltui_engine.jobs.alerts.history import Alert, History
 from rltui_engine.planning.sampler_memory import tensor_parallel
@@ -19,7 +20,7 @@ MOST_STALENESS = 4  # that is suggested
 def idle_devices(history: History) -> Iterator[Alert]:
     config, state = history.config, history.state
     # While a reward model scores, its devices are at work but counted as waiting.
-    if state.step - state.resumed_from <= STEPS or config.reward_models:
+    if state.step - state.resumed_from <= STEPS or reward_models_of(config):
         return
     steps = range(state.step - STEPS + 1, state.step + 1)
     if not config.rollout.workers:

@@ -44,7 +44,7 @@ def tied_groups(history: History) -> Iterator[Alert]:
     """Only group-relative advantages learn nothing from a tie, and only without a teacher."""
     groups = sum(tally.groups for tally in history.window)
     ties = [history.total.standing(reward) for tally in history.window for reward in tally.ties]
-    if advantage_of(history.config.algorithm).scope != "group" or history.config.teacher:
+    if advantage_of(history.config.algorithm).scope != "group" or history.config.algorithm.teacher:
         return
     if the_one_text(history) is not None:  # that is the cause, and has an alert of its own
         return

@@ -65,7 +65,9 @@ IN_TRAINING = (
         lambda c: not c.config.algorithm.kl_coef,
         "algorithm.kl_coef is 0",
     ),
-    Idle(("algorithm.teacher_coef",), lambda c: not c.config.teacher, "algorithm.teacher is not set"),
+    Idle(
+        ("algorithm.teacher_coef",), lambda c: not c.config.algorithm.teacher, "algorithm.teacher is not set"
+    ),
     Idle(
         ("algorithm.dual_clip",),
         lambda c: not loss_of(c.config.algorithm).dual_clips,

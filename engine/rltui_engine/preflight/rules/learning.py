@@ -75,8 +75,8 @@ def dynamic_sampling(case: Situation) -> Iterator[Finding]:
     elif config.rollout.group_size < 2:
         message = f"{does}. At rollout.group_size=1 that is every group. Raise that, or turn this off."
         yield error("every-group-ties", message, key, "rollout.group_size")
-    elif config.teacher or method.scope != "group":
-        source = "the teacher" if config.teacher else method.title
+    elif config.algorithm.teacher or method.scope != "group":
+        source = "the teacher" if config.algorithm.teacher else method.title
         message = f"{does}, although {source} has something to teach about such a group too."
         yield note("ties-still-teach", message, key)
 

@@ -40,7 +40,7 @@ def required_settings(case: Situation) -> Iterator[Finding]:
         required["data.eval"] = "the file of prompts to generate for"
     else:
         required["data.train"] = "a file of prompts, or try builtin:arithmetic"
-    if case.purpose == "train" and not (config.teacher or config.environment.factory):
+    if case.purpose == "train" and not (config.algorithm.teacher or config.environment.factory):
         required["reward.functions"] = "a built-in, such as math or exact, or file.py:function"
     for key, example in required.items():
         if not config.get(key):
@@ -50,7 +50,7 @@ def required_settings(case: Situation) -> Iterator[Finding]:
 def reward_weights(case: Situation) -> Iterator[Finding]:
     config = case.requested
     # Whether an environment has a reward of its own is for its probe to say.
-    reward, may_be_zero = config.reward, bool(config.teacher or config.environment.factory)
+    reward, may_be_zero = config.reward, bool(config.algorithm.teacher or config.environment.factory)
     yield from check_weights(
         reward.weights, "reward.weights", reward.functions, "reward.functions", "function", may_be_zero
     )

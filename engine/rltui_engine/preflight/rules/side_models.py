@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rltui_engine.config.schema import SideModel
+from rltui_engine.config.side_model import SideModel, side_models_of, teacher_of
 from rltui_engine.findings import Finding, Refusal, error, note, warning
 from rltui_engine.models.shape import read_context
 from rltui_engine.models.side import read_classifying
@@ -12,7 +12,7 @@ from rltui_engine.preflight.situation import Situation
 
 
 def teacher(case: Situation) -> Iterator[Finding]:
-    model, longest = case.requested.teacher, case.requested.training_sequence
+    model, longest = teacher_of(case.requested), case.requested.training_sequence
     if not (model and case.purpose == "train" and (config_json := case.side_models.get(model.name or ""))):
         return
     yield from trainable_kind(model, config_json)
@@ -44,7 +44,7 @@ def reward_models(case: Situation) -> Iterator[Finding]:
 
 
 def unplanned(case: Situation) -> Iterator[Finding]:
-    for model in case.requested.side_models(case.purpose):
+    for model in side_models_of(case.requested, case.purpose):
         config_json = case.side_models.get(model.name or "")
         if config_json and not read_bulk(config_json, with_head=True):
             message = (
