@@ -110,21 +110,37 @@ def test_a_sample_does_not_depend_on_its_neighbours(variant):
 
 @each_variant
 @pytest.mark.parametrize(("dtype", "bound"), [("float32", 1e-5), ("bfloat16", 0.15)])
-def test_decoding_follows_rows_that_move_and_end(variant, dtype, bound):
+def test_decoding_follows_rows_that_join_move_and_rest(variant, dtype, bound):
     import torch
 
-    from rltui_engine.rollout.decoders import SharedPromptDecoder
+    from rltui_engine.rollout.cache import Row, SlotCache
+    from rltui_engine.rollout.decoders import PackedDecoder
 
-    samples = [Sample(each.prompt_ids, [row, 7, row + 9, 3]) for row, each in enumerate(make_samples(0))]
-    decoder = SharedPromptDecoder(fast_model(variant, dtype), torch.device("cpu"), 4, token_budget=8)
+    samples = [
+        Sample(each.prompt_ids, list(range(row, row + 80))) for row, each in enumerate(make_samples(0))
+    ]
+    rows = [Row(list(each.prompt_ids), len(each.prompt_ids), each.length) for each in samples]
+    cache = SlotCache(torch.device("cpu"), lambda columns: 9)
+    decoder = PackedDecoder(fast_model(variant, dtype), cache, token_budget=20)
+    # The rows that run, and the tokens that each then gets. Rows that have run rest in between.
+    steps = [
+        (range(5), 1),
+        ([0, 4, 2, 8], 3),
+        ([1, 2, 3, 5, 6], 1),
+        ([8, 3], 66),
+        ([7, 3, 1, 4], 1),
+        ([3], 0),
+    ]
     with torch.inference_mode():
-        found = decoder.start([each.prompt_ids for each in samples])
-        for position, rows in enumerate([range(9), [0, 8, 2, 3, 7], [0, 1, 2], [2]]):
-            expected = torch.stack([plain_logits(variant, each)[position] for each in samples])
-            assert (found - expected).abs().mean() < bound
-            decoder.keep(list(rows))
-            samples = [samples[row] for row in rows]
-            found = decoder.step(torch.tensor([each.response_ids[position] for each in samples]))
+        expected = {row: plain_logits(variant, each) for row, each in zip(rows, samples, strict=True)}
+        for indices, count in steps:
+            running = [rows[index] for index in indices]
+            resting = [row for row in rows if row.computed and row not in running]
+            assert decoder.capacity(running, resting) >= len(running) + len(resting)
+            for row, found in zip(*decoder.step(running, resting), strict=True):
+                done = len(row.tokens) - row.prompt_length
+                assert (found - expected[row][done]).abs().mean() < bound
+                row.tokens += samples[rows.index(row)].response_ids[done : done + count]
 
 
 @pytest.mark.parametrize("variant", ["qwen3_moe", "mixtral", "qwen3_5_moe", "gpt_oss"])

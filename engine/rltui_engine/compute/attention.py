@@ -81,6 +81,7 @@ class PackedAttention:
 
     The mask on the left is never built. Each line on the right is ordinary causal attention in which the
     queries are the last of the keys, and the prompt's keys collect a gradient from every response.
+    A segment that resumes a cached sequence is given that sequence's keys, just before its own.
     """
 
     def __init__(self, packing: Packing, device: torch.device) -> None:
@@ -143,7 +144,9 @@ class PackedAttention:
 
     def _by_segment(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
         # split, not slices: the backward pass of each slice would fill a tensor the size of the whole row.
-        queries, keys, values = (each.split(self._lengths, dim=2) for each in (query, key, value))
+        queries = query.split(self._lengths, dim=2)
+        own = [each.length + (0 if each.ancestors else each.context) for each in self._packing.segments]
+        keys, values = key.split(own, dim=2), value.split(own, dim=2)
         outputs = []
         for index, segment in enumerate(self._packing.segments):
             chain = (*segment.ancestors, index)

@@ -17,7 +17,7 @@ class Segment:
     start: int
     length: int
     ancestors: tuple[int, ...]
-    context: int  # tokens in the ancestors
+    context: int  # tokens before it: in the ancestors, or in a cache
 
 
 class Packing:
@@ -47,6 +47,12 @@ class Packing:
             self.tokens += tokens
             self.positions += range(context, context + len(tokens))
         return self._known[key]
+
+    def resume(self, context: int, tokens: Sequence[int]) -> None:
+        """Adds a segment that follows `context` tokens of which a cache has the keys."""
+        self.segments.append(Segment(len(self.tokens), len(tokens), (), context))
+        self.tokens += tokens
+        self.positions += range(context, context + len(tokens))
 
     def places(self, segment: int) -> list[int]:
         """Where in the row each token of the sequence that `segment` ends is found."""

@@ -86,14 +86,14 @@ class PackedRecurrence:
         return self._layouts[reach]
 
 
-def recur_once(
+def recur_from(
     layer: Any, past: Tensor, state: Tensor, inputs: Tensor, decay: Tensor, strength: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One more token in each row. Returns its output, and the `past` inputs and the `state` for the next."""
-    window = torch.cat([past, inputs], dim=1)
-    mixed = _convolve(layer, window)[:, -1:]
-    output, state = _delta_rule("torch_recurrent_gated_delta_rule", layer, state, mixed, decay, strength)
-    return output, window[:, 1:], state
+    """More tokens in each row. Returns their output, and the `past` inputs and the `state` for the next."""
+    window, count = torch.cat([past, inputs], dim=1), inputs.shape[1]
+    kernel = "torch_recurrent_gated_delta_rule" if count == 1 else "torch_chunk_gated_delta_rule"
+    output, state = _delta_rule(kernel, layer, state, _convolve(layer, window)[:, -count:], decay, strength)
+    return output, window[:, count:], state
 
 
 def _with_zero_row(inputs: Tensor) -> Tensor:

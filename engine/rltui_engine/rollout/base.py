@@ -30,10 +30,16 @@ class SamplerSetup:
 
 
 class Sampler(Protocol):
-    """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, add and step…, sleep."""
+    """Generates on one rank. It starts asleep, and the calls go: load_weights, wake, add and step…, sleep.
+
+    Requests stay in flight through all of these, and a token keeps the log-probability it was drawn with.
+    """
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
-        """Takes every weight, since none outlives a sleep, and fails the run if one is missing."""
+        """Takes every weight, and fails the run if one is missing.
+
+        If it is awake, running requests go on from their cache. No request added later uses any of that.
+        """
 
     def wake(self) -> None:
         """Claims the cache's memory."""
@@ -44,11 +50,8 @@ class Sampler(Protocol):
     def step(self) -> dict[Hashable, Sample]:
         """Admits what waits and fits, and decodes one token of each. Returns the samples that ended."""
 
-    def abort(self) -> None:
-        """Drops every request that has not ended."""
-
     def sleep(self) -> None:
-        """Gives the device's memory back to the trainer."""
+        """Gives the device's memory back to the trainer. Running requests compute their cache again later."""
 
     def close(self) -> None: ...
 

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from rltui_engine.samples import Sampling
+
+
+def choose_for_each(logits: Tensor, draws: Tensor, samplings: Sequence[Sampling]) -> list[tuple[int, float]]:
+    """A token and its log-probability for each row. Rows that sample alike are chosen for together."""
+    alike: dict[tuple[float, float, int], list[int]] = {}
+    for row, sampling in enumerate(samplings):
+        alike.setdefault((sampling.temperature, sampling.top_p, sampling.top_k), []).append(row)
+    chosen: dict[int, tuple[int, float]] = {}
+    for rows in alike.values():
+        index = rows if len(alike) > 1 else slice(None)  # which saves a copy of the logits
+        tokens, logprobs = choose_tokens(logits[index], draws[index], samplings[rows[0]])
+        chosen.update(zip(rows, zip(tokens.tolist(), logprobs.tolist(), strict=True), strict=True))
+    return [chosen[row] for row in range(len(samplings))]
 
 
 def choose_tokens(logits: Tensor, draws: Tensor, sampling: Sampling) -> tuple[Tensor, Tensor]:

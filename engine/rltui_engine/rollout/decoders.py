@@ -1,174 +1,145 @@
-"""Cached decoding of one batch of sequences with a transformers model."""
+"""Cached decoding with a transformers model, a token of every running row at a time."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from rltui_engine.compute.attention import LayerOptions, PackedAttention, additive_mask, masked_attention
+from rltui_engine.compute.attention import LayerOptions
 from rltui_engine.compute.logprobs import head_logits
-from rltui_engine.compute.packing import Packing
-from rltui_engine.compute.recurrence import PackedRecurrence, recur_once
 from rltui_engine.compute.skeleton import family, final_softcap
+from rltui_engine.rollout.cache import Row, SlotCache
+from rltui_engine.rollout.parts import Continuing, Decoding, Part, Starting
 
 
 class Decoder(Protocol):
-    """`start` and `step` give the float32 logits of each row's next token."""
+    def capacity(self, running: Sequence[Row], others: Sequence[Row]) -> int:
+        """How many of these rows the next step may be given. It is asked before any row joins."""
 
-    def start(self, prompts: Sequence[list[int]]) -> Tensor: ...
+    def step(self, running: Sequence[Row], resting: Sequence[Row]) -> tuple[list[Row], Tensor]:
+        """The running rows in some order, and the float32 logits of their next tokens.
 
-    def keep(self, rows: list[int]) -> None:
-        """Goes on with only these rows, in this order."""
-
-    def step(self, tokens: Tensor) -> Tensor: ...
+        What it holds of the resting rows is kept, and of any other row forgotten.
+        """
 
 
-class SharedPromptDecoder:
-    """Computes each prompt once, into a cache that is allocated once.
+class PackedDecoder:
+    """Rows join at any step. Their tokens share a forward pass with those of the rows that run already."""
 
-    Prompts end in the same column, so each step writes one column for all rows.
-    """
+    def __init__(self, model: Any, cache: SlotCache, token_budget: int) -> None:
+        self._model, self._cache, self._token_budget = model, cache, token_budget
 
-    def __init__(self, model: Any, device: torch.device, max_tokens: int, token_budget: int) -> None:
-        self._model, self._device = model, device
-        self._max_tokens, self._token_budget = max_tokens, token_budget
-        self._cache: dict[int, Tensor] = {}  # by layer: [keys and values, rows, heads, columns, head size]
-        self._states: dict[int, list[Tensor]] = {}  # by recurrent layer: [last inputs, state] of each row
+    def capacity(self, running: Sequence[Row], others: Sequence[Row]) -> int:
+        return self._cache.capacity(running, others)
 
-    def start(self, prompts: Sequence[list[int]]) -> Tensor:
-        self._rows, self._column = len(prompts), max(map(len, prompts))
-        self._padding = self._tensor([self._column - len(prompt) for prompt in prompts])
-        return torch.cat([self._prefill(prompts, rows) for rows in self._chunks(prompts)])
+    def step(self, running: Sequence[Row], resting: Sequence[Row]) -> tuple[list[Row], Tensor]:
+        decoding = [row for row in running if _kind(row) is Decoding]
+        joining = [row for row in running if _kind(row) is not Decoding]
+        self._cache.arrange(decoding, joining, resting)
+        rows: list[Row] = []
+        logits = []
+        for chunk in self._chunks(sorted(decoding, key=lambda row: row.slot), joining):
+            kinds = dict.fromkeys(map(_kind, chunk))
+            parts = [kind([row for row in chunk if _kind(row) is kind], self._cache) for kind in kinds]
+            rows += [row for part in parts for row in part.rows]
+            logits.append(self._forward(parts))
+        for row in rows:
+            row.computed = len(row.tokens)
+        return rows, logits[0] if len(logits) == 1 else torch.cat(logits)
 
-    def keep(self, rows: list[int]) -> None:
-        if moves := [(new, old) for new, old in enumerate(rows) if new != old]:
-            new, old = self._tensor(moves).T
-            for cache in self._cache.values():
-                filled = cache[:, :, :, : self._column]
-                filled[:, new] = filled[:, old]
-            for states in self._states.values():
-                for each in states:
-                    each[new] = each[old]
-        self._rows, self._padding = len(rows), self._padding[self._tensor(rows)]
+    def _chunks(self, decoding: list[Row], joining: list[Row]) -> Iterator[list[Row]]:
+        """The rows of each forward pass."""
+        chunk, tokens, prompt = decoding, len(decoding), None
+        for row in joining:
+            own = row.tokens[: row.prompt_length]
+            new = len(row.tokens) - (row.computed or (len(own) if own == prompt else 0))
+            if chunk and new and tokens + new > self._token_budget:
+                yield chunk
+                chunk, tokens, new = [], 0, len(row.tokens) - row.computed
+            chunk.append(row)
+            tokens, prompt = tokens + new, None if row.computed else own
+        yield chunk
 
-    def step(self, tokens: Tensor) -> Tensor:
-        visible = torch.arange(self._column + 1, device=self._device) >= self._padding[:, None]
-        logits = self._logits(
-            slice(None),
-            input_ids=tokens[:, None],
-            position_ids=(self._column - self._padding)[:, None],
-            attend=partial(self._attend_to_cache, additive_mask(visible, self._model.dtype)[:, None, None]),
-            recur=self._recur_from_state,
-        )
-        self._column += 1
-        return logits
-
-    def _chunks(self, prompts: Sequence[list[int]]) -> Iterator[slice]:
-        start = tokens = 0
-        for row, prompt in enumerate(prompts):
-            if row and prompt == prompts[row - 1]:
-                continue
-            if tokens and tokens + len(prompt) > self._token_budget:
-                yield slice(start, row)
-                start, tokens = row, 0
-            tokens += len(prompt)
-        yield slice(start, len(prompts))
-
-    def _prefill(self, prompts: Sequence[list[int]], rows: slice) -> Tensor:
-        packing = Packing(prompts[rows])
-        attention = PackedAttention(packing, self._device)
-        recurrence = PackedRecurrence(packing, self._device)
-        # Padding repeats some real token: it is masked, but has to be finite.
-        places = self._tensor(
-            [([0] * self._column + packing.places(each))[-self._column :] for each in packing.prompts]
-        )
+    def _forward(self, parts: list[Part]) -> Tensor:
+        sizes = [len(part.tokens) for part in parts]
 
         def attend(query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
-            if options.layer not in self._cache:
-                shape = (2, self._rows, key.shape[1], self._column + self._max_tokens, key.shape[3])
-                self._cache[options.layer] = key.new_empty(shape)
-            for cache, computed in zip(self._cache[options.layer], (key, value), strict=True):
-                cache[rows, :, : self._column] = computed[0][:, places].transpose(0, 1)
-            return attention(query, key, value, options)
+            if len(parts) == 1:
+                return parts[0].attend(query, key, value, options)
+            shares = zip(parts, *(each.split(sizes, dim=2) for each in (query, key, value)), strict=True)
+            return torch.cat([part.attend(q, k, v, options) for part, q, k, v in shares], dim=1)
 
-        def recur(layer: Any, inputs: Tensor, decay: Tensor, strength: Tensor) -> Tensor:
-            output, states = recurrence.with_states(layer, inputs, decay, strength)
-            past = recurrence.last_inputs(layer, inputs, packing.prompts)
-            ends = past, torch.cat([states[each] for each in packing.prompts])
-            if layer.layer_idx not in self._states:
-                self._states[layer.layer_idx] = [each.new_empty(self._rows, *each.shape[1:]) for each in ends]
-            for kept, computed in zip(self._states[layer.layer_idx], ends, strict=True):
-                kept[rows] = computed
-            return output
+        def recur(layer: Any, *inputs: Tensor) -> Tensor:
+            shares = zip(parts, *(each.split(sizes, dim=1) for each in inputs), strict=True)
+            return torch.cat([part.recur(layer, *own) for part, *own in shares], dim=1)
 
+        starts = zip(parts, accumulate(sizes, initial=0), strict=False)
         return self._logits(
-            places[:, -1],
-            input_ids=self._tensor([packing.tokens]),
-            position_ids=self._tensor([packing.positions]),
+            self._tensor([start + places[-1] for part, start in starts for places in part.places]),
+            input_ids=self._tensor([token for part in parts for token in part.tokens])[None],
+            position_ids=self._tensor([position for part in parts for position in part.positions])[None],
             attend=attend,
             recur=recur,
         )
 
-    def _attend_to_cache(
-        self, mask: Tensor, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions
-    ) -> Tensor:
-        end = self._column + 1
-        start = max(end - (options.window or end), 0)
-        keys, values = self._cache[options.layer][:, : self._rows, :, start:end]
-        keys[:, :, -1:], values[:, :, -1:] = key, value
-        # The queries that share a key head act as that head's sequence, so keys are read once.
-        grouped = query.reshape(self._rows, key.shape[1], -1, query.shape[3])
-        output = masked_attention(
-            grouped, keys, values, mask[..., start:].clone() if start else mask, options
-        )
-        return output.reshape(self._rows, 1, query.shape[1], -1)
-
-    def _recur_from_state(self, layer: Any, inputs: Tensor, decay: Tensor, strength: Tensor) -> Tensor:
-        past, state = (each[: self._rows] for each in self._states[layer.layer_idx])
-        output, *self._states[layer.layer_idx] = recur_once(layer, past, state, inputs, decay, strength)
-        return output
-
-    def _logits(self, columns: Tensor | slice, **inputs: Any) -> Tensor:
+    def _logits(self, places: Tensor, **inputs: Any) -> Tensor:
         if not family(self._model.config).plain_head:
-            return self._model(**inputs, use_cache=False, logits_to_keep=columns)[0].flatten(0, 1).float()
-        hidden = self._model.base_model(**inputs, use_cache=False)[0][:, columns].flatten(0, 1)
+            return self._model(**inputs, use_cache=False, logits_to_keep=places)[0][0].float()
+        hidden = self._model.base_model(**inputs, use_cache=False)[0][0, places]
         head = self._model.get_output_embeddings()
         return head_logits(hidden, head.weight, head.bias, final_softcap(self._model.config))
 
-    def _tensor(self, values: list[Any]) -> Tensor:
-        return torch.tensor(values, device=self._device)
+    def _tensor(self, values: list[int]) -> Tensor:
+        return torch.tensor(values, device=self._cache.device)
+
+
+def _kind(row: Row) -> type[Part]:
+    if not row.computed:
+        return Starting
+    return Decoding if row.computed == len(row.tokens) - 1 else Continuing
 
 
 class PaddedDecoder:
-    """For any other model: its own attention and cache, on left-padded rows."""
+    """For any other model: its own attention and cache, on left-padded rows.
 
-    def __init__(self, model: Any, device: torch.device) -> None:
-        self._model, self._device = model, device
+    Nothing can be added to such a cache, so rows join once a batch has ended, and none rests in it.
+    """
+
+    def __init__(self, model: Any, device: torch.device, rows_that_fit: Callable[[int], int]) -> None:
+        self._model, self._device, self._rows_that_fit = model, device, rows_that_fit
         self._accepted = inspect.signature(model.forward).parameters
+        self._batch: dict[Row, int] = {}
         self._cache: Any = None
 
-    def start(self, prompts: Sequence[list[int]]) -> Tensor:
-        width = max(map(len, prompts))
-        self._mask = torch.tensor(
-            [[0] * (width - len(each)) + [1] * len(each) for each in prompts], device=self._device
-        )
-        return self._forward(
-            torch.tensor([[0] * (width - len(each)) + each for each in prompts], device=self._device)
+    def capacity(self, running: Sequence[Row], others: Sequence[Row]) -> int:
+        width = max(len(row.tokens) for row in others)
+        return len(running) or self._rows_that_fit(
+            width + max(row.longest - len(row.tokens) for row in others)
         )
 
-    def keep(self, rows: list[int]) -> None:
-        index = torch.tensor(rows, device=self._device)
-        self._cache.reorder_cache(index)
-        self._mask = self._mask[index]
+    def step(self, running: Sequence[Row], resting: Sequence[Row]) -> tuple[list[Row], Tensor]:
+        tokens = self._go_on(running) if running[0] in self._batch else self._start(running)
+        self._batch = {row: index for index, row in enumerate(running)}
+        return list(running), self._forward(torch.tensor(tokens, device=self._device))
 
-    def step(self, tokens: Tensor) -> Tensor:
+    def _start(self, rows: Sequence[Row]) -> list[list[int]]:
+        width = max(len(row.tokens) for row in rows)
+        mask = [[0] * (width - len(row.tokens)) + [1] * len(row.tokens) for row in rows]
+        self._cache, self._mask = None, torch.tensor(mask, device=self._device)
+        return [[0] * (width - len(row.tokens)) + row.tokens for row in rows]
+
+    def _go_on(self, rows: Sequence[Row]) -> list[list[int]]:
+        if len(rows) < len(self._batch):
+            index = torch.tensor([self._batch[row] for row in rows], device=self._device)
+            self._cache.reorder_cache(index)
+            self._mask = self._mask[index]
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        return self._forward(tokens[:, None])
+        return [row.tokens[-1:] for row in rows]
 
     def _forward(self, tokens: Tensor) -> Tensor:
         positions = (self._mask.cumsum(-1) - 1).clamp_(min=0)[:, -tokens.shape[1] :]

@@ -27,7 +27,7 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
     config, is_cuda = setup.config, setup.device.type == "cuda"
     adjustable: dict[str, Any] = {
         "enforce_eager": not is_cuda,
-        "enable_prefix_caching": True,  # a group's prompt is computed once
+        "enable_prefix_caching": True,  # a group's prompt and a conversation's turns are computed once
         "max_num_seqs": setup.limits.sequences,
         "disable_log_stats": True,
     }
@@ -60,13 +60,14 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
 
 
 class VllmSampler:
-    """Tensor-parallel peers must be given the same requests in the same order."""
+    """Tensor-parallel peers must be given the same calls in the same order."""
 
     def __init__(self, setup: SamplerSetup) -> None:
         self._setup = setup
         self._can_sleep = setup.device.type == "cuda"
         self._request_ids = map(str, itertools.count())
         self._running: dict[str, tuple[Hashable, Sample, StopRule]] = {}
+        self._loads = 0
         self._skeleton = skeleton = build_skeleton(setup.architecture, setup.config.model)
         self._weight_names = set(dict(skeleton.named_parameters()))
         self._family = family_of(setup.architecture.model_type)
@@ -79,6 +80,7 @@ class VllmSampler:
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         self._wake("weights")
+        self._loads += 1
         if self._setup.device.type == "cpu" and getattr(
             self._setup.architecture, "tie_word_embeddings", False
         ):
@@ -100,12 +102,12 @@ class VllmSampler:
 
     def wake(self) -> None:
         self._wake("kv_cache")
-        if not self._llm.reset_prefix_cache():
-            raise RuntimeError("vLLM kept its prefix cache, which was computed with the old weights")
 
     def sleep(self) -> None:
-        if self._can_sleep and not self._asleep:
-            self._llm.sleep(level=2)
+        if not self._can_sleep:
+            self._llm.reset_prefix_cache(reset_running_requests=True)  # as a sleep does
+        elif not self._asleep:
+            self._llm.sleep(level=2, mode="keep")
             self._asleep = {"weights", "kv_cache"}
 
     def close(self) -> None:
@@ -117,10 +119,9 @@ class VllmSampler:
         destroy_model_parallel()
 
     def add(self, key: Hashable, request: Request) -> None:
-        request_id, prompt = (
-            next(self._request_ids),
-            {"type": "token", "prompt_token_ids": request.prompt_ids},
-        )
+        request_id = next(self._request_ids)
+        # Only requests with the same salt share a prefix. Clearing the cache would cost running ones theirs.
+        prompt = {"type": "token", "prompt_token_ids": request.prompt_ids, "cache_salt": str(self._loads)}
         self._llm.llm_engine.add_request(request_id, prompt, self._parameters(request.sampling, request.seed))
         rule = StopRule(self._setup.tokenizer, request.sampling)
         self._running[request_id] = key, Sample(request.prompt_ids), rule
@@ -128,19 +129,16 @@ class VllmSampler:
     def step(self) -> dict[Hashable, Sample]:
         engine, ended = self._llm.llm_engine, {}
         for output in engine.step() if self._running else ():
-            if output.request_id in self._running and self._take(
-                output, *self._running[output.request_id][1:]
-            ):
-                key, sample, _ = self._running.pop(output.request_id)
+            if output.request_id not in self._running:
+                continue
+            key, sample, rule = self._running[output.request_id]
+            if self._take(output, sample, rule):
                 ended[key] = sample
+                del self._running[output.request_id]
                 if not output.finished:
                     engine.abort_request([output.request_id])
         self._setup.progress.kv_cache_used = self._kv_cache_used()
         return ended
-
-    def abort(self) -> None:
-        self._llm.llm_engine.abort_request(list(self._running))
-        self._running.clear()
 
     def _as_published(self, name: str, weight: torch.Tensor) -> Iterable[tuple[str, torch.Tensor]]:
         """vLLM reads the names of a model's files, where transformers has fused or renamed some."""
