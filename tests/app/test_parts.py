@@ -8,7 +8,7 @@ from rltui.cli.main import main
 from rltui.drawing.devices import draw_devices
 from rltui.drawing.lines import text_of, width_of
 from rltui.state.logs import KEPT_BYTES, LogTail
-from rltui.state.samples import question_in
+from rltui_engine.runs.samples import question_in
 from rltui_engine.runs.state import Device
 
 GIB = 2**30

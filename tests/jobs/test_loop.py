@@ -7,6 +7,9 @@ import pytest
 from rltui_engine.runs.events import PhaseEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import RunFolder
+from rltui_engine.runs.logprobs import from_marks
+from rltui_engine.runs.samples import read_samples
+from rltui_engine.runs.source import FolderSource
 from tests.support.engine import engine_config, policy_weights, relative_error, run_loop, series
 from tests.support.runs import written
 from tests.support.workers import shared_group
@@ -112,3 +115,11 @@ def test_a_resume_makes_the_eval_that_a_stop_cut_off_and_repeats_none(tiny_model
     run_loop(config, tmp_path)
     run_loop(config.replace({"train.steps": 3}), tmp_path)
     assert steps_of(tmp_path, "eval") == [0, 1, 2, 3]
+    for event in written(RunFolder(tmp_path), "eval"):
+        groups = read_samples(FolderSource(RunFolder(tmp_path)), "", event["samples"])
+        assert [(each.step, each.source, each.row) for each in groups] == [
+            (event["step"], "arithmetic", row) for row in (1, 2)
+        ]
+        assert sum(each.mean for each in groups) / 2 == pytest.approx(event["metrics"]["reward/mean"])
+        for response in (each for group in groups for each in group.responses):
+            assert len(from_marks(response.transcript or response.text, response.logprobs)) == response.tokens

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rltui.drawing.samples import response_text
+from rltui.drawing.responses import response_lines
 from rltui.hosts.packing import pack
 from rltui.state.editing import Editing
 from rltui_engine.config.loading import load_text
@@ -125,7 +125,7 @@ def verl(data_sources, solution_strs, ground_truths, extra_infos):
     right, wrong = scores(draft_of("{functions: ['r.py:trl', 'r.py:verl']}", {"r.py": code}).config, "5", "6")
     assert right.parts == {"trl": 0, "trl/hits": 1.5, "verl": 1}
     assert (wrong.total, wrong.notes) == (0, {"trl/seen": "66"})
-    lines = response_text(StoredResponse("6", notes=wrong.notes), 40)
+    lines = response_lines(StoredResponse("6", notes=wrong.notes))
     assert ["".join(text for text, _ in line) for line in lines] == ["6", "", "trl/seen", "66"]
 
 

@@ -13,13 +13,15 @@ from rltui.api.arguments import ConfigSource, Overrides, as_typed, draft_of, hos
 from rltui.api.refusals import in_words, refusing
 from rltui.hosts.base import LOCAL, Host, LinkLost, LoginNeeded
 from rltui.state.metrics import all_series, metric_rows
+from rltui.state.samples import RunSamples
 from rltui_engine.findings import Finding, Refusal, refuse
 from rltui_engine.preflight.wording import draft_findings
-from rltui_engine.records import decode_lines
+from rltui_engine.records import decode_lines, to_json
 from rltui_engine.runs.events import parse_events
 from rltui_engine.runs.folder import EVENTS_FILE
 from rltui_engine.runs.follow import Follower, read_state
 from rltui_engine.runs.info import Step
+from rltui_engine.runs.search import Query
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import TAIL_BYTES
 
@@ -69,6 +71,25 @@ class Run:
         """A row for each step so far, as `rltui metrics --json` prints."""
         state = read_state(self._reach(), self.name)
         return list(metric_rows(state, all_series(state)))
+
+    @refusing()
+    def samples(
+        self,
+        step: int | str = "",
+        *,
+        eval: bool = False,
+        search: str = "",
+        source: str | None = None,
+        row: int | None = None,
+        unsolved: bool = False,
+        cut_off: bool = False,
+        failed: bool = False,
+    ) -> list[dict[str, Any]]:
+        """The groups that match, as `rltui samples --json` prints with the flags of these names."""
+        host = self._reach()
+        samples = RunSamples(host, self.name, read_state(host, self.name))
+        query = Query(search, source, row, unsolved=unsolved, cut_off=cut_off, failed=failed)
+        return [to_json(group) for group in samples.groups(samples.files(eval, str(step)), query)]
 
     @refusing()
     def events(self) -> list[dict[str, Any]]:

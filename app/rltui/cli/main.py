@@ -34,6 +34,7 @@ GROUPS = {
         "runs": "List the runs",
         "logs": "Print a run's log",
         "metrics": "Print a run's metrics as a table, CSV or JSON",
+        "samples": "Search a run's responses, and see what its evals gained and lost",
         "compare": "Overlay the curves and settings of runs",
         "rm": "Delete a run",
     },

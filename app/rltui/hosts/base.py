@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import Hardware
+from rltui_engine.runs.search import Found, Query
 from rltui_engine.runs.summary import RunSummary
 from rltui_engine.runs.trial import TrialState
 
@@ -74,6 +75,9 @@ class HostCalls(Protocol):
     @polled
     def read(self, run: str, path: str, offset: int = 0, limit: int = 1 << 22) -> bytes:
         """Part of a file in the run's folder; empty if it isn't there. A negative offset is from the end."""
+
+    def search(self, run: str, files: list[tuple[int, str]], query: Query, offset: int, whole: bool) -> Found:
+        """The next groups that match, from a byte of the first of these steps' files. It answers soon."""
 
     def files(self, run: str, folder: str) -> dict[str, int]:
         """Sizes of the files in a folder of the run, by path from the run's folder."""

@@ -12,6 +12,7 @@ from rltui.hosts.store import FileStore
 from rltui_engine.findings import refuse
 from rltui_engine.machine.hardware import Hardware, detect_hardware
 from rltui_engine.runs.folder import find_folder, find_run
+from rltui_engine.runs.search import Found, Query, search
 from rltui_engine.runs.summary import RunSummary, list_runs
 
 if TYPE_CHECKING:
@@ -96,6 +97,10 @@ class LocalHost:
             return find_folder(run).read(_inside(run, path), offset, limit)
         except OSError as problem:
             raise refuse("run-unreadable", f"Can't read {path} of {run}: {problem.strerror}.") from None
+
+    def search(self, run: str, files: list[tuple[int, str]], query: Query, offset: int, whole: bool) -> Found:
+        folder = find_run(run).path
+        return search(lambda path: folder / _inside(run, path), files, query, offset, whole)
 
     def files(self, run: str, folder: str) -> dict[str, int]:
         try:

@@ -39,6 +39,7 @@ class Compare(ChartedPage):
     BINDINGS = [
         LOG_IN,
         *METRIC_KEYS,
+        key("d", "changes", "gained and lost", "Set the runs' evals side by side, prompt by prompt"),
         *CHART_KEYS,
         MAXIMIZE,
         BACK,
@@ -65,10 +66,18 @@ class Compare(ChartedPage):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "metric":
             return self.focused is not self.table
+        if action == "changes":
+            return sum(bool(watch.state.eval_samples) for watch in self.watches) > 1
         return super().check_action(action, parameters)
 
     def action_metric(self, by: int) -> None:
         self.names.action_move(by)
+
+    async def action_changes(self) -> None:
+        from rltui.screens.eval_changes import EvalChangesPage
+
+        runs = [watch.samples for watch in self.watches if watch.state.eval_samples]
+        await self.app.push_screen(EvalChangesPage(runs))
 
     def action_maximize(self) -> None:
         if self.focused is self.names:

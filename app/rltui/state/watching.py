@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rltui.hosts.base import Host, LinkLost, LoginNeeded, address_of
-from rltui.state.samples import RankedGroup, most_telling, read_groups
+from rltui.state.samples import RunSamples, most_telling
 from rltui.state.snapshots import Snapshot, Trouble
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import Event
 from rltui_engine.runs.follow import Follower
 from rltui_engine.runs.info import RunInfo
+from rltui_engine.runs.samples import StoredGroup, read_samples
 from rltui_engine.runs.source import read_config, read_info, read_requested
 from rltui_engine.runs.state import RunState
 
@@ -53,7 +54,7 @@ class Fetched:
 
     events: list[Event] = field(default_factory=list)
     details: Details | None = None
-    latest: tuple[int, RankedGroup | None] | None = None
+    latest: tuple[int, StoredGroup | None] | None = None
     problem: Refusal | None = None
     awaited: str | None = None  # what the watch was waiting for when this was fetched
 
@@ -64,7 +65,7 @@ class Watch:
         self.state = RunState()  # empty until all is read: a part would mislead, and cost a drawing
         self._folded = RunState()
         self.details = Details()
-        self.latest: tuple[int, RankedGroup | None] = (-1, None)  # a step, and one of its groups
+        self.latest: tuple[int, StoredGroup | None] = (-1, None)  # a step, and one of its groups
         self.problem: Refusal | None = None
         self.loaded = False
         self.awaited: str | None = None  # "stopping" or "resuming", until the run shows it
@@ -79,6 +80,10 @@ class Watch:
         return Snapshot(
             self.run, address, self.state, self.details.config, trouble, reading, self.awaited, self.is_live
         )
+
+    @property
+    def samples(self) -> RunSamples:
+        return RunSamples(self.host, self.run, self.state)
 
     @property
     def is_live(self) -> bool:
@@ -99,7 +104,7 @@ class Watch:
             if self._follower.caught_up and self._needs_details:
                 fetched.details = self._read_details()
             if self._follower.caught_up and (step := self._unread_step()) is not None:
-                groups = read_groups(self.host, self.run, self._folded.samples[step], PREVIEW_GROUPS)
+                groups = read_samples(self.host, self.run, self._folded.samples[step], PREVIEW_GROUPS)
                 fetched.latest = (step, most_telling(groups))
             fetched.events = self._follower.poll()
         except Refusal as refusal:

@@ -7,10 +7,12 @@ at ordinary bindings only later, so text typed after `/` would miss the search b
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 from textual.widget import Widget
@@ -30,6 +32,11 @@ def key(keys: str, action: str, label: str = "", about: str = "", shown_as: str 
     first = keys.split(",")[0]
     name = shown_as or _NAMES.get(first, first).replace("ctrl+", "^")
     return Binding(keys, action, label, key_display=name, priority=True, tooltip=about)
+
+
+def in_order(bindings: Iterable[BindingType], but: Collection[str] = ()) -> list[Binding]:
+    """A stock widget's own bindings, with the priority that `key` gives."""
+    return [replace(each, priority=True) for each in Binding.make_bindings(bindings) if each.key not in but]
 
 
 class TakesText(Widget):

@@ -30,6 +30,11 @@ def strip_of(widget: Widget, line: Line, width: int, extra_ink: str = "") -> Str
     return Strip([Segment(text, style_of(f"{ink} {extra_ink}", theme, base)) for text, ink in spans], width)
 
 
+def rich_text(line: Line, theme: str) -> Text:
+    """For Textual's own widgets. The line must be safe to show already, as `clip` and `plain` make it."""
+    return Text.assemble(*((text, style_of(ink, theme, None)) for text, ink in line))
+
+
 class Captioned(Widget):
     """A box that draws itself from the app's state when told to, with lines as its border titles."""
 
@@ -53,8 +58,7 @@ class Captioned(Widget):
             self.border_subtitle = self._text(captions[1])
 
     def _text(self, line: Line) -> Text | None:
-        spans = ((text, style_of(ink, self.app.theme, None)) for text, ink in line)
-        return Text.assemble(*spans) if line else None
+        return rich_text(line, self.app.theme) if line else None
 
 
 class Panel(Captioned):

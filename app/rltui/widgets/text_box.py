@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from textual.binding import Binding
 from textual.widgets import Input
 
-from rltui.widgets.keys import TakesText, key
+from rltui.widgets.keys import TakesText, in_order, key
 from rltui.widgets.rows import Scroller
 
-_EDITING_KEYS = [
-    replace(each, priority=True)
-    for each in Binding.make_bindings(Input.BINDINGS)
-    if each.key not in ("enter", "ctrl+c")
-]
+if TYPE_CHECKING:
+    from rltui.widgets.table import Table
+
+_EDITING_KEYS = in_order(Input.BINDINGS, but=("enter", "ctrl+c"))
 _SIGNS = ("slash", "backslash", "plus", "minus", "at", "underscore")  # Textual finds no character for these
 
 
@@ -42,7 +41,11 @@ class PopUpBox(TextBox):
     ]
 
     def __init__(
-        self, id: str, panel: Scroller, placeholder: str = "", accepted: Callable[[], None] = lambda: None
+        self,
+        id: str,
+        panel: Scroller | Table,
+        placeholder: str = "",
+        accepted: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(id=id, placeholder=placeholder, compact=True, classes="-hidden")
         self.panel, self._accepted = panel, accepted

@@ -13,6 +13,7 @@ from rltui_engine.config.side_model import side_models_of
 if TYPE_CHECKING:
     from rltui_engine.cluster.base import WorkerGroup
     from rltui_engine.config.schema import Purpose, ResolvedConfig
+    from rltui_engine.models.tokenizer import PromptTokenizer
     from rltui_engine.rewards.pool import RewardPool
     from rltui_engine.runs.folder import RunFolder
     from rltui_engine.runs.progress import RunProgress
@@ -35,6 +36,12 @@ class JobContext:
         from rltui_engine.workers.rollouts import Rollouts
 
         return Rollouts(self.workers, self.config, self.progress.samplers)
+
+    @cached_property
+    def tokenizer(self) -> PromptTokenizer:
+        from rltui_engine.models.tokenizer import load_tokenizer
+
+        return load_tokenizer(self.config.model)
 
     def load_workers(self, purpose: Purpose, checkpoint: Path | None) -> TrainerHandle:
         from rltui_engine.models.adapter import find_adapter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import fmean
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
@@ -11,9 +12,12 @@ from rltui_engine.jobs.background import unless_stopped
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.episodes import EpisodeRunner, Scorer
 from rltui_engine.jobs.eval_metrics import eval_metrics
+from rltui_engine.jobs.keeping import stored_groups
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.events import EvalEvent
-from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
+from rltui_engine.runs.logprobs import EVAL_TOKENS
+from rltui_engine.runs.samples import StoredGroup, write_samples
+from rltui_engine.samples import Group, Prompt, Sampling, Score
 
 # Responses per worker at a time: enough to keep it busy, and all that an interruption can cost.
 _CHUNK_RESPONSES = {"cpu": 128, "cuda": 1024}
@@ -51,10 +55,10 @@ def evaluate(
     rewards: RewardPool,
     go_on: Callable[[int], bool],
 ) -> EvalEvent | None:
-    """Writes an `eval` event and returns it, unless `go_on(rows done)` says no while rows are left."""
+    """Keeps the samples and returns their event, unless `go_on(rows done)` says no while rows are left."""
     rows, step = dataset.top_of_each_file(scored_rows(context.config, dataset)), context.progress.step
     scores: list[tuple[str, list[Score]]] = []
-    tokens = truncated = 0
+    kept: list[StoredGroup] = []
     for prompts in chunks(context, dataset, rows, "eval"):
         scored = respond(context.config, episodes, prompts, partial(rewards.score, step=step))
         if (groups := unless_stopped(scored, context.stop)) is None:
@@ -62,11 +66,15 @@ def evaluate(
         for finding in rewards.review():
             context.progress.alert(finding)
         scores += [(group.prompt.source, [each.score for each in group.episodes]) for group in groups]
-        tokens += sum(len(each.sample.response_ids) for each in episodes_of(groups))
-        truncated += sum(each.sample.truncated for each in episodes_of(groups))
+        kept += stored_groups(groups, step, episodes.tokenizer, EVAL_TOKENS * len(groups) // len(rows))
         if not go_on(len(scores)) and len(scores) < len(rows):
             return None
-    count = max(1, sum(len(own) for _, own in scores))
-    lengths = {"response/tokens": tokens / count, "response/truncated": truncated / count}
-    context.progress.events.emit(event := EvalEvent(step, eval_metrics(scores) | lengths))
+    responses = [each for group in kept for each in group.responses]
+    lengths = {
+        "response/tokens": fmean(each.tokens for each in responses),
+        "response/truncated": fmean(each.truncated for each in responses),
+    }
+    context.progress.events.follow_folder()  # if it was moved, writing would make the old one again
+    path = write_samples(context.folder, step, kept, is_eval=True)
+    context.progress.events.emit(event := EvalEvent(step, eval_metrics(scores) | lengths, path))
     return event

@@ -83,6 +83,13 @@ class PromptTokenizer:
             ids = ids[:-1]
         return self._backend.decode(list(ids), skip_special_tokens=not keep_special)
 
+    def pieces(self, ids: Sequence[int], keep_special: bool = False) -> list[str]:
+        """The text that each token adds. One that only begins a character adds none."""
+        from tokenizers.decoders import DecodeStream
+
+        stream = DecodeStream(skip_special_tokens=not keep_special)
+        return [stream.step(self._backend, each) or "" for each in ids]
+
     def _encodings(self, prompts: Sequence[str]) -> list[Encoding]:
         if self._chat:  # a template writes its own special tokens
             return self._backend.encode_batch_fast(prompts, add_special_tokens=False)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from rltui_engine.machine.units import GIB, ceil_div
 from rltui_engine.preflight.situation import Situation
+from rltui_engine.runs.logprobs import MARK_BYTES, STEP_TOKENS
 
 TOKEN_BYTES = 4  # of English text
-RESPONSE_BYTES = 160  # what a samples file holds beside a response's text
+RESPONSE_BYTES = 260  # what a samples file holds beside a response's text
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ def cost_of(case: Situation) -> Cost | None:
     generated = responses * config.rollout.max_response_tokens
     # A group holds its prompt twice: as the model saw it, and as the user's question.
     sample_bytes = (2 * prompts * prompt_tokens + generated) * TOKEN_BYTES + responses * RESPONSE_BYTES
+    sample_bytes += min(generated, steps * STEP_TOKENS) * MARK_BYTES
     facts, is_outdated = case.facts, "checkpoint.dir" in case.facts.changed(config)
     return Cost(
         steps=steps,

@@ -80,6 +80,7 @@ class StepEvent(_Event, tag="step"):
 class EvalEvent(_Event, tag="eval"):
     step: Count
     metrics: Metrics
+    samples: str | UnsetType = UNSET  # their path from the run's folder
 
 
 class SamplesEvent(_Event, tag="samples"):

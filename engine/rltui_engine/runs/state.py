@@ -70,6 +70,7 @@ class RunState:
         self.devices: dict[int, Device] = {}
         self.alerts: list[AlertEvent] = []
         self.samples: dict[int, str] = {}  # step → path in the run's folder, oldest first
+        self.eval_samples: dict[int, str] = {}
         self.checkpoints: list[CheckpointEvent] = []  # some may have been pruned since
         self.forks: list[ForkedEvent] = []  # oldest first: a fork of a fork inherits its parent's
         self.failure: RunFailure | None = None
@@ -101,6 +102,8 @@ class RunState:
             case EvalEvent():
                 self.evals.add(event.step, event.metrics)
                 self.eval_time = event.time
+                if event.samples:
+                    self.eval_samples[event.step] = event.samples
             case CheckpointEvent():
                 self.checkpoints.append(event)
             case AlertEvent():
@@ -149,6 +152,7 @@ class RunState:
         self.metrics.drop_after(step)
         self.evals.drop_after(step)
         self.samples = {each: path for each, path in self.samples.items() if each <= step}
+        self.eval_samples = {each: path for each, path in self.eval_samples.items() if each <= step}
         self.checkpoints = [saved for saved in self.checkpoints if saved.step <= step]
         self.forks = [fork for fork in self.forks if fork.step <= step]
         self.alerts = [alert for alert in self.alerts if alert.step <= step]
