@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from statistics import fmean
 
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset
 from rltui_engine.jobs.background import unless_stopped
 from rltui_engine.jobs.context import JobContext
+from rltui_engine.jobs.episode_metrics import episode_figures, mean_figures
 from rltui_engine.jobs.episodes import EpisodeRunner, Scorer
 from rltui_engine.jobs.eval_metrics import eval_metrics
 from rltui_engine.jobs.keeping import stored_groups
@@ -17,7 +17,7 @@ from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.events import EvalEvent
 from rltui_engine.runs.logprobs import EVAL_TOKENS
 from rltui_engine.runs.samples import StoredGroup, write_samples
-from rltui_engine.samples import Group, Prompt, Sampling, Score
+from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
 
 # Responses per worker at a time: enough to keep it busy, and all that an interruption can cost.
 _CHUNK_RESPONSES = {"cpu": 128, "cuda": 1024}
@@ -35,10 +35,9 @@ def chunks(
     size = max(1, _CHUNK_RESPONSES[config.cluster.device] * config.samplers // config.eval.samples)
     for start in range(0, len(rows), size):
         prompts = {index: dataset[index] for index in rows[start : start + size]}
-        # Samplers of their own count responses on their own timeline.
-        progress.begin_phase(
-            phase, progress.step, 0 if config.rollout.workers else len(prompts) * config.eval.samples
-        )
+        # Samplers count turns, which with an environment are not known, and if split, on their own timeline.
+        is_unknown = config.rollout.workers or config.environment.is_set
+        progress.begin_phase(phase, progress.step, 0 if is_unknown else len(prompts) * config.eval.samples)
         yield prompts
 
 
@@ -59,6 +58,7 @@ def evaluate(
     rows, step = dataset.top_of_each_file(scored_rows(context.config, dataset)), context.progress.step
     scores: list[tuple[str, list[Score]]] = []
     kept: list[StoredGroup] = []
+    figures: list[dict[str, int]] = []
     for prompts in chunks(context, dataset, rows, "eval"):
         scored = respond(context.config, episodes, prompts, partial(rewards.score, step=step))
         if (groups := unless_stopped(scored, context.stop)) is None:
@@ -66,15 +66,11 @@ def evaluate(
         for finding in rewards.review():
             context.progress.alert(finding)
         scores += [(group.prompt.source, [each.score for each in group.episodes]) for group in groups]
+        figures += episode_figures(episodes_of(groups), context.config)
         kept += stored_groups(groups, step, episodes.tokenizer, EVAL_TOKENS * len(groups) // len(rows))
         if not go_on(len(scores)) and len(scores) < len(rows):
             return None
-    responses = [each for group in kept for each in group.responses]
-    lengths = {
-        "response/tokens": fmean(each.tokens for each in responses),
-        "response/truncated": fmean(each.truncated for each in responses),
-    }
     context.progress.events.follow_folder()  # if it was moved, writing would make the old one again
     path = write_samples(context.folder, step, kept, is_eval=True)
-    context.progress.events.emit(event := EvalEvent(step, eval_metrics(scores) | lengths, path))
+    context.progress.events.emit(event := EvalEvent(step, eval_metrics(scores) | mean_figures(figures), path))
     return event

@@ -11,14 +11,14 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from rltui_engine.data.dataset import Dataset, load_dataset
+from rltui_engine.data.dataset import Dataset
 from rltui_engine.jobs.agreement import check_agreement
 from rltui_engine.jobs.context import JobContext, Outcome
 from rltui_engine.jobs.episodes import EpisodeRunner
+from rltui_engine.jobs.exchange import load_prompts
 from rltui_engine.jobs.stages import Stages
 from rltui_engine.jobs.trial_steps import TrialSteps
 from rltui_engine.machine.units import GIB, counted
-from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.runs.checkpoints import CheckpointStore, LoopState
 from rltui_engine.runs.events import RehearsalEvent
 from rltui_engine.runs.failure import RunFailure
@@ -130,11 +130,10 @@ class _Trial:
 
     def _load(self) -> None:
         config = self.config
-        tokenizer = load_tokenizer(config.model)
-        dataset = load_dataset(config, "train", tokenizer)
+        dataset = load_prompts(config, "train")
         self.prompts = longest_prompts(dataset, config.data.max_prompt_tokens, config.train.prompts_per_step)
         trainer = self.context.load_workers("train", None)
-        episodes = EpisodeRunner(self.context.rollouts, tokenizer, config.seed)
+        episodes = EpisodeRunner(self.context.rollouts, dataset.tokenizer, config.seed)  # it calls no tool
         self.steps = TrialSteps(trainer, episodes, self.context.progress)
 
     def _agree(self) -> None:
