@@ -41,9 +41,11 @@ def run_trl(python: str, scratch: Path, **job: object) -> Result:
     return Result(**json.loads(result.read_text()), seconds=seconds, gib=gib)
 
 
-def run_rltui(name: str, overrides: list[str], scratch: Path, dashboard: bool = False) -> Result:
+def run_rltui(
+    name: str, overrides: list[str], scratch: Path, dashboard: bool = False, preset: str = "quickstart"
+) -> Result:
     folder = RunFolder(runs_folder() / name)
-    command = [RLTUI, "run", "quickstart", "--name", name, "--no-ui", "cluster.device=cpu", *overrides]
+    command = [RLTUI, "run", preset, "--name", name, "--no-ui", "cluster.device=cpu", *overrides]
     with _dashboard(folder) if dashboard else nullcontext():
         seconds, gib = _watch(command, scratch, folder)
     events = [json.loads(line) for line in folder.events.read_bytes().splitlines()]

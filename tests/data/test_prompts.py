@@ -182,7 +182,7 @@ def test_token_counts_are_cached_until_the_prompts_change(tokenizer, monkeypatch
 def test_built_in_tasks_hold_out_their_eval_rows(task):
     train, held_out = ({str(row["prompt"]) for row in task_rows(task, split)} for split in ("train", "eval"))
     assert len(held_out) == 100
-    assert len(train) >= 1000
+    assert len(train) == TASKS[task][1]
     assert not train & held_out
 
 

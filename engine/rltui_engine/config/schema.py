@@ -67,7 +67,7 @@ class DataConfig:
     train: list[str] = setting(
         [],
         "Training rows: files, globs, hf://datasets/OWNER/NAME/PATH, or builtin:last_word, "
-        "builtin:arithmetic, builtin:countdown.",
+        "builtin:lookup, builtin:arithmetic, builtin:countdown.",
         path="source",
         common=True,
     )

@@ -19,6 +19,44 @@ _WORDS = {
     "eval": "leaf window money glass field plant snow gold lake boat wind sand ring farm city "
     "dog cat sun car bed box key egg hat map bus bag ice wood rock",
 }
+_MORE_WORDS = {
+    "train": "arm bank bear bell belt bone bowl branch bridge brush cake camp cap card castle cave cheese "
+    "clock coat coin corn cow cup desk dish dream dress drum duck earth engine face fan feather "
+    "fence flag floor flower fog forest fox frog fruit game garden gate goat grass hair hammer "
+    "heart hill honey hook iron island jacket juice kitchen knife lamp lemon letter lion lock "
+    "market meat mirror mouse music",
+    "eval": "nail neck nest net nose ocean oil orange owl page paint park pen piano pig pipe plane plate "
+    "pocket pool pot queen rabbit radio rice roof room rope rose sail school sea seed sheep shell "
+    "shirt shoe silver sky smoke snake soap soup spider spoon steam stick storm street sugar tail "
+    "tea tent tiger tooth tower town toy truck valley village watch wave wheel wing wire wolf "
+    "wool yard zoo",
+}
+
+
+def lookup(word: str) -> str:
+    """Gives a word's code.
+
+    Args:
+        word: The word.
+    """
+    return str(10 + zlib.crc32(word.encode()) % 90)
+
+
+def _lookup(random: Random, split: Split) -> Row:
+    """Only the tool `lookup` knows the answer. A small model needs the worked call to ever make one."""
+    word = random.choice(f"{_WORDS[split]} {_MORE_WORDS[split]}".split())
+    # The model starts by echoing a word with a question mark. Bare ones give it its first successes.
+    mark = "?" if zlib.crc32(word.encode()) % 4 else ""
+    call = {"type": "function", "function": {"name": "lookup", "arguments": {"word": "book"}}}
+    messages = [
+        {"role": "system", "content": "Answer with the code alone."},
+        {"role": "user", "content": "book"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "name": "lookup", "content": lookup("book")},
+        {"role": "assistant", "content": lookup("book")},
+        {"role": "user", "content": word + mark},
+    ]
+    return {"prompt": messages, "answer": lookup(word)}
 
 
 def _last_word(random: Random, split: Split) -> Row:
@@ -69,6 +107,7 @@ def _countdown(random: Random, split: Split) -> Row | None:
 # A task's maker, and how many training rows it has.
 TASKS: dict[str, tuple[Callable[[Random, Split], Row | None], int]] = {
     "last_word": (_last_word, 1000),
+    "lookup": (_lookup, 100),
     "arithmetic": (_arithmetic, 1000),
     "countdown": (_countdown, 4000),
 }
