@@ -217,10 +217,10 @@ async def test_only_an_outage_of_all_calls_stops_the_run(pool_of):
 async def test_so_does_an_environment_that_never_resets(pool_of):
     pool = pool_of(train__prompts_per_step=4)
     results = await asyncio.gather(
-        *(play(pool, trouble_in="reset", kind="raise") for _ in range(64)), return_exceptions=True
+        *(play(pool, trouble_in="reset", kind="raise") for _ in range(32)), return_exceptions=True
     )
     (stop,) = [each for each in results if not isinstance(each, EpisodeFailed)]
-    assert stop.code == "environment-failed" and "64 resets of the environment all failed" in stop.message
+    assert stop.code == "environment-failed" and "32 resets of the environment all failed" in stop.message
 
 
 @pytest.mark.slow

@@ -14,7 +14,12 @@ from rltui_engine.usercode.protocol import CallFailure
 
 log = logging.getLogger(__name__)
 
-LEAST_CALLS = 64
+# For each kind of call, its words, and the fewest that must fail. A sound tool raises on many bad arguments.
+_KINDS = {
+    "call": ("calls of tools", 64),
+    "reset": ("resets of the environment", 16),
+    "respond": ("calls of respond()", 16),
+}
 _LEAST_PROMPTS = 3  # a bad row or two is no outage, however large the groups
 _LOGGED_IN_FULL = 10  # then one in a hundred
 
@@ -33,10 +38,11 @@ def loading() -> Iterator[None]:
 
 
 class Health:
-    """Stops the run once `limit` calls of one kind have failed in a row."""
+    """Stops the run once as many calls of one kind have failed in a row as a step has `episodes`."""
 
-    def __init__(self, kind: str, limit: int) -> None:
-        self._kind, self._limit = kind, limit
+    def __init__(self, kind: str, episodes: int) -> None:
+        self._kind, least = _KINDS[kind]
+        self._limit = max(least, episodes)
         self._failed = 0
         self._streak: list[Prompt] = []
         self.outcomes = InOrder(self._record)

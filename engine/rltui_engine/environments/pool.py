@@ -8,7 +8,7 @@ from concurrent import futures
 from contextlib import ExitStack, asynccontextmanager, closing
 
 from rltui_engine.config.schema import Config
-from rltui_engine.environments.health import LEAST_CALLS, Health, loading
+from rltui_engine.environments.health import Health, loading
 from rltui_engine.environments.seated import SeatedEnvironment
 from rltui_engine.environments.session import Session
 from rltui_engine.environments.toolbox import Toolbox
@@ -19,7 +19,6 @@ from rltui_engine.usercode.prints import Prints
 from rltui_engine.usercode.protocol import Callee, CallFailure
 
 _HANDLERS = "rltui_engine.environments.handlers"
-_KINDS = {"call": "calls of tools", "reset": "resets of the environment", "respond": "calls of respond()"}
 
 
 class EnvironmentPool:
@@ -30,8 +29,8 @@ class EnvironmentPool:
         settings = config.environment
         binders = rewards.binders() if rewards and settings.factory else []
         self.binders = [binder for binder in binders if binder.takes_environments]
-        limit = max(LEAST_CALLS, config.train.prompts_per_step * config.rollout.group_size)
-        self.health = {name: Health(kind, limit) for name, kind in _KINDS.items()}
+        episodes = config.train.prompts_per_step * config.rollout.group_size
+        self.health = {kind: Health(kind, episodes) for kind in ("call", "reset", "respond")}
         self._open: set[SeatedEnvironment] = set()
         self._ending = ExitStack()
         if settings.is_set:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Coroutine
 from concurrent import futures
 from functools import cache
 from typing import Any, TypeVar
@@ -26,16 +26,6 @@ def unless_stopped(work: Coroutine[Any, Any, T], stop: threading.Event) -> T | N
         if stop.is_set() and future.cancel():
             return None
     return future.result()
-
-
-async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `asyncio.gather`, but one that fails cancels the rest."""
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 @cache

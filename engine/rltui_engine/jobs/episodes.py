@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from uuid import uuid4
 
-from rltui_engine.jobs.background import together, wait_for
+from rltui_engine.awaiting import together
+from rltui_engine.jobs.background import wait_for
 from rltui_engine.jobs.exchange import Environment, Exchange
 from rltui_engine.models.tokenizer import PromptTokenizer
 from rltui_engine.samples import Ending, Episode, Group, Prompt, Request, Sample, Sampling, sample_seeds

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
+from rltui_engine.awaiting import together
 from rltui_engine.config.schema import Config
 from rltui_engine.data.dataset import Dataset, load_dataset
 from rltui_engine.data.tasks import Split
 from rltui_engine.environments.pool import EnvironmentPool
 from rltui_engine.environments.session import EpisodeFailed, Session
 from rltui_engine.environments.toolbox import read_toolbox
-from rltui_engine.jobs.background import together
 from rltui_engine.models.dialogue import Dialogue, dialogue_for
 from rltui_engine.models.tokenizer import PromptTokenizer, load_tokenizer
 from rltui_engine.rewards.pool import RewardPool

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from rltui_engine.awaiting import together
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding, note, refuse, warning
 from rltui_engine.machine.units import MIB
@@ -24,8 +24,6 @@ from rltui_engine.samples import Conversation, Episode, Group, Score, episodes_o
 from rltui_engine.usercode import prints
 from rltui_engine.usercode.pool import CannotStart, ProcessPool, most_processes
 from rltui_engine.usercode.protocol import CallFailure
-
-T = TypeVar("T")
 
 _BATCH = 64  # the most samples in one call of a batched function, rounded up to whole groups
 _LONG_WAIT_SECONDS = 10.0  # in one step
@@ -88,7 +86,7 @@ class RewardPool:
         try:
             await asyncio.wrap_future(self._processes.signatures)
             binders, arrival = self.binders(), next(self._arrivals)
-            scored = await _all(self._results(binder, group, step, arrival) for binder in binders)
+            scored = await together(self._results(binder, group, step, arrival) for binder in binders)
         except CannotStart as problem:
             raise _unloadable(", ".join(self.names), problem.failure) from None
         results = dict(zip(self.names, scored, strict=True))
@@ -109,7 +107,7 @@ class RewardPool:
 
     def score_all(self, groups: Sequence[Group], step: int = 0) -> list[Finding]:
         """Scores and reviews these groups, for a caller with no event loop."""
-        asyncio.run(_all(self.score(group, step) for group in groups))
+        asyncio.run(together(self.score(group, step) for group in groups))
         return self.review()
 
     def review(self) -> list[Finding]:
@@ -174,7 +172,7 @@ class RewardPool:
             call = partial(self._call, binder, lambda: [single], step, (place >= leading, arrival))
             return await (self._watched(binder, single, call) if place < leading else call())
 
-        return _merged(await _all(one(*each) for each in enumerate(group.singly())))
+        return _merged(await together(one(*each) for each in enumerate(group.singly())))
 
     async def _watched(self, binder: Binder, group: Group, call: Callable[[], Awaitable[Results]]) -> Results:
         with self._health[binder.entry.name].early.call() as outcomes:
@@ -208,7 +206,7 @@ class RewardPool:
             return dict.fromkeys(episodes, Result(None, {}, reply))
         pieces = called if len(called) > 1 else called[0].singly()  # to find those that are to blame
         calls = (self._call(binder, [piece].copy, step, (*rank, n)) for n, piece in enumerate(pieces))
-        return _merged(await _all(calls))
+        return _merged(await together(calls))
 
 
 def _combine(group: Group, results: dict[str, Results], binders: list[Binder]) -> None:
@@ -247,16 +245,6 @@ async def _classified(
     groups = batch.seal()
     said = await classify(binder.entry.name, binder.call(groups).arguments["messages"])
     return dict(zip(episodes_of(groups), map(as_result, said), strict=True))
-
-
-async def _all(awaitables: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `asyncio.gather`, but one that fails cancels the rest."""
-    tasks = [asyncio.ensure_future(each) for each in awaitables]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 def _merged(parts: Iterable[Results]) -> Results:
