@@ -16,3 +16,5 @@ train:
   steps: 300
 eval:
   every: 25
+checkpoint:
+  keep_best: true

@@ -13,3 +13,5 @@ train:
   lr: 2e-6
 eval:
   every: 25
+checkpoint:
+  keep_best: true

@@ -22,3 +22,5 @@ train:
   lr: 2e-5
 eval:
   max_prompts: 50
+checkpoint:
+  keep_best: true

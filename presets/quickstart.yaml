@@ -16,3 +16,5 @@ train:
   prompts_per_step: 4
   lr: 3e-5
   schedule: linear  # with four prompts a step, a late update at the full rate can undo several points
+checkpoint:
+  keep_best: true

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.events import PhaseEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import RunFolder
@@ -123,3 +124,30 @@ def test_a_resume_makes_the_eval_that_a_stop_cut_off_and_repeats_none(tiny_model
         assert sum(each.mean for each in groups) / 2 == pytest.approx(event["metrics"]["reward/mean"])
         for response in (each for group in groups for each in group.responses):
             assert len(from_marks(response.transcript or response.text, response.logprobs)) == response.tokens
+
+
+def test_each_new_best_eval_is_saved_and_the_best_outlasts_newer_checkpoints(tiny_model, tmp_path):
+    (tmp_path / "r.py").write_text(
+        "def peaked(completions, trainer_state):\n"
+        "    return [[0.9, 0.2, 0.7, 0.7, 0.1, 0.3, 0.8][trainer_state.global_step]] * len(completions)\n"
+    )
+    settings = {
+        "reward.functions": [f"{tmp_path}/r.py:peaked"],
+        "data.eval": ["builtin:arithmetic"],
+        "train.steps": 6,
+        "eval.every": 1,
+        "eval.max_prompts": 1,
+        "checkpoint.every": 4,
+        "checkpoint.keep": 1,
+        "checkpoint.keep_best": True,
+    }
+    config, run = engine_config(tiny_model(), 1, settings), tmp_path / "run"
+    run_loop(config, run, stop_after=5)
+    store = CheckpointStore(RunFolder(run), config)
+    assert (steps_of(run, "checkpoint"), store.steps(), store.choose("best").step) == (
+        [1, 2, 4, 5],
+        [2, 5],
+        2,
+    )
+    run_loop(config, run)
+    assert store.steps() == [6]

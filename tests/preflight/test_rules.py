@@ -193,6 +193,23 @@ def test_an_unknown_architecture_is_said_to_be_so():
     assert (codes(report, "note"), report.memory) == (["architecture-unknown"], None)
 
 
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ("train.steps=1000 eval.every=10", 4),
+        ("train.steps=1000", 3),  # the only eval that counts is of the last checkpoint
+        ("train.steps=1000 eval.every=10 checkpoint.every=0", 3),
+        ("train.steps=100 eval.every=20 checkpoint.keep=all", 6),
+        ("train.steps=100 eval.every=25 checkpoint.keep=all", 4),
+    ],
+)
+def test_disk_has_to_hold_the_best_checkpoint_too(settings, count):
+    settings, size = f"data.eval=builtin:arithmetic checkpoint.keep_best=true {settings}", 494_032_768 * 12
+    assert report_for(settings, disk_bytes=count * size + 1).ok
+    assert codes(report_for(settings, disk_bytes=count * size - 1), "error") == ["disk-too-small"]
+    assert report_for(settings, disk_bytes=size + 1).fix
+
+
 def test_disk_has_to_hold_one_checkpoint_more_than_are_kept():
     size = 494_032_768 * 12
     assert report_for("train.steps=1000", disk_bytes=3 * size + 1).ok

@@ -325,6 +325,7 @@ class CheckpointConfig:
         50, "Steps between checkpoints; 0 is only at the end or on stop.", minimum=0, unit="steps"
     )
     keep: int | Literal["all"] = setting(2, "How many of the newest checkpoints stay.", minimum=1)
+    keep_best: bool = setting(False, "Save a checkpoint at each new best eval, and keep the best one too.")
     dir: str | None = setting(
         None, "A folder for checkpoints, shared by all nodes. Unset: the run's folder.", path="file"
     )

@@ -50,7 +50,7 @@ def train(context: JobContext) -> Outcome:
                 return False
             publish_weights(progress.step)
             if event := evaluate(context, episodes, held_out, rewards, go_on=lambda _: not stop.is_set()):
-                recorder.record_eval(event)
+                recorder.record_eval(trainer, event)
             return event is not None
 
         def is_eval_due() -> bool:

@@ -74,7 +74,10 @@ class Recorder:
                 self._updates = None
             raise
 
-    def record_eval(self, event: EvalEvent) -> None:
+    def record_eval(self, trainer: TrainerHandle, event: EvalEvent) -> None:
+        if self._store.keeps_best and event.step and self._store.best_step(event.step) == event.step:
+            self.checkpoint(trainer)
+            self._store.prune(event.step)  # if it was saved before its eval, the last best is still there
         self._alerts.after_eval(event, self._store.steps())
 
     @contextmanager

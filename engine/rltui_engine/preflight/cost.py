@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from rltui_engine.machine.units import GIB, ceil_div
+from rltui_engine.machine.units import GIB
 from rltui_engine.preflight.situation import Situation
 from rltui_engine.runs.logprobs import MARK_BYTES, STEP_TOKENS
 
@@ -52,11 +53,16 @@ def cost_of(case: Situation) -> Cost | None:
 
 
 def checkpoints_at_once(case: Situation) -> int:
-    """The oldest is deleted only once the newest is whole."""
-    checkpoint = case.requested.checkpoint
-    if not checkpoint.every:
+    """The oldest is deleted only once the newest is whole. Any eval may be a new best."""
+    config, steps = case.requested, case.total_steps
+    checkpoint = config.checkpoint
+    evals = config.eval.every if checkpoint.keep_best and config.data.eval else 0
+    periods = [every for every in (checkpoint.every, evals) if every]
+    if not periods:
         return 1
-    if case.total_steps:
-        return min(checkpoint.most_kept + 1, ceil_div(case.total_steps, checkpoint.every))
-    # Two are the least for `all`, until the data tells the length of the run.
-    return 2 if checkpoint.keep == "all" else checkpoint.most_kept + 1
+    # The best is older than those that `keep` holds only if there are saves of both kinds.
+    at_once = checkpoint.most_kept + len(periods)
+    if not steps:  # the least for `all`, until the data tells the length of the run
+        return 2 if checkpoint.keep == "all" else at_once
+    coinciding = (steps - 1) // math.lcm(*periods) if len(periods) == 2 else 0
+    return min(at_once, 1 + sum((steps - 1) // every for every in periods) - coinciding)

@@ -145,6 +145,7 @@ def _some_trainers(finding: Finding, case: Situation) -> Iterator[Change]:
 def _less_disk(finding: Finding, case: Situation) -> Iterator[Change]:
     yield {"checkpoint.keep": 1}
     yield {"checkpoint.every": 0}
+    yield {"checkpoint.keep_best": False}
 
 
 def _other_completions(finding: Finding, case: Situation) -> Iterator[Change]:

@@ -68,7 +68,7 @@ class CheckpointStore:
     def __init__(self, folder: RunFolder, config: Config) -> None:
         self._folder, self._info, self._shared = folder, folder.info(), config.checkpoint.dir
         self.run = folder.name
-        self.keep = config.checkpoint.most_kept
+        self.keep, self.keeps_best = config.checkpoint.most_kept, config.checkpoint.keep_best
         self.damage: dict[Path, str] = {}  # what is wrong with each that `newest_whole` passed over
         # What the original of a copied run has saved since is no part of the copy.
         self._last_step = recorded_state(folder).step if folder.is_copy() else None
@@ -122,8 +122,25 @@ class CheckpointStore:
         if replaced:
             shutil.rmtree(replaced, ignore_errors=True)
         self.damage.pop(final, None)
-        self._prune(final, step)
+        self.prune(step)
         return Checkpoint(final, step, state)
+
+    def prune(self, step: int) -> None:
+        """Deletes what is no longer wanted, now that this step is saved."""
+        older = [(each, path) for each, path in self._published() if each <= step]
+        whole = [(each, path) for each, path in older if path not in self.damage]
+        best = self.best_step() if self.keeps_best else None
+        kept = [path for index, (each, path) in enumerate(whole) if index < self.keep or each == best]
+        for _, path in older:
+            if path not in kept:
+                try:
+                    with held(path, alone=True):
+                        doomed = _set_aside(path)
+                    shutil.rmtree(doomed)
+                except BlockingIOError:
+                    log.info("%s is being read, so it stays until a later save", path)
+                except OSError as problem:
+                    log.warning("Could not prune %s: %s", path, problem)
 
     def steps(self) -> list[int]:
         return sorted({step for step, _ in self._published()})
@@ -142,9 +159,10 @@ class CheckpointStore:
                 self.damage[path] = str(damage)
         return None
 
-    def best_step(self) -> int | None:
-        """That of the kept checkpoint with the highest eval reward."""
-        return best_of(self.evals.at(step for step, path in self._published() if path not in self.damage))
+    def best_step(self, *unsaved: int) -> int | None:
+        """That of the kept checkpoint with the highest eval reward, if those steps were saved too."""
+        kept = (step for step, path in self._published() if path not in self.damage)
+        return best_of(self.evals.at([*kept, *unsaved]))
 
     def choose(self, step: Step | None) -> Checkpoint:
         """The newest by default. Never a silent stand-in: if it is damaged, the user must name another."""
@@ -215,20 +233,6 @@ class CheckpointStore:
         found = [(int(path.name[5:]), path) for path in paths if re.fullmatch(r"step-[0-9]{6,}", path.name)]
         found = [pair for pair in found if self._last_step is None or pair[0] <= self._last_step]
         return sorted(found, key=lambda pair: -pair[0])
-
-    def _prune(self, newest: Path, step: int) -> None:
-        older = [path for each, path in self._published() if each <= step and path != newest]
-        kept = [path for path in older if path not in self.damage][: self.keep - 1]
-        for path in older:
-            if path not in kept:
-                try:
-                    with held(path, alone=True):
-                        doomed = _set_aside(path)
-                    shutil.rmtree(doomed)
-                except BlockingIOError:
-                    log.info("%s is being read, so it stays until a later save", path)
-                except OSError as problem:
-                    log.warning("Could not prune %s: %s", path, problem)
 
 
 @contextmanager
