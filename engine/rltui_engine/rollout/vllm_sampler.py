@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import tempfile
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -128,7 +128,9 @@ class VllmSampler:
 
     def step(self) -> dict[Hashable, Sample]:
         engine, ended = self._llm.llm_engine, {}
-        for output in engine.step() if self._running else ():
+        with _generators_with_offsets() if self._setup.device.type == "cpu" else nullcontext():
+            outputs = engine.step() if self._running else []
+        for output in outputs:
             if output.request_id not in self._running:
                 continue
             key, sample, rule = self._running[output.request_id]
@@ -242,6 +244,27 @@ def _forget_expert_kernels(model: torch.nn.Module) -> None:
         method: Any = getattr(layer, "quant_method", None)
         if hasattr(method, "moe_kernel"):
             method.moe_kernel = None
+
+
+class _CpuGenerator(torch.Generator):
+    def get_offset(self) -> int:
+        return 0
+
+    def set_offset(self, offset: int) -> torch.Generator:
+        return self
+
+
+@contextmanager
+def _generators_with_offsets() -> Iterator[None]:
+    """When vLLM computes a prompt in pieces, it takes back the draw that it made after each but the last.
+
+    A CPU's generator raises at that. With this one, the draw is just wasted.
+    """
+    usual, torch.Generator = torch.Generator, _CpuGenerator  # type: ignore[misc]
+    try:
+        yield
+    finally:
+        torch.Generator = usual  # type: ignore[misc]
 
 
 @contextmanager
