@@ -4,7 +4,6 @@ python -m benchmarks.turns [BACKEND…]
 """
 
 import random
-import statistics
 import sys
 import time
 
@@ -12,13 +11,13 @@ from rltui_engine.samples import Request, Sampling
 from tests.support.engine import engine_config, loaded_workers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPTS, GROUP_SIZE, TURNS, REPEATS, TARGET = 2, 4, 8, 3, 1.5
+PROMPTS, GROUP_SIZE, TURNS, TARGET = 2, 4, 8, 1.5
 PROMPT_TOKENS, TURN_TOKENS, RESULT_TOKENS = 128, 16, 32
 
 
-def play(worker, turns: int, seed: int) -> float:
+def play(worker, turns: int) -> float:
     """In a rank. Turns differ in length, so the episodes drift apart. Returns the seconds they take."""
-    sampler, chance = worker._sampler, random.Random(seed)
+    sampler, chance = worker._sampler, random.Random(0)
     plans = {}  # for each episode, the given tokens and the count of sampled ones of its turns
     for prompt_index in range(PROMPTS):
         prompt = chance.choices(range(100, 10_000), k=PROMPT_TOKENS)
@@ -31,7 +30,7 @@ def play(worker, turns: int, seed: int) -> float:
     def ask(key, so_far: list[int]) -> None:
         given, count = plans[key].pop(0)
         sampling = Sampling(count, 1.0, ignore_eos=True)
-        sampler.add(key, Request(so_far + given, chance.randrange(2**32), sampling, (seed, turns, key)))
+        sampler.add(key, Request(so_far + given, chance.randrange(2**32), sampling, key))
 
     sampler.sleep()  # so that nothing is cached
     worker._is_sampling = False
@@ -60,8 +59,7 @@ def main() -> int:
     ratios = []
     for backend in sys.argv[1:] or ["transformers", "vllm"]:
         group = loaded_workers(engine_config(MODEL, 1, settings | {"rollout.backend": backend})).group
-        pairs = [[group.run(play, turns, seed)[0] for turns in (1, TURNS)] for seed in range(REPEATS)]
-        one, many = map(statistics.median, zip(*pairs, strict=True))
+        [many], [one] = group.run(play, TURNS), group.run(play, 1)  # the first also pays for warming up
         ratios.append(many / one)
         print(f"| {backend} | {one:.1f} | {many:.1f} | {many / one:.2f} |", flush=True)
     return max(ratios) > TARGET
