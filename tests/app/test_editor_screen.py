@@ -165,3 +165,11 @@ async def test_a_value_with_markup_and_escapes_stays_text(make_app):
         await pilot.press("slash", *"description", "enter", "enter")
         await shows(pilot, "[/b]␛[2J↵second")
         assert "\x1b" not in screen_text(app)
+
+
+async def test_a_users_function_is_typed_where_the_built_in_ones_are_chosen(app):
+    async with app.run_test(size=(80, 24)) as pilot:
+        await pilot.press(*setting("algorithm.loss", ["enter", *"/my.py:f", "enter"]))
+        await shows(pilot, "‹ /my.py:f ›")
+        await pilot.press("right")
+        await shows(pilot, "‹ clip ›")

@@ -58,6 +58,8 @@ def setting_help(key: str, report: Report, width: int) -> list[Line]:
 def setting_facts(key: str) -> Line:
     setting = SETTINGS[key]
     kind = " ".join(choices_of(setting)) or describe_type(setting)
+    if setting.choices and setting.names_code:
+        kind += ", or Enter for file.py:function"
     default = text_for(key, setting.default)
     parts = (
         f"a list, each {kind}" if setting.is_list else kind,

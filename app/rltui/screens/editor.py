@@ -190,10 +190,10 @@ class Editor(Page):
         row = self.row
         if row not in SETTINGS:
             self._edit(lambda: self.form.toggle(row))
-        elif choices_of(SETTINGS[row]):
+        elif choices_of(SETTINGS[row]) and not SETTINGS[row].names_code:
             self.action_choose(1)
-        elif self.editing.text(row).isprintable():
-            self.view.open_field(row, self.editing.text(row))
+        elif (text := self.editing.text(row)).isprintable():
+            self.view.open_field(row, "" if text in SETTINGS[row].choices else text)
             self.redraw()
         else:
             self.say("This value has several lines. Edit it with ^o, or type over it.")

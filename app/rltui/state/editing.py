@@ -100,15 +100,20 @@ class Editing:
 
     def step_choice(self, key: str, by: int) -> None:
         if choices := choices_of(SETTINGS[key]):
-            index = choices.index(format_value(self.draft.config.get(key)))
+            index = self._choice_index(key)
             self._advance(self._with({key: choices[(index + by) % len(choices)]}))
 
     def choose_by_letter(self, key: str, letter: str) -> None:
         """Goes to the next choice that starts with the letter."""
         choices = choices_of(SETTINGS[key])
-        index = choices.index(format_value(self.draft.config.get(key))) + 1
+        index = self._choice_index(key) + 1
         if found := [each for each in choices[index:] + choices[:index] if each.startswith(letter.lower())]:
             self.apply([f"{key}={found[0]}"])
+
+    def _choice_index(self, key: str) -> int:
+        """The user's own function comes before the first choice."""
+        choices, value = choices_of(SETTINGS[key]), format_value(self.draft.config.get(key))
+        return choices.index(value) if value in choices else -1
 
     def reset(self, key: str) -> None:
         length = ("train.steps", "train.epochs")

@@ -6,25 +6,35 @@ An estimator sees only episodes that have a reward, and returns a number for eac
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rltui_engine.algorithms.registry import advantage_of
 from rltui_engine.config.schema import AlgorithmConfig
-from rltui_engine.samples import Episode, Group, episodes_of
+from rltui_engine.samples import Episode, Group, Prompt, episodes_of
 
 
-def assign_advantages(groups: Sequence[Group], algorithm: AlgorithmConfig) -> None:
-    """Sets each episode's `advantages` and, for a critic, its `returns`.
+def assign_advantages(
+    groups: Sequence[Group],
+    algorithm: AlgorithmConfig,
+    users: Callable[[Group], Sequence[float]] | None = None,
+) -> None:
+    """Sets each episode's `advantages` and, for a critic, its `returns`. `users` calls the user's function.
 
     An episode without a reward has no part in any baseline, and moves neither the policy nor the critic.
     """
     method = advantage_of(algorithm)
-    estimator = pkgutil.resolve_name(method.function)
-    for pool in [group.episodes for group in groups] if method.scope == "group" else [episodes_of(groups)]:
+
+    def estimate(scored: list[Episode], prompt: Prompt) -> list[np.ndarray]:
+        if users:
+            return _for_each_token(np.array(users(Group(prompt, scored))), scored)
+        return pkgutil.resolve_name(method.function)(scored, algorithm)
+
+    for compared in [[group] for group in groups] if method.scope == "group" else [groups]:
+        pool = episodes_of(compared)
         scored = [each for each in pool if each.score.total is not None]
-        estimates = estimator(scored, algorithm) if scored else []
+        estimates = estimate(scored, compared[0].prompt) if scored else []
         raw = dict(zip(scored, estimates, strict=True))
         final = dict(zip(scored, _whiten(estimates), strict=True)) if method.whitens and scored else raw
         for episode in pool:
@@ -65,6 +75,11 @@ def gae(step: Sequence[Episode], algorithm: AlgorithmConfig) -> list[np.ndarray]
     return advantages
 
 
+def response_rewards(group: Sequence[Episode], algorithm: AlgorithmConfig) -> np.ndarray:
+    """Each response's reward, less any KL that is taken from it."""
+    return np.array([each.score.total - _kl_penalties(each, algorithm).sum() for each in group])
+
+
 def _values(episode: Episode) -> np.ndarray:
     assert episode.old_values is not None, "the critic has not seen this episode"
     return episode.old_values[episode.mask].astype(np.float64)
@@ -83,7 +98,7 @@ def _token_rewards(episode: Episode, algorithm: AlgorithmConfig) -> np.ndarray:
 
 
 def _centred_rewards(group: Sequence[Episode], algorithm: AlgorithmConfig) -> np.ndarray:
-    rewards = np.array([each.score.total - _kl_penalties(each, algorithm).sum() for each in group])
+    rewards = response_rewards(group, algorithm)
     # The mean of equal numbers can miss them by rounding; their differences are exactly 0.
     shifted = rewards - rewards[0]
     return shifted - shifted.mean()

@@ -20,13 +20,16 @@ MAX_LOG_RATIO = 20.0  # keeps exp, and its product with an advantage, finite
 class Tokens:
     """The response tokens of whole sequences, end to end with no padding."""
 
-    logprobs: Tensor  # the policy's now: the only input with a gradient
+    logprobs: Tensor  # the policy's now: with `entropy`, the only input with a gradient
     old_logprobs: Tensor  # the policy's before this step's first update
     sampler_logprobs: Tensor
     advantages: Tensor
     mask: Tensor
     sequence: Tensor  # which sequence each token is in, from 0
     sequence_count: int
+    # Only a user's loss reads these.
+    entropy: Tensor | None = None
+    reference_logprobs: Tensor | None = None
 
     def sequence_sum(self, values: Tensor) -> Tensor:
         """For each token, the sum of `values` over its sequence."""
@@ -39,8 +42,13 @@ def policy_loss(tokens: Tokens, algorithm: AlgorithmConfig) -> tuple[Tensor, Ten
     """Each token's loss in float32, and whether it was clipped. Masked tokens give 0 and False."""
     tokens = _without_masked(tokens)
     loss, clipped = pkgutil.resolve_name(loss_of(algorithm).function)(tokens, algorithm)
-    gap = CORRECTIONS[algorithm.rollout_correction](tokens).detach()
-    return loss * _ratio(gap).clamp(max=MAX_CORRECTION), clipped & tokens.mask
+    return loss * sampler_correction(tokens, algorithm), clipped & tokens.mask
+
+
+def sampler_correction(tokens: Tokens, algorithm: AlgorithmConfig) -> Tensor:
+    """Each token's importance weight, with no gradient."""
+    gap = CORRECTIONS[algorithm.rollout_correction](_without_masked(tokens)).detach()
+    return _ratio(gap).clamp(max=MAX_CORRECTION)
 
 
 def clip(tokens: Tokens, algorithm: AlgorithmConfig) -> tuple[Tensor, Tensor]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from rltui_engine.config.schema import WorkerRole
 from rltui_engine.machine.detection import worker_path
 from rltui_engine.machine.limits import interface_of, usable_cores
+from rltui_engine.usercode.copies import COPIES_VARIABLE
 
 LOOPBACK = "127.0.0.1"
 NO_REPORTS = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-_PASSED_ON = ("HF_", "NCCL_", "TORCH_NCCL_", "GLOO_", "VLLM_", "PYTORCH_", "RLTUI_CACHE")
+_PASSED_ON = ("HF_", "NCCL_", "TORCH_NCCL_", "GLOO_", "VLLM_", "PYTORCH_", "RLTUI_CACHE", COPIES_VARIABLE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class RankInfo:
 
 
 def settings_to_pass_on() -> dict[str, str]:
-    """The user's variables for the hub, NCCL and vLLM, which a cluster's nodes were started without."""
+    """The user's variables for the hub, NCCL and vLLM, and ours, which a cluster's nodes lack."""
     return {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
 
 

@@ -139,6 +139,7 @@ def _value_schema(setting: Setting) -> dict[str, Any]:
             "anyOf": [
                 {"enum": list(setting.choices)},
                 {"type": "string", "pattern": f"^({'|'.join(any_case)})$"},
+                *([{"type": "string", "pattern": ":"}] if setting.names_code else []),
             ]
         }
     text = ["string", "number", "boolean"]  # whatever YAML takes a scalar for, it is read as text

@@ -168,10 +168,16 @@ class EnvironmentConfig:
 class AlgorithmConfig:
     """How rewards become a gradient."""
 
-    advantage: Literal["grpo", "dr_grpo", "rloo", "reinforce_pp", "gae"] = setting(
-        "grpo", "How a response is measured against others; gae trains a critic (PPO).", common=True
+    advantage: Literal["grpo", "dr_grpo", "rloo", "reinforce_pp", "gae"] | str = setting(
+        "grpo",
+        "How a response is measured against others; gae trains a critic (PPO).",
+        path="code",
+        common=True,
     )
-    loss: Literal["clip", "gspo", "cispo"] = setting("clip", "The policy loss.")
+    loss: Literal["clip", "gspo", "cispo"] | str = setting("clip", "The policy loss.", path="code")
+    args: dict[str, Any] = setting(
+        {}, "Arguments for your own advantage and loss, by their parameters' names."
+    )
     aggregation: Literal["token_mean", "sequence_mean", "sequence_sum", "fixed_length"] = setting(
         "token_mean", "How the losses of tokens add up to the loss of an update."
     )
@@ -180,6 +186,10 @@ class AlgorithmConfig:
     dual_clip: float = setting(3.0, "Largest ratio that counts for a negative advantage.", above=1)
     kl_coef: float = setting(
         0.0, "Strength of the pull towards the starting model; 0 needs no reference.", minimum=0, common=True
+    )
+    reference: bool = setting(
+        False,
+        "Keep the starting model even with no kl_coef, to chart KL. A loss that needs it turns this on.",
     )
     kl_estimator: Literal["k3", "k1", "k2", "abs"] = setting("k3", "How KL is estimated for each token.")
     kl_in: Literal["loss", "reward"] = setting("loss", "Add KL to the loss, or take it from the reward.")

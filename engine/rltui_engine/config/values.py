@@ -58,7 +58,7 @@ def parse_text(setting: Setting, text: str) -> Any:
 def describe_type(setting: Setting) -> str:
     """What one value may be, such as "a whole number of at least 1, or auto"."""
     if setting.kind == "choice":
-        return "one of " + ", ".join(setting.choices)
+        return "one of " + ", ".join(setting.choices) + (", or file.py:function" if setting.path else "")
     noun = {"bool": "true or false", "int": "a whole number", "float": "a number", "mapping": "a mapping"}
     limits = {"at least": setting.minimum, "above": setting.above}
     limits |= {"at most": setting.maximum, "below": setting.below}
@@ -136,7 +136,7 @@ def _parse_list(setting: Setting, items: list[str]) -> list[Any]:
 
 
 def _parse_scalar(setting: Setting, text: str) -> Any:
-    if setting.kind == "text":
+    if setting.kind == "text" or (setting.names_code and (":" in text or text.endswith(".py"))):
         if "\0" in text or re.search("[\ud800-\udfff]", text):
             raise BadValue("holds a character that is not text")
         if not text and (setting.is_list or setting.path):

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 
 from rltui_engine.algorithms.advantages import assign_advantages
 from rltui_engine.algorithms.aggregation import token_weights
-from rltui_engine.algorithms.registry import advantage_of, has_critic
+from rltui_engine.algorithms.registry import advantage_of, has_critic, loss_of, measures_kl
 from rltui_engine.algorithms.schedules import learning_rate_factor
 from rltui_engine.config.schema import AlgorithmConfig, Config
+from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Episode, Group, episodes_of
+from rltui_engine.user_algorithms.advantage import UserAdvantage
 from rltui_engine.workers.handles import TrainerHandle
 
 TOKEN_MEANS = ("entropy", "ref_kl", "teacher_kl", "clipped", "router_loss")
@@ -25,14 +28,20 @@ TOKEN_MEANS = ("entropy", "ref_kl", "teacher_kl", "clipped", "router_loss")
 class TrainResult:
     metrics: dict[str, float]
     tokens: int  # prompt and response, of each sequence that the policy was trained on
+    failure: RunFailure | None = None  # of the user's loss, once the weights had already moved
 
 
 def learn(
-    trainer: TrainerHandle, groups: Sequence[Group], step: int, steps: int, progress: RunProgress
+    trainer: TrainerHandle,
+    groups: Sequence[Group],
+    step: int,
+    steps: int,
+    progress: RunProgress,
+    advantage: UserAdvantage | None = None,
 ) -> TrainResult:
     config = trainer.config
     progress.begin_phase("train", step)
-    _prepare(trainer, groups)
+    _prepare(trainer, groups, partial(advantage, step=step) if advantage else None)
     updates = split_into_updates(groups, config)
     factor = learning_rate_factor(config.train, step, steps)
     critic_updates = updates * config.train.passes if has_critic(config) else []
@@ -48,19 +57,30 @@ def learn(
 
     progress.begin_phase("train", step, sum(map(len, critic_updates + policy_updates)))
     critic = [trainer.update("critic", update, config.critic.lr * factor) for update in critic_updates]
-    policy = [trainer.update("policy", update, config.train.lr * factor) for update in policy_updates]
+    policy, failure = [], None
+    try:
+        for update in policy_updates:
+            policy.append(trainer.update("policy", update, config.train.lr * factor))
+    except RunFailure as problem:
+        if problem.code != "loss-failed" or not (critic or policy):
+            raise
+        failure = problem  # the last step's weights are gone, so this one has to count for a checkpoint
 
     metrics = _update_metrics(policy, critic, config) | {"policy/lr": config.train.lr * factor}
     if kl := [each.kl[each.mask] for each in episodes_of(groups) if each.kl is not None and each.mask.any()]:
         metrics["policy/ref_kl"] = float(np.concatenate(kl).mean())
-    return TrainResult(metrics, sum(each.sample.length for update in policy_updates for each in update))
+    metrics["policy/skipped"] += len(policy_updates) - len(policy)
+    tokens = sum(each.sample.length for update in policy_updates[: len(policy)] for each in update)
+    return TrainResult(metrics, tokens, failure)
 
 
-def _prepare(trainer: TrainerHandle, groups: Sequence[Group]) -> None:
+def _prepare(
+    trainer: TrainerHandle, groups: Sequence[Group], advantage: Callable[[Group], Sequence[float]] | None
+) -> None:
     """Gives each episode what the reference, teacher and critic have to say, and then its advantages."""
     algorithm, episodes = trainer.config.algorithm, episodes_of(groups)
     trainer.annotate(episodes, _needed_beforehand(algorithm))
-    assign_advantages(groups, algorithm)
+    assign_advantages(groups, algorithm, advantage)
     for episode in episodes:
         # A cut-off response still counts in its group's baseline; one with no reward counts nowhere.
         if episode.score.total is None or (algorithm.mask_truncated and episode.sample.truncated):
@@ -85,9 +105,8 @@ def split_into_updates(groups: Sequence[Group], config: Config) -> list[list[Epi
 def worth_training(episodes: list[Episode], algorithm: AlgorithmConfig) -> list[Episode]:
     """Leaves out what adds exactly nothing to the gradient, such as a tied group."""
     has_kl_loss = algorithm.kl_coef and algorithm.kl_in == "loss"
-    every_token_counts = (
-        has_kl_loss or algorithm.teacher or algorithm.entropy_coef or algorithm.router_loss_coef
-    )
+    has_other_terms = has_kl_loss or algorithm.teacher or algorithm.entropy_coef or algorithm.router_loss_coef
+    every_token_counts = has_other_terms or loss_of(algorithm).is_users
     unmasked = [each for each in episodes if each.mask.any()]
     useful = [each for each in unmasked if every_token_counts or np.any(each.advantages)]
     # One always stays, so that the rollout gap is still measured and the optimizer still steps.
@@ -96,8 +115,10 @@ def worth_training(episodes: list[Episode], algorithm: AlgorithmConfig) -> list[
 
 def _needed_beforehand(algorithm: AlgorithmConfig) -> list[str]:
     wanted = ["old_values"] if advantage_of(algorithm).needs_critic else []
-    if algorithm.kl_coef:
-        wanted += ["reference_logprobs", *(["old_logprobs", "kl"] if algorithm.kl_in == "reward" else [])]
+    if measures_kl(algorithm):
+        wanted.append("reference_logprobs")
+    if algorithm.kl_coef and algorithm.kl_in == "reward":
+        wanted += ["old_logprobs", "kl"]
     if algorithm.teacher:
         wanted.append("teacher_logprobs")
     return wanted
@@ -122,6 +143,9 @@ def _update_metrics(
         metrics |= {
             f"policy/{name}": sum(each[name] for each in policy) / n for name, n in counts.items() if n
         }
+    for name in sorted({name for each in policy for name in each if name.startswith("loss/")}):
+        total, count = (sum(each.get(key, 0) for each in policy) for key in (name, f"tokens/{name}"))
+        metrics[name] = total / count
     if policy and config.model.dtype == "float16":
         metrics["policy/loss_scale"] = policy[-1]["loss_scale"]
     return metrics

@@ -16,6 +16,7 @@ from rltui_engine.jobs.recorder import Recorder
 from rltui_engine.jobs.scheduler import Scheduler
 from rltui_engine.jobs.source import GroupSource
 from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.user_algorithms.advantage import user_advantage
 
 
 def train(context: JobContext) -> Outcome:
@@ -24,6 +25,7 @@ def train(context: JobContext) -> Outcome:
     tokenizer = load_tokenizer(config.model)
     with (
         context.reward_pool() as rewards,
+        user_advantage(config) as advantage,
         open_environment(config, tokenizer, rewards, lambda: progress.phase.step) as environment,
     ):
         dialogue = environment.dialogue if environment else None
@@ -67,7 +69,7 @@ def train(context: JobContext) -> Outcome:
                 batch = source.next_batch(step)
                 if batch is None:
                     break
-                result = learn(trainer, batch.groups, step, steps, progress)
+                result = learn(trainer, batch.groups, step, steps, progress, advantage)
                 recorder.record_step(trainer, step, batch, result)
                 if _is_due(step, config.checkpoint.every):
                     recorder.checkpoint(trainer)

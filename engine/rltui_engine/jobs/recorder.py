@@ -66,6 +66,8 @@ class Recorder:
         self._events.emit(StepEvent(step, metrics))
         if has_moved:
             raise self._moved()
+        if result.failure:
+            raise result.failure
         try:
             self._alerts.after_step(metrics, batch.drawn, self._store.steps())
         except RunFailure:

@@ -24,6 +24,7 @@ from rltui_engine.runs.events import RehearsalEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.info import TrialKind
 from rltui_engine.samples import Episode, Group, Prompt, Sample, episodes_of
+from rltui_engine.user_algorithms.advantage import UserAdvantage, user_advantage
 
 SHORT_RESPONSE = 8  # tokens
 
@@ -93,9 +94,9 @@ class _Trial:
 
     def rehearse(self) -> None:
         config, stages = self.config, self.stages
-        with self.context.reward_pool() as rewards:
+        with self.context.reward_pool() as rewards, user_advantage(config) as advantage:
             stages.begin("model")
-            self._load()
+            self._load(advantage)
             stages.end(f"Loaded in {config.model.dtype}, with {config.rollout.backend} to sample.")
             steps, tokens = self.steps, config.rollout.max_response_tokens
 
@@ -128,13 +129,13 @@ class _Trial:
             f"to prompts of up to {len(self.prompts[0].token_ids):,}."
         )
 
-    def _load(self) -> None:
+    def _load(self, advantage: UserAdvantage | None = None) -> None:
         config = self.config
         dataset = load_prompts(config, "train")
         self.prompts = longest_prompts(dataset, config.data.max_prompt_tokens, config.train.prompts_per_step)
         trainer = self.context.load_workers("train", None)
         episodes = EpisodeRunner(self.context.rollouts, dataset.tokenizer, config.seed)  # it calls no tool
-        self.steps = TrialSteps(trainer, episodes, self.context.progress)
+        self.steps = TrialSteps(trainer, episodes, self.context.progress, advantage)
 
     def _agree(self) -> None:
         gap = check_agreement(self.steps.trainer, self.steps.episodes, self.prompts, self.context.progress)

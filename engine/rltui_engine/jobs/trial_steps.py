@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.learning import learn
+from rltui_engine.preflight.algorithm_probe import part_names
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
+from rltui_engine.user_algorithms.advantage import UserAdvantage
 from rltui_engine.workers.handles import TrainerHandle
 
 
@@ -18,6 +20,7 @@ class TrialSteps:
     trainer: TrainerHandle
     episodes: EpisodeRunner
     progress: RunProgress
+    advantage: UserAdvantage | None = None
     taken: int = 0
 
     def sync(self) -> None:
@@ -34,14 +37,17 @@ class TrialSteps:
     def train(self, groups: Sequence[Group]) -> dict[str, float]:
         """Learns from every response: none is tied with its group, cut off, or in the critic's warm-up."""
         for index, episode in enumerate(episodes_of(groups)):
-            episode.score, episode.sample.truncated = Score(index % 2), False
+            parts = dict.fromkeys(part_names(self.trainer.config), index % 2) | episode.score.parts
+            episode.score, episode.sample.truncated = Score(index % 2, parts), False
         step = self.trainer.config.critic.warmup_steps + 1
-        metrics = learn(self.trainer, groups, step, step + 1, self.progress).metrics
+        result = learn(self.trainer, groups, step, step + 1, self.progress, self.advantage)
         self.taken += 1
-        if metrics["policy/skipped"]:
+        if result.failure:
+            raise result.failure
+        if result.metrics["policy/skipped"]:
             message = (
                 "A training step gave a gradient that is not finite. "
                 "If model.dtype=float32 mends that, the model overflows; if not, try another device."
             )
             raise RunFailure("gradient-unusable", message)
-        return metrics
+        return result.metrics

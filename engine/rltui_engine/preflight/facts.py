@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rltui_engine.algorithms.registry import AlgorithmFacts
 from rltui_engine.config.loading import Draft
 from rltui_engine.config.schema import SETTINGS, Config, ModelConfig, Purpose
 from rltui_engine.config.side_model import side_models_of, teacher_of
@@ -21,11 +22,11 @@ from rltui_engine.machine.logout import logout_findings
 from rltui_engine.models.adapter import adapter_findings
 from rltui_engine.models.files import read_config
 from rltui_engine.models.side import require_same_ids, require_weights
-from rltui_engine.preflight import probes
+from rltui_engine.preflight import algorithm_probe, probes
 from rltui_engine.preflight.trackers import tracker_findings
 
 _ALSO_READ = ("model.adapter", "algorithm.teacher", "checkpoint.dir", "log.trackers", "log.project")
-DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, *_ALSO_READ)))
+DEPENDS_ON = tuple(dict.fromkeys((*probes.DEPENDS_ON, *algorithm_probe.DEPENDS_ON, *_ALSO_READ)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Facts:
     missing_kernels: tuple[str, ...] = ()
     runs_disk_bytes: int | None = None  # free, where samples go, if that is another disk
     side_models: dict[str, dict[str, Any]] = field(default_factory=dict)  # each config.json, by name
+    algorithm: AlgorithmFacts = field(default_factory=AlgorithmFacts)
 
     def changed(self, config: Config) -> set[str]:
         """The settings that have another value than when these were gathered."""
@@ -74,7 +76,7 @@ def gather_facts(draft: Draft, hardware: Hardware, purpose: Purpose = "train", *
         except Refusal as refusal:
             facts = _adding(facts, *refusal.findings)
     data, findings = probes.probe_fully(config, purpose)
-    return _adding(replace(facts, data=data), *findings)
+    return _with_algorithm(_adding(replace(facts, data=data), *findings), config, purpose)
 
 
 def with_quick_probes(facts: Facts, config: Config, purpose: Purpose) -> Facts:
@@ -82,14 +84,22 @@ def with_quick_probes(facts: Facts, config: Config, purpose: Purpose) -> Facts:
     data, findings, unchecked = probes.probe_quickly(
         config, purpose, files_may_be_elsewhere=facts.hardware.planned
     )
+    facts = _adding(replace(facts, data=data), *findings)
+    if not set(unchecked) & set(algorithm_probe.DEPENDS_ON):
+        facts = _with_algorithm(facts, config, purpose)
     if facts.hardware.planned:
         unchecked = ["free RAM", "disk space", "installed libraries", "the model's weights", *unchecked]
         opening = "Not checked, since the machine isn't here"
     else:
         opening = "Not checked until the errors are mended"
-    return _adding(
-        replace(facts, data=data), *findings, note("not-checked", f"{opening}: {', '.join(unchecked)}.")
-    )
+    return _adding(facts, note("not-checked", f"{opening}: {', '.join(unchecked)}."))
+
+
+def _with_algorithm(facts: Facts, config: Config, purpose: Purpose) -> Facts:
+    if purpose != "train":
+        return facts
+    learnt, findings = algorithm_probe.probe_algorithm(config, has_rows=bool(facts.data and facts.data.rows))
+    return _adding(replace(facts, algorithm=learnt), *findings)
 
 
 def _adding(facts: Facts, *findings: Finding) -> Facts:

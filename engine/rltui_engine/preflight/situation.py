@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from rltui_engine.algorithms.registry import AlgorithmFacts
 from rltui_engine.config.schema import Config, Purpose, ResolvedConfig
 from rltui_engine.data.order import total_steps
 from rltui_engine.data.probe import DataFacts
@@ -27,7 +28,18 @@ class Situation:
 
     @cached_property
     def config(self) -> ResolvedConfig:
-        return resolve(self.requested, self.model, self.hardware, self.purpose, self.side_models)
+        needed = (
+            {"algorithm.reference": True} if "reference_logprobs" in self.algorithm.loss_parameters else {}
+        )
+        return resolve(
+            self.requested.replace(needed), self.model, self.hardware, self.purpose, self.side_models
+        )
+
+    @cached_property
+    def algorithm(self) -> AlgorithmFacts:
+        """Nothing is known while the facts are of other functions."""
+        outdated = self.facts.changed(self.requested) & {"algorithm.advantage", "algorithm.loss"}
+        return AlgorithmFacts() if outdated else self.facts.algorithm
 
     @property
     def hardware(self) -> Hardware:

@@ -9,14 +9,18 @@ from torch import Tensor
 from rltui_engine.algorithms.balance import router_loss
 from rltui_engine.algorithms.kl import kl_per_token
 from rltui_engine.algorithms.losses import Tokens, policy_loss, value_loss
+from rltui_engine.algorithms.registry import measures_kl
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.trainer.batching import MicroBatch
 from rltui_engine.trainer.policy import Network
+from rltui_engine.user_algorithms.loss import UserLoss
 
 Objective = tuple[Tensor, dict[str, Tensor]]
 
 
-def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig) -> Objective:
+def policy_objective(
+    policy: Network, batch: MicroBatch, config: ResolvedConfig, user_loss: UserLoss | None = None
+) -> Objective:
     algorithm, columns = config.algorithm, _Columns(batch, policy.device)
     mask, advantages = columns.of("mask"), columns.of("advantages")
     sampled = columns.join([np.asarray(episode.sample.logprobs, np.float32) for episode in batch])
@@ -34,11 +38,20 @@ def policy_objective(policy: Network, batch: MicroBatch, config: ResolvedConfig)
     if algorithm.teacher:
         figures["teacher_kl"] = old - columns.of("teacher_logprobs")
         advantages = advantages - algorithm.teacher_coef * figures["teacher_kl"]
-    tokens = Tokens(logprobs, old, sampled, advantages, mask, columns.sequence, len(batch))
-    losses, figures["clipped"] = policy_loss(tokens, algorithm)
-    if algorithm.kl_coef and algorithm.kl_in == "loss":
+    reference = None
+    if measures_kl(algorithm):
         reference = torch.where(mask, columns.of("reference_logprobs"), logprobs.detach())
         figures["ref_kl"] = kl_per_token(logprobs, reference, algorithm.kl_estimator)
+    tokens = Tokens(
+        logprobs, old, sampled, advantages, mask, columns.sequence, len(batch), entropy, reference
+    )
+    if user_loss:
+        losses, own = user_loss(tokens)
+        for name, values in own.items():  # each has its own count, since some calls may leave one out
+            figures |= {f"loss/{name}": values, f"tokens/loss/{name}": mask}
+    else:
+        losses, figures["clipped"] = policy_loss(tokens, algorithm)
+    if algorithm.kl_coef and algorithm.kl_in == "loss":
         losses = losses + algorithm.kl_coef * figures["ref_kl"]
     if algorithm.entropy_coef:
         losses = losses - algorithm.entropy_coef * entropy

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,16 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 
 from rltui_engine.algorithms.kl import kl_per_token
+from rltui_engine.algorithms.registry import loss_of
 from rltui_engine.cluster.base import Progress
 from rltui_engine.config.schema import ResolvedConfig
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.batching import MicroBatch, filler
 from rltui_engine.trainer.lora import adapters_off
-from rltui_engine.trainer.objectives import critic_objective, policy_objective
+from rltui_engine.trainer.objectives import Objective, critic_objective, policy_objective
 from rltui_engine.trainer.optimizer import Optimizer
 from rltui_engine.trainer.weights import load_checkpoint
-
-OBJECTIVES = {"policy": policy_objective, "critic": critic_objective}
+from rltui_engine.user_algorithms.loss import UserLoss
 
 
 class Trainer:
@@ -34,8 +35,13 @@ class Trainer:
         self, networks: dict[str, Any], config: ResolvedConfig, mesh: DeviceMesh, progress: Progress
     ) -> None:
         self.networks = networks
+        self._user_loss = UserLoss(config.algorithm) if loss_of(config.algorithm).is_users else None
+        self._objectives: dict[str, Callable[..., Objective]] = {
+            "policy": partial(policy_objective, user_loss=self._user_loss),
+            "critic": critic_objective,
+        }
         self.optimizers = {
-            role: Optimizer(networks[role], config, mesh) for role in OBJECTIVES if role in networks
+            role: Optimizer(networks[role], config, mesh) for role in self._objectives if role in networks
         }
         self._config = config
         self._ranks = mesh.size()
@@ -68,6 +74,8 @@ class Trainer:
 
         optimizer = self.optimizers[role]
         norm = optimizer.update(backward, learning_rate)
+        if self._user_loss:
+            self._user_loss.raise_failure()
         return sums | {"grad_norm": norm, "loss_scale": optimizer.loss_scale}
 
     def accumulate_gradient(
@@ -75,7 +83,7 @@ class Trainer:
     ) -> dict[str, float]:
         sums: dict[str, Tensor] = {}
         for batch in batches:
-            loss, figures = OBJECTIVES[role](self.networks[role], batch or [filler()], self._config)
+            loss, figures = self._objectives[role](self.networks[role], batch or [filler()], self._config)
             # The episodes' weights already hold the whole update's denominator; undo FSDP's averaging.
             (loss * (loss_scale * self._ranks)).backward()
             for name, value in (figures | {"loss": loss.detach()}).items():

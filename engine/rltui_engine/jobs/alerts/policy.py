@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
-from rltui_engine.algorithms.registry import only_distils
+from rltui_engine.algorithms.registry import loss_of, only_distils
 from rltui_engine.config.writing import format_override
 from rltui_engine.findings import warning
 from rltui_engine.jobs.alerts.history import RIGHT_STANDING, Alert, History, mean
@@ -113,6 +113,8 @@ def _cause_of_overflow(history: History, since: int) -> tuple[str, str, list[str
             return advice, "reward.functions", None
         fix = [format_override("reward.weights", [float(f"{weight * scale:.6g}") for weight in weights])]
         return advice, "reward.weights", fix
+    if loss_of(config.algorithm).is_users:
+        return "Look for a root, a logarithm or a division of 0 in your loss.", "algorithm.loss", None
     if config.model.dtype == "float16" or (since == 1 and config.model.dtype != "float32"):
         return (
             f"Most likely this model overflows in {config.model.dtype}.",

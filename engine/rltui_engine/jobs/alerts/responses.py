@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rltui_engine.algorithms.registry import advantage_of, only_distils
+from rltui_engine.algorithms.registry import only_distils, ties_may_teach
 from rltui_engine.findings import note, warning
 from rltui_engine.jobs.alerts.gaming import the_one_text
 from rltui_engine.jobs.alerts.history import (
@@ -41,10 +41,9 @@ def cut_off(history: History) -> Iterator[Alert]:
 
 
 def tied_groups(history: History) -> Iterator[Alert]:
-    """Only group-relative advantages learn nothing from a tie, and only without a teacher."""
     groups = sum(tally.groups for tally in history.window)
     ties = [history.total.standing(reward) for tally in history.window for reward in tally.ties]
-    if advantage_of(history.config.algorithm).scope != "group" or history.config.algorithm.teacher:
+    if ties_may_teach(history.config.algorithm):
         return
     if the_one_text(history) is not None:  # that is the cause, and has an alert of its own
         return

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from rltui_engine.algorithms.registry import advantage_of, has_critic, loss_of
+from rltui_engine.algorithms.registry import advantage_of, has_critic, loss_of, measures_kl, users_functions
 from rltui_engine.config.schema import SETTINGS
 from rltui_engine.findings import Finding, warning
 from rltui_engine.preflight.situation import Situation
@@ -62,8 +62,24 @@ IN_TRAINING = (
     ),
     Idle(
         ("algorithm.kl_estimator", "algorithm.kl_in"),
-        lambda c: not c.config.algorithm.kl_coef,
+        lambda c: not measures_kl(c.config.algorithm),
         "algorithm.kl_coef is 0",
+    ),
+    Idle(("algorithm.kl_in",), lambda c: not c.config.algorithm.kl_coef, "algorithm.kl_coef is 0"),
+    Idle(
+        ("algorithm.args",),
+        lambda c: not users_functions(c.config.algorithm),
+        "the advantage and the loss are both built in",
+    ),
+    Idle(
+        ("algorithm.clip_low", "algorithm.clip_high", "algorithm.dual_clip"),
+        lambda c: loss_of(c.config.algorithm).is_users,
+        "your own loss takes its settings from algorithm.args",
+    ),
+    Idle(
+        ("algorithm.rollout_correction",),
+        lambda c: "sampler_logprobs" in c.algorithm.loss_parameters,
+        "a loss that takes sampler_logprobs makes its own correction",
     ),
     Idle(
         ("algorithm.teacher_coef",), lambda c: not c.config.algorithm.teacher, "algorithm.teacher is not set"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rltui_engine.algorithms.registry import advantage_of, has_critic, only_distils
+from rltui_engine.algorithms.registry import advantage_of, has_critic, loss_of, only_distils, users_functions
 from rltui_engine.config.writing import format_value
 from rltui_engine.findings import Finding, error, note, warning
 from rltui_engine.machine.units import counted
@@ -17,12 +17,15 @@ MOST_USUAL_STALENESS = 8
 
 def group_size(case: Situation) -> Iterator[Finding]:
     method = advantage_of(case.requested.algorithm)
-    if method.scope == "group" and case.requested.rollout.group_size < 2 and not only_distils(case.requested):
+    compares = case.algorithm.needs_group if method.is_users else method.scope == "group"
+    if compares and case.requested.rollout.group_size < 2 and not only_distils(case.requested):
         message = (
             f"{method.title} ranks responses to one prompt against each other, "
             "so rollout.group_size must be at least 2; got 1."
         )
-        yield error("group-too-small", message, "rollout.group_size")
+        # A user's loss may have a term that needs no advantage.
+        report = warning if loss_of(case.requested.algorithm).is_users else error
+        yield report("group-too-small", message, "rollout.group_size")
 
 
 def sampling(case: Situation) -> Iterator[Finding]:
@@ -50,7 +53,8 @@ def sampling(case: Situation) -> Iterator[Finding]:
 def staleness(case: Situation) -> Iterator[Finding]:
     config, key = case.requested, "rollout.max_staleness"
     steps = config.rollout.max_staleness
-    if steps and config.algorithm.rollout_correction == "none":
+    corrects_itself = "sampler_logprobs" in case.algorithm.loss_parameters
+    if steps and config.algorithm.rollout_correction == "none" and not corrects_itself:
         message = (
             f"{key} is {steps:,} and algorithm.rollout_correction is none, so responses of older weights are "
             "trained on as if they were fresh, which biases the gradient. Set the correction to token."
@@ -79,6 +83,9 @@ def dynamic_sampling(case: Situation) -> Iterator[Finding]:
         source = "the teacher" if config.algorithm.teacher else method.title
         message = f"{does}, although {source} has something to teach about such a group too."
         yield note("ties-still-teach", message, key)
+    elif own := users_functions(config.algorithm):
+        message = f"{does}, so your {' and '.join(own)} will never be given such a group to learn from."
+        yield warning("ties-still-teach", message, key)
 
 
 def updates(case: Situation) -> Iterator[Finding]:
