@@ -72,6 +72,13 @@ def runs(home):
 
 
 @pytest.fixture
+def split_run(home, runs):
+    """A real quickstart with one trainer and one sampler at staleness 2, cut off in its ninth step."""
+    shutil.copytree(RECORDED.with_name("recorded-split"), home / "runs", dirs_exist_ok=True)
+    return runs.setdefault("split-s0", Recorded(home / "runs" / "split-s0"))
+
+
+@pytest.fixture
 def make_app(host, runs):
     """An app whose clock stands just after the newest recorded event."""
 

@@ -22,7 +22,9 @@ def devices(count, fullest=None):
 @given(st.integers(1, 64), st.sampled_from([(76, 1), (76, 4), (74, 8), (200, 5)]), st.data())
 def test_the_fullest_device_is_always_in_sight(count, size, data):
     width, height = size
-    lines = draw_devices(devices(count, data.draw(st.integers(0, count - 1))), 70 * GIB, width, height)
+    lines = draw_devices(
+        devices(count, data.draw(st.integers(0, count - 1))), lambda role: 70 * GIB, width, height
+    )
     assert len(lines) <= height
     assert all(width_of(line) <= width for line in lines)
     assert "79/80" in "".join(map(text_of, lines))
@@ -30,7 +32,7 @@ def test_the_fullest_device_is_always_in_sight(count, size, data):
 
 
 def test_64_devices_are_a_grid_by_node_at_80_columns():
-    text = "\n".join(map(text_of, draw_devices(devices(64), None, 76, 4)))
+    text = "\n".join(map(text_of, draw_devices(devices(64), lambda role: None, 76, 4)))
     assert all(f"node-{node}" in text for node in range(8))
     assert text.count("▄") == 64
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from rltui.console.printer import Printer
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.glyphs import STATUS, phase_words
-from rltui.drawing.lines import Line, text_of
+from rltui.drawing.lines import Line, joined, text_of
+from rltui.drawing.timelines import waits_at
+from rltui.state.metrics import is_telling
 from rltui.text import (
     command_line,
     format_count,
@@ -44,10 +46,12 @@ def _format_length(tokens: float | None) -> str:
 COLUMNS = (
     Column("reward/mean", "reward", 5, format_number),
     Column("policy/teacher_kl", "teacher kl", 6, format_number),
+    Column("rollout/staleness", "stale", 3, lambda steps: f"{steps or 0:.1f}"),
     Column("response/tokens", "length", 4, _format_length),
     Column("policy/entropy", "entropy", 5, format_number),
     Column("policy/ref_kl", "kl", 6, format_number),
     Column("groups/tied", "tied", 4, format_share),
+    Column("groups/dropped", "set aside", 3, format_count),
     Column("policy/grad_norm", "grad", 5, format_number),
     Column("response/truncated", "cut off", 4, format_share),
     Column("throughput/generate", "tok/s", 5, format_count),
@@ -63,13 +67,23 @@ def step_line(state: RunState, out: Printer) -> Line:
         room -= len("  59m 59s left")
         tail += f"  {format_duration(left)} left" if (left := state.seconds_left) is not None else ""
     line = [(head, "")]
-    for column in COLUMNS:
-        if column.metric in state.metrics:
-            if (room := room - len(column.label) - column.width - 3) < 0:
-                break
-            value = column.format(state.metrics.latest(column.metric)).rjust(column.width)
-            line += [(f"  {column.label}", "dim"), (f" {value}", "")]
+    for label, value in _figures(state):
+        if (room := room - len(label) - len(value) - 3) < 0:
+            break
+        line += [(f"  {label}", "dim"), (f" {value}", "")]
     return [*line, (tail, "dim")]
+
+
+def _figures(state: RunState) -> list[tuple[str, str]]:
+    figures = [
+        (column.label, column.format(state.metrics.latest(column.metric)).rjust(column.width))
+        for column in COLUMNS
+        if is_telling(state, column.metric)
+    ]
+    if waits := waits_at(state, None):
+        side = "trainers" if waits.trainers_wait > waits.samplers_wait else "samplers"
+        figures.insert(2, (f"{side} wait", format_share(round(waits.longest, 2)).rjust(4)))
+    return figures
 
 
 def eval_line(state: RunState) -> Line:
@@ -101,6 +115,18 @@ def start_line(state: RunState) -> Line:
         parent = one_line(state.forks[-1].parent, 30)
         span = f"forked from {parent} at step {state.resumed_from:,} of {state.total_steps:,}"
     return [(f"{span} · {plural(state.workers, 'worker')} · {one_line(state.backend, 20)}", "dim")]
+
+
+def roles_line(state: RunState) -> Line:
+    """Which workers train and which generate, once all have reported and if they are split."""
+    if len(state.devices) != state.workers:
+        return []
+    parts = []
+    for role in ("trainer", "sampler"):
+        if ranks := [rank for rank, device in state.devices.items() if device.role == role]:
+            span = f"ranks {min(ranks)}–{max(ranks)}" if len(ranks) > 1 else f"rank {ranks[0]}"
+            parts.append([(f"{plural(len(ranks), role)} ({span})", "dim")])
+    return joined(parts)
 
 
 def alert_lines(alert: AlertEvent, out: Printer) -> list[Line]:

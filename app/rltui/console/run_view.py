@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 from rltui.console import run_lines
 from rltui.console.printer import REMARK, Printer
-from rltui.drawing.lines import Line
+from rltui.drawing.lines import Line, joined
+from rltui.drawing.timelines import samplers_now
 from rltui.text import format_duration, plain
 from rltui_engine.records import decode_lines, encode
 from rltui_engine.runs.events import (
     AlertEvent,
     CheckpointEvent,
+    DeviceEvent,
     EvalEvent,
     Event,
     FinishedEvent,
@@ -56,6 +58,7 @@ class TextView:
         self._waiting: list[tuple[Event | None, Line]] = []  # lines not yet printed, with their events
         self._in_backlog = True
         self._last_phase = ""
+        self._roles_said_for: float | None = None  # the launch, by its time
         self._spoke = 0.0  # by the run's clock, which may not be ours
         self._heard = time.monotonic()
 
@@ -86,6 +89,10 @@ class TextView:
         match event:
             case StartedEvent():
                 return [run_lines.start_line(state)]
+            case DeviceEvent(role=str()) if self._roles_said_for != state.launch_time:
+                if roles := run_lines.roles_line(state):
+                    self._roles_said_for = state.launch_time
+                    return [roles]
             case StepEvent():
                 return [run_lines.step_line(state, out)]
             case EvalEvent():
@@ -105,7 +112,8 @@ class TextView:
         begins = phase.name != self._last_phase and phase.name in ("starting", "loading")
         self._last_phase = phase.name
         if begins or now - max(self._spoke, phase.since) >= QUIET_SECONDS:
-            return [[(run_lines.progress(phase, now, bar=False), "")]]
+            parts = (run_lines.progress(phase, now, bar=False), samplers_now(self.state))
+            return [joined([(part, "")] for part in parts)]
         return []
 
     def _flush(self) -> None:
@@ -128,6 +136,7 @@ class TextView:
             if state.phase
             else "starting"
         ]
+        parts += filter(None, [samplers_now(state)])
         if silence > STALE_SECONDS:
             parts.append(f"no word for {format_duration(silence)}")
         elif state.seconds_left is not None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rltui.drawing.bars import LEVELS, memory_bar
 from rltui.drawing.chart import Curve, draw_chart
 from rltui.drawing.lines import Line, fit, joined, side_by_side, width_of
+from rltui.drawing.timelines import ROLE_INKS
 from rltui.text import NOTHING, format_bytes, format_share, tail
 from rltui_engine.runs.state import Device
 
@@ -23,7 +24,10 @@ def rows_wanted(devices: Sequence[Device], width: int) -> int:
     return math.ceil((len(devices) if len(devices) <= MOST_IN_COLUMNS else len(_nodes(devices))) / columns)
 
 
-def draw_devices(devices: Sequence[Device], planned: float | None, width: int, height: int) -> list[Line]:
+def draw_devices(
+    devices: Sequence[Device], planned: Callable[[str], float | None], width: int, height: int
+) -> list[Line]:
+    """`planned` gives the bytes that the plan expects of a role."""
     room, nodes = height * _most_columns(width), _nodes(devices)
     by_node = len(devices) > max(room, MOST_IN_COLUMNS) and len(nodes) <= room
     columns = math.ceil(min(room, len(nodes if by_node else devices)) / height)
@@ -32,7 +36,7 @@ def draw_devices(devices: Sequence[Device], planned: float | None, width: int, h
         cells = [_node(name, members, cell) for name, members in nodes]
     else:
         shown = devices if len(devices) <= room else sorted(devices, key=_fullness, reverse=True)[: room - 1]
-        cells = [_device(each, planned, digits, cell) for each in shown]
+        cells = [_device(each, planned(each.role), digits, cell) for each in shown]
         if hidden := len(devices) - len(shown):
             cells.append([(f"and {hidden} with less in use", "dim")])
     rows = math.ceil(len(cells) / columns)
@@ -68,12 +72,14 @@ def _most_columns(width: int) -> int:
 
 
 def _nodes(devices: Sequence[Device]) -> list[tuple[str, Sequence[Device]]]:
-    """The devices by node, eight to a row at most."""
-    hosts: dict[str, list[Device]] = {}
+    """The devices by node and role, eight to a row at most."""
+    hosts: dict[tuple[str, str], list[Device]] = {}
     for device in devices:
-        hosts.setdefault(device.host, []).append(device)
+        hosts.setdefault((device.host, device.role), []).append(device)
     return [
-        (host, each[start : start + 8]) for host, each in hosts.items() for start in range(0, len(each), 8)
+        (host, each[start : start + 8])
+        for (host, _), each in hosts.items()
+        for start in range(0, len(each), 8)
     ]
 
 
@@ -98,11 +104,18 @@ def _figures(device: Device, peak: float, use: float | None, roomy: bool) -> Lin
     ]
 
 
+def _role(device: Device, width: int) -> tuple[str, str]:
+    """Its name, or its initial where room is short, and the ink of its bar."""
+    name = device.role if width >= 44 else device.role[:1].upper()
+    return name and f"{name} ", ROLE_INKS.get(device.role, "teal")
+
+
 def _device(device: Device, planned: float | None, digits: int, width: int) -> Line:
     figures = _figures(device, device.peak_bytes, device.utilization, width >= 56)
-    room = width - digits - 1 - width_of(figures)
-    bar = memory_bar(device.used_bytes, device.peak_bytes, planned, device.total_bytes, room, "teal")
-    return [(f"{device.rank:>{digits}} ", "dim"), *bar, *figures]
+    role, ink = _role(device, width)
+    room = width - digits - 1 - len(role) - width_of(figures)
+    bar = memory_bar(device.used_bytes, device.peak_bytes, planned, device.total_bytes, room, ink)
+    return [(f"{device.rank:>{digits}} ", "dim"), (role, ink), *bar, *figures]
 
 
 def _node(name: str, devices: Sequence[Device], width: int) -> Line:
@@ -111,5 +124,6 @@ def _node(name: str, devices: Sequence[Device], width: int) -> Line:
     peak = max(each.peak_bytes for each in devices)
     figures = _figures(max(devices, key=_fullness), peak, min(uses, default=None), width >= 56)
     columns = "".join(LEVELS[max(0, min(6, round(_fullness(each) * 6)))] for each in devices)
-    room = min(20, width - width_of(figures) - 9)
-    return [*fit([(tail(name, room), "dim")], room + 1), (f"{columns:<8}", "teal"), *figures]
+    role, ink = _role(devices[0], width)
+    room = min(20, width - width_of(figures) - len(role) - 9)
+    return [*fit([(tail(name, room), "dim")], room + 1), (f"{role}{columns:<8}", ink), *figures]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rltui.drawing.lines import Line, Span
+from rltui.text import plural
 
 SEVERITY: dict[str, Span] = {"error": ("✗", "bad"), "warning": ("▲", "warn"), "note": ("○", "dim")}
 STATUS: dict[str, Span] = {
@@ -29,6 +30,7 @@ _PHASES = {
     "sync": PhaseWords("syncing", "syncing weights"),
     "generate": PhaseWords("generating", "generating"),
     "reward": PhaseWords("scoring", "scoring"),
+    "wait": PhaseWords("waiting", "waiting for groups"),
     "train": PhaseWords("training", "training"),
     "eval": PhaseWords("evaluating", "evaluating"),
     "checkpoint": PhaseWords("saving", "saving a checkpoint"),
@@ -38,6 +40,12 @@ _PHASES = {
 def phase_words(name: str) -> PhaseWords:
     """What to call a phase. One from a newer rltui goes by its own name."""
     return _PHASES.get(name, PhaseWords(name, name))
+
+
+def workers_words(workers: int, samplers: int) -> str:
+    if not samplers:
+        return plural(workers, "worker")
+    return f"{plural(workers - samplers, 'trainer')} + {plural(samplers, 'sampler')}"
 
 
 def status_line(status: str, word: str = "") -> Line:

@@ -9,7 +9,7 @@ from rltui.drawing import timelines
 from rltui.drawing.bars import cells_of, sparkline
 from rltui.drawing.glyphs import SEVERITY
 from rltui.drawing.lines import Line, fit, flow, joined, wrap
-from rltui.state.metrics import REWARD, format_metric, series_of, value_at
+from rltui.state.metrics import REWARD, format_metric, is_telling, series_of, value_at
 from rltui.text import format_count, format_duration, format_number, format_share
 from rltui_engine.runs.events import AlertEvent
 from rltui_engine.runs.series import Series
@@ -29,7 +29,6 @@ HEALTH = {
     "policy/rollout_gap": "rollout gap",
     "critic/loss": "critic loss",
 }
-_ONLY_IF_USED = ("rollout/staleness", "groups/dropped")  # these stay at 0 unless their setting is on
 _SPEEDS = ("generate", "train")
 _TIMES = {"sync": "orange", "generate": "accent", "reward": "good", "train": "violet"}
 _SPARK_POINTS = 2000  # a sparkline shows means, which this many points give as well as all
@@ -40,14 +39,6 @@ def spark(series: Series, width: int) -> Line:
     return fit([(sparkline(values, width), "spark")], width)
 
 
-def _health_labels(state: RunState) -> dict[str, str]:
-    return {
-        name: label
-        for name, label in HEALTH.items()
-        if name in state.metrics and (name not in _ONLY_IF_USED or any(state.metrics[name].values))
-    }
-
-
 def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     return [
         [
@@ -55,7 +46,8 @@ def health_rows(state: RunState, step: int | None, width: int) -> list[Line]:
             *spark(state.metrics[name], width - 20),
             (f"{format_metric(name, value_at(state, name, step)):>8}", ""),
         ]
-        for name, label in _health_labels(state).items()
+        for name, label in HEALTH.items()
+        if is_telling(state, name)
     ]
 
 
@@ -67,7 +59,7 @@ def throughput_rows(state: RunState, step: int | None, width: int) -> list[Line]
         series, rate = series_of(state, name), f"{format_count(value_at(state, name, step)):>6}"
         rows.append([(f"{phase:<9}", "dim"), *spark(series, width - 21), (rate, ""), (" tok/s", "dim")])
     if waits := timelines.waits_at(state, step):
-        return [*rows, *timelines.lanes(waits, width), timelines.legend(), timelines.verdict(waits)]
+        return [*rows, *timelines.lanes(waits, width), timelines.legend(), timelines.verdict(state, step)]
     times = {phase: value_at(state, f"time/{phase}", step) or 0 for phase in _TIMES}
     total = max(value_at(state, "time/step", step) or 0, sum(times.values()))
     room, reached = width - 21, 0.0
@@ -98,7 +90,8 @@ def figure_rows(state: RunState, step: int | None, width: int) -> list[Line]:
     ]
     health = [
         [(f"{label} ", "dim"), (format_metric(name, value_at(state, name, step)), "")]
-        for name, label in _health_labels(state).items()
+        for name, label in HEALTH.items()
+        if is_telling(state, name)
     ]
     if waits := timelines.waits_at(state, step):
         rates = (format_count(value_at(state, f"throughput/{phase}", step)) for phase in reversed(_SPEEDS))

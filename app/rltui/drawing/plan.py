@@ -6,7 +6,7 @@ import shlex
 from typing import NamedTuple
 
 from rltui.drawing.bars import stacked_bar
-from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing.glyphs import SEVERITY, workers_words
 from rltui.drawing.lines import Line, Span, flow, joined, wrap
 from rltui.text import format_bytes, format_count, format_duration, format_number, plural
 from rltui_engine.config.schema import Config, ResolvedConfig
@@ -127,10 +127,8 @@ def step_rows(config: Config, report: Report, width: int) -> list[Line]:
         f"{plural(prompts, 'prompt')} × {group:,} = {plural(prompts * group, 'sample')}",
         f"≤ {most} new tokens{' before refills' if config.algorithm.dynamic_sampling else ''}",
     ]
-    if report.config and report.config.rollout.workers and report.config.trainers > 0:
-        parts.append(" + ".join(role_count(report.config, role) for role in ("trainer", "sampler")))
-    elif report.config and report.config.cluster.workers != 1:
-        parts.append(f"{report.config.cluster.workers} workers")
+    if (resolved := report.config) and resolved.cluster.workers != 1 and resolved.trainers > 0:
+        parts.append(workers_words(resolved.cluster.workers, resolved.rollout.workers))
     if (data := report.data) and data.rows is not None:
         parts.append(plural(data.rows, "row") + (f" ({data.dropped:,} dropped)" if data.dropped else ""))
         parts += [f"prompts up to {data.longest:,} tokens"] if data.longest else []

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.glyphs import STATUS, phase_words, status_line
 from rltui.drawing.lines import Line, joined, spread, width_of, wrap
+from rltui.drawing.timelines import samplers_now
 from rltui.state.snapshots import Snapshot
 from rltui.text import format_age, format_count, whole_duration
 from rltui_engine.algorithms.registry import ADVANTAGES
@@ -22,7 +23,7 @@ def crumbs(*names: str) -> Line:
 
 def identity(algorithm: str, model: str, data: Sequence[str]) -> list[Line]:
     sources = " + ".join(dict.fromkeys(map(_data_name, data)))
-    title = ADVANTAGES[algorithm].title if algorithm in ADVANTAGES else algorithm
+    title = ADVANTAGES[algorithm].title if algorithm in ADVANTAGES else PurePath(algorithm).name
     names = (title, PurePath(model).name, sources)
     return [[(name, "dim")] for name in names if name]
 
@@ -60,7 +61,10 @@ def phase_progress(run: Snapshot, now: float) -> list[Line]:
     seconds = run.state.last_time - phase.since
     rate = [(f"{format_count(phase.tokens / seconds)} tok/s", "dim")] if phase.tokens and seconds >= 1 else []
     elapsed = [(whole_duration(max(now, run.state.last_time) - phase.since), "dim")]
-    return [part for part in (count, elapsed, rate) if part]
+    parts = [part for part in (count, elapsed, rate) if part]
+    if samplers := samplers_now(run.state):
+        parts.insert(1, [(samplers, "")])
+    return parts
 
 
 def run_header(run: Snapshot, now: float, width: int) -> Line:
@@ -86,12 +90,12 @@ def run_header(run: Snapshot, now: float, width: int) -> Line:
     rest = joined([time, host, age])
     right = [("step ", "dim"), *step, (" ", ""), *bar, (" ", ""), *rest] if step else rest
     name: Line = [(run.name, "bold")]
-    lefts = [crumbs(run.name) + doing + joined(progress[:count]) for count in (3, 2, 1)]
+    lefts = [crumbs(run.name) + doing + joined(progress[:count]) for count in (4, 3, 2, 1)]
     if width < 110:
         right, lefts = joined([step, rest]), []
     room = width - width_of(right) - 2
-    fitting = (
-        each for each in (*lefts, name + doing + joined(progress[:1]), name + doing) if width_of(each) <= room
-    )
+    counts = (2, 1, 0) if state.sampler_phase else (1, 0)
+    lefts += [name + doing + joined(progress[:count]) for count in counts]
+    fitting = (each for each in lefts if width_of(each) <= room)
     left = next(fitting, None) or spread(name, doing, max(room, width_of(doing)))
     return spread(left, right, width)

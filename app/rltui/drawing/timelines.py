@@ -5,21 +5,29 @@ from __future__ import annotations
 from bisect import bisect_right
 
 from rltui.drawing.bars import stacked_bar
+from rltui.drawing.glyphs import phase_words
 from rltui.drawing.lines import Line, joined
 from rltui.text import format_duration, format_share
 from rltui_engine.runs.state import RunState
-from rltui_engine.runs.waits import Waits
+from rltui_engine.runs.waits import MOSTLY, Waits
 
 ROLE_INKS = {"trainer": "violet", "sampler": "accent"}
+VERDICT_STEPS = 4
 _SYNC, _WAIT = ("═", "orange"), ("·", "faint")
 _LABEL_WIDTH, _FIGURES_WIDTH = 9, 12
 
 
-def waits_at(state: RunState, step: int | None) -> Waits | None:
-    """Of that step or the newest, if it was split. A resume may have changed that."""
+def samplers_now(state: RunState) -> str:
+    """What samplers with workers of their own are doing, unless they take part in the trainers' sync."""
+    phase = state.sampler_phase
+    return f"samplers {phase_words(phase.name).short}" if phase and phase.name != "sync" else ""
+
+
+def waits_at(state: RunState, step: int | None, count: int = 1) -> Waits | None:
+    """Of `count` steps up to that one or the newest, if they were split. A resume may have changed that."""
     steps = state.metrics.steps
     index = len(steps) if step is None else bisect_right(steps, step)
-    return Waits.of(state.metrics, steps[index - 1 : index]) if index else None
+    return Waits.of(state.metrics, steps[max(0, index - count) : index])
 
 
 def lanes(waits: Waits, width: int) -> list[Line]:
@@ -44,14 +52,12 @@ def legend() -> Line:
     return [(" " * _LABEL_WIDTH, ""), *joined(entries, "  ")]
 
 
-def verdict(waits: Waits) -> Line:
-    match waits.cause:
-        case "samplers":
-            text = f"trainers wait {format_duration(waits.trainers_wait)} for samplers"
-        case "trainers":
-            text = f"samplers wait {format_duration(waits.samplers_wait)} for trainers"
-        case None:
-            return [("both sides are busy", "dim")]
-        case cause:
-            text = f"both wait for {cause}"
-    return [(text, "warn" if waits.longest > 0.5 else "")]
+def verdict(state: RunState, step: int | None) -> Line:
+    """Over a few steps, since samplers that run ahead work in one step and rest in the next."""
+    waits = waits_at(state, step, VERDICT_STEPS) or waits_at(state, step)
+    if waits is None:
+        return []
+    if waits.cause is None:
+        return [("lately both sides are busy", "dim")]
+    ink = "warn" if waits.longest > MOSTLY else ""
+    return [("lately ", "dim"), (f"{waits.idle} wait {waits.longest:.0%} for {waits.cause}", ink)]

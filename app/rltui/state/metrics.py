@@ -46,6 +46,7 @@ MEANINGS = {
     "time/sampler_wait": "Time that the samplers had nothing to generate.",
 }
 _SHARES = ("reward/missing", "groups/tied", "response/truncated", "episode/out_of_turns", "policy/clipped")
+_ZERO_WHEN_OFF = ("rollout/staleness", "groups/dropped")
 _SECTIONS = (
     "reward",
     "groups",
@@ -72,6 +73,11 @@ def metric_names(states: Iterable[RunState]) -> list[str]:
         return by_section, known.index(bare) if bare in known else len(known), bare != name, name
 
     return sorted(names, key=place)
+
+
+def is_telling(state: RunState, name: str) -> bool:
+    """Whether a metric deserves a place among the few that are shown at a glance."""
+    return name in state.metrics and (name not in _ZERO_WHEN_OFF or any(state.metrics[name].values))
 
 
 def series_of(state: RunState, name: str) -> Series:

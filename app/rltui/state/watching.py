@@ -42,10 +42,12 @@ class Details:
     config: Config | None = None
     requested: Draft | None = None
 
-    @property
-    def planned_bytes(self) -> float | None:
-        peak = (self.info.memory or {}).get("peak_gib")
-        return peak * 2**30 if isinstance(peak, int | float) else None
+    def planned_bytes(self, role: str) -> float | None:
+        """The peak that the plan expected of a device with this role, or with none."""
+        found: object = self.info.memory
+        for name in ("roles", role, "peak_gib") if role else ("peak_gib",):
+            found = found.get(name) if isinstance(found, dict) else None
+        return found * 2**30 if isinstance(found, int | float) else None
 
 
 @dataclass

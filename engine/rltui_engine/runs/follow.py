@@ -58,7 +58,7 @@ class Follower:
     def _remember(self, events: list[Event]) -> None:
         """Keeps what it would take to say where the driver died."""
         for event in events:
-            if isinstance(event, PhaseEvent):
+            if isinstance(event, PhaseEvent) and event.role != "sampler":
                 self._phase = event
             elif isinstance(event, (StepEvent, StartedEvent)):
                 self._step = event.step

@@ -51,7 +51,13 @@ class Device:
     host_total_bytes: int | None = None
     kv_cache_used: float | None = None
     time: float = 0.0
+    role: str = ""  # trainer or sampler, unless it is both
     history: deque[int] = field(default_factory=lambda: deque(maxlen=DEVICE_HISTORY))  # of used_bytes
+
+
+def _next_phase(last: Phase | None, event: PhaseEvent) -> Phase:
+    since = last.since if last and (last.name, last.step) == (event.name, event.step) else event.time
+    return Phase(event.name, event.step, event.done, event.total, event.tokens, since)
 
 
 class RunState:
@@ -64,7 +70,8 @@ class RunState:
         self.workers = 0
         self.backend = ""
         self.pid: int | None = None
-        self.phase: Phase | None = None
+        self.phase: Phase | None = None  # the trainers', where the samplers have their own
+        self.sampler_phase: Phase | None = None
         self.metrics = SeriesTable()
         self.evals = SeriesTable()
         self.devices: dict[int, Device] = {}
@@ -161,12 +168,14 @@ class RunState:
         self.workers, self.backend = event.workers, event.backend
 
     def _on_phase(self, event: PhaseEvent) -> None:
-        name, step, last = event.name, event.step, self.phase
+        if event.role == "sampler":
+            self.sampler_phase = None if self.finished else _next_phase(self.sampler_phase, event)
+            return
+        name, last = event.name, self.phase
         # A driver that was killed left no `finished` before the next one's start.
         if self.finished or (name == "starting" and last and last.name != name):
             self._relaunch()
-        since = last.since if last and last.name == name and last.step == step else event.time
-        self.phase = Phase(name, step, event.done, event.total, event.tokens, since)
+        self.phase, self.sampler_phase = _next_phase(last, event), self.sampler_phase if event.role else None
 
     def _on_device(self, event: DeviceEvent) -> None:
         device = self.devices.get(event.rank)
@@ -176,7 +185,7 @@ class RunState:
         device.peak_bytes = max(device.peak_bytes, event.highest_bytes)
         device.utilization, device.kv_cache_used = event.utilization, event.kv_cache_used
         device.host_used_bytes, device.host_total_bytes = event.host_used_bytes, event.host_total_bytes
-        device.time = event.time
+        device.time, device.role = event.time, event.role or ""
         device.history.append(device.used_bytes)
 
     def _on_step(self, event: StepEvent) -> None:
@@ -188,7 +197,7 @@ class RunState:
 
     def _on_finished(self, event: FinishedEvent) -> None:
         self.step = max(self.step, event.step)
-        self.status, self.phase = event.status, None
+        self.status, self.phase, self.sampler_phase = event.status, None, None
         if event.status == "failed":
             self.failure = RunFailure(
                 event.code or "failed", event.message or "The run failed.", event.fix or None

@@ -10,7 +10,7 @@ from rltui_engine.runs.series import SeriesTable
 
 Cause = Literal["samplers", "trainers", "each other", "rewards"]
 
-NOTABLE_SHARE = 0.2  # of a step
+NOTABLE_SHARE, MOSTLY = 0.2, 0.5  # of a step
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Waits:
     def longest(self) -> float:
         """The share of the step for which the idler side waited."""
         return min(1.0, max(self.trainers_wait, self.samplers_wait) / self.step)
+
+    @property
+    def idle(self) -> str:
+        """Who waits for the `cause`."""
+        return {"samplers": "trainers", "trainers": "samplers"}.get(self.cause or "", "both")
 
     @property
     def cause(self) -> Cause | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rltui.drawing import devices, health
-from rltui.drawing.glyphs import SEVERITY
+from rltui.drawing import devices, health, timelines
+from rltui.drawing.glyphs import SEVERITY, workers_words
 from rltui.drawing.lines import Line, centred, joined
 from rltui.drawing.samples import group_preview, verdict
 from rltui.screens.tabs.tab import RunTab
@@ -49,6 +49,7 @@ class Overview(RunTab):
         if middle.styles.height is None or middle.styles.height.value != height:
             middle.styles.height = height
         self.query_one("#figures").set_class(bool(self.run.state.alerts), "-alerts")
+        self.query_one("#figures").set_class(any(each.role for each in self._ranked()), "-split")
         super().redraw()
 
     def _ranked(self) -> list[Device]:
@@ -95,8 +96,12 @@ class Overview(RunTab):
         lines = devices.draw_devices(ranked, planned, width, height)
         lines += devices.memory_history(ranked, width, height - len(lines))
         name = ranked[0].name.removeprefix("NVIDIA ")
-        title = joined([[("Memory", "bold"), (" GiB", "dim")], [(f"{len(ranked)} × {name}", "dim")]])
-        plan: Line = [("┃", "warn"), (" planned ", "dim"), (format_bytes(planned), "")] if planned else []
+        samplers = sum(each.role == "sampler" for each in ranked)
+        about = [f"{len(ranked)} × {name}", workers_words(len(ranked), samplers) if samplers else ""]
+        title = joined([[("Memory", "bold"), (" GiB", "dim")], *([(text, "dim")] for text in about)])
+        peaks = filter(None, map(planned, dict.fromkeys(each.role for each in ranked)))
+        sizes = " and ".join(map(format_bytes, peaks))
+        plan: Line = [("┃", "warn"), (" planned ", "dim"), (sizes, "")] if sizes else []
         return Picture(lines, title, joined([plan, devices.host_figures(ranked)]))
 
     def _pace(self, title: str) -> Line:
@@ -114,9 +119,9 @@ class Overview(RunTab):
         rows = health.figure_rows(state, self.view.cursor, width) if state.step else []
         if state.alerts:
             rows = rows[: max(2, height - 2)] + health.alert_rows(state.alerts, width)
-        return Picture(
-            rows or centred(_WAITING, width, height), self._pace("Throughput and health"), self._alert_count()
-        )
+        verdict = timelines.verdict(state, self.view.cursor)
+        title = joined([self._pace("Throughput" if verdict else "Throughput and health"), verdict])
+        return Picture(rows or centred(_WAITING, width, height), title, self._alert_count())
 
     def _latest_inputs(self) -> tuple[object, ...]:
         return self.run.latest, self.run.state.eval_time, len(self.run.state.checkpoints)

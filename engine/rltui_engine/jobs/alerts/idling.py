@@ -9,10 +9,9 @@ from rltui_engine.config.side_model import reward_models_of
 from rltui_engine.findings import note
 from rltui_engine.jobs.alerts.history import Alert, History
 from rltui_engine.planning.sampler_memory import tensor_parallel
-from rltui_engine.runs.waits import Waits
+from rltui_engine.runs.waits import MOSTLY, Waits
 
 STEPS = 8  # to look at, after a launch's first, in which nothing has been generated ahead
-MOSTLY = 0.5
 WORTHWHILE = 0.85  # of the time that a step takes now
 MOST_STALENESS = 4  # that is suggested
 
@@ -30,7 +29,7 @@ def idle_devices(history: History) -> Iterator[Alert]:
         if waited > MOSTLY * whole:
             yield _more_staleness(config, f"The workers waited for rewards for {waited / whole:.0%}")
     elif (waits := Waits.of(state.metrics, steps)) and waits.longest > MOSTLY:
-        if waits.cause in ("rewards", "each other"):
+        if waits.idle == "both":
             facts = f"Trainers and samplers both waited for {waits.cause}, for up to {waits.longest:.0%}"
             yield _more_staleness(config, facts)
         else:
@@ -60,11 +59,10 @@ def _better_split(config: Config, waits: Waits) -> Iterator[Alert]:
         best, seconds[0] = 0, (training + sampling) / workers
     if seconds[best] > WORTHWHILE * now:
         return
-    idle = "trainers" if waits.cause == "samplers" else "samplers"
     layout = f"{best} of the {workers} workers generating" if best else "every worker doing both"
     message = (
-        f"The {idle} waited for the {waits.cause} for {waits.longest:.0%} of the last {STEPS} steps. With "
-        f"{layout}, a step may take as little as {seconds[best] / now:.0%} of the time."
+        f"The {waits.idle} waited for the {waits.cause} for {waits.longest:.0%} of the last {STEPS} steps. "
+        f"With {layout}, a step may take as little as {seconds[best] / now:.0%} of the time."
     )
     fix = [f"rollout.workers={best}"]
     if (workers - best) % int(config.train.shard_size):
