@@ -1,6 +1,7 @@
 """What a samples file keeps of an episode."""
 
 import math
+import random
 
 import pytest
 from hypothesis import given
@@ -52,7 +53,16 @@ def test_tokens_are_coloured_and_a_character_of_several_is_as_likely_as_all(toke
     logprobs = [math.log(each) for each in (0.99, 0.6, 0.6, 0.01, 0.7)]
     [[response]] = kept(tokenizer, [Episode(Sample([1], ids, logprobs), tokenizer.decode(ids))])
     assert response.transcript is None
-    assert spans(response) == [("a", "good"), ("é", "warn bold"), ("b", "bad underline"), ("∎", "")]
+    assert spans(response) == [("a", "accent"), ("é", "warn bold"), ("b", "bad underline"), ("∎", "text")]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_marks_of_any_tokens_fit_their_text(tokenizer, seed):
+    ids = random.Random(seed).choices(tokenizer.encode_response("a é漢🙂"), k=30)
+    ids += tokenizer.encode_response("漢")[:2]
+    [[response]] = kept(tokenizer, [Episode(Sample([1], ids, [-1] * 32), tokenizer.decode(ids))])
+    assert response.transcript is None
+    assert len(from_marks(response.text, response.logprobs)) == 32
 
 
 def test_an_episode_keeps_its_turns_and_marks_what_was_not_sampled(tokenizer):
@@ -67,7 +77,7 @@ def test_an_episode_keeps_its_turns_and_marks_what_was_not_sampled(tokenizer):
     unplayed = Episode(Sample([1]), ending="failure", advantages=[])
     [[played, plain, unplayed]] = kept(tokenizer, [Episode(sample, "4", turns=turns), plain, unplayed])
     assert (played.turns, played.ending, plain.turns, plain.ending) == (turns, "answer", [], None)
-    assert spans(played) == [("f", "good"), ("<4>", "dim"), ("4", "bad underline")]
+    assert spans(played) == [("f", "accent"), ("<4>", "dim"), ("4", "bad underline")]
     assert (unplayed.advantage, unplayed.masked, unplayed.ending) == (None, True, "failure")
 
 

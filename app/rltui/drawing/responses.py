@@ -13,7 +13,7 @@ from rltui_engine.samples import Turn
 
 END_TOKEN = "∎"
 # The least probability that gets each ink. The last two differ without colour too.
-_LIKELIHOODS = {0.9: "good", 0.5: "", 0.1: "warn bold", 0.0: "bad underline"}
+_LIKELIHOODS = {0.9: "accent", 0.5: "text", 0.1: "warn bold", 0.0: "bad underline"}
 TOKEN_LEGEND = joined(
     [[(f"≥{least:.0%}" if least else "rarer", ink)] for least, ink in _LIKELIHOODS.items()], " "
 )

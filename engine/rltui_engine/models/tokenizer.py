@@ -88,7 +88,10 @@ class PromptTokenizer:
         from tokenizers.decoders import DecodeStream
 
         stream = DecodeStream(skip_special_tokens=not keep_special)
-        return [stream.step(self._backend, each) or "" for each in ids]
+        pieces = [stream.step(self._backend, each) or "" for each in ids]
+        if pieces:  # the stream holds back a last character that was cut in two
+            pieces[-1] += self._backend.decode(list(ids), not keep_special)[sum(map(len, pieces)) :]
+        return pieces
 
     def _encodings(self, prompts: Sequence[str]) -> list[Encoding]:
         if self._chat:  # a template writes its own special tokens
