@@ -64,28 +64,29 @@ def screen_svg(app: App) -> str:
             ink, behind = _colours(style or Style(), paper)
             if behind != paper:
                 backgrounds.append(f'<path fill="{behind}" d="{_box(x, y, cell_len(text) * W, H)}"/>')
-            letters = []
+            words: list[list[tuple[int, str]]] = [[]]
             for glyph in text:
                 if shape := _shape(glyph, x, y, ink):
                     paths[shape[0]].append(shape[1])
-                elif glyph != " ":
-                    letters.append((x, glyph))
+                if shape or glyph == " ":
+                    words.append([])
+                else:
+                    words[-1].append((x, glyph))
                 x += cell_len(glyph) * W
-            if letters:
-                places, weight = (
-                    " ".join(str(x) for x, _ in letters),
-                    "bold" if style and style.bold else "normal",
-                )
-                content = escape("".join(glyph for _, glyph in letters))
+            if style and style.underline:
+                width = cell_len(text) * W
+                paths[f'fill="{ink}"'].append(_box(x - width, y + H - 2, width, 1))
+            if any(words):
+                weight = ' font-weight="bold"' if style and style.bold else ""
                 texts.append(
-                    f'<text x="{places}" y="{y + 14}" fill="{ink}" font-weight="{weight}">{content}</text>'
+                    f'<g fill="{ink}"{weight}>{"".join(_word(each, y) for each in words if each)}</g>'
                 )
     width, height = columns * W + 2 * MARGIN, rows * H + 2 * MARGIN
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}">',
             f'<rect width="{width}" height="{height}" rx="10" fill="{paper}"/>',
-            f'<g transform="translate({MARGIN} {MARGIN})" font-family="{FONTS}" font-size="14.5"',
+            f'<g transform="translate({MARGIN} {MARGIN})" font-family="{FONTS}" font-size="15"',
             " style=\"font-variant-ligatures:none;font-feature-settings:'calt' 0\">",
             *backgrounds,
             *(f'<path {paint} d="{"".join(parts)}"/>' for paint, parts in paths.items()),
@@ -93,6 +94,12 @@ def screen_svg(app: App) -> str:
             "</g></svg>\n",
         ]
     )
+
+
+def _word(letters: list[tuple[int, str]], y: int) -> str:
+    """Browsers put each letter in its cell. librsvg heeds only the first place, so a text is one word."""
+    places, content = " ".join(str(x) for x, _ in letters), "".join(glyph for _, glyph in letters)
+    return f'<text x="{places}" y="{y + 14}">{escape(content)}</text>'
 
 
 def _colours(style: Style, paper: str) -> tuple[str, str]:

@@ -27,14 +27,22 @@ from rltui.widgets.rows import Rows
 from rltui_engine.runs.folder import RunFolder
 
 RUNS = {
-    "grpo-seed0": [],
     "rloo": ["algorithm.advantage=rloo"],
     "ppo": ["algorithm.advantage=gae", "critic.lr=2e-5"],
     "lora": ["model.lora_rank=16", "train.lr=3e-4"],
+    "grpo": ["eval.every=5"],  # the one that is shown live
 }
 EDITS = {"group_size": "16", "per_step": "32", "max_response_tokens": "1024", "micro_batch": "512"}
 WIDTH = 120
-HEIGHTS = {"home": 28, "editor": 36, "dashboard": 36, "samples": 26, "compare": 30}
+HEIGHTS = {
+    "home": 28,
+    "editor": 36,
+    "dashboard": 36,
+    "samples": 26,
+    "search": 26,
+    "changes": 26,
+    "compare": 30,
+}
 
 
 def train(home: Path) -> None:
@@ -95,12 +103,17 @@ async def photograph(runs: list[RunFolder], now: float, output: Path) -> None:
         await shoot("home", "fits")
         await pilot.press("enter")
         await shoot("dashboard", "Latest group · step")
-        await pilot.press("3", "g", "3", "enter")
-        await settle(pilot, "Step 3")
+        await pilot.press("3", "g", "2", "enter")
+        await settle(pilot, "Step 2")
         responses = app.screen.query_one("#responses", Rows).focus()
         responses.select(max(responses.items, key=lambda each: each.tokens))
-        await shoot("samples", "Step 3")
-        await pilot.press("escape", *["space"] * len(runs), "c")
+        await pilot.press("t")
+        await shoot("samples", "Step 2", "rarer")
+        await pilot.press("v", "u", "t")
+        await shoot("search", "■ unsolved", "rarer")
+        await pilot.press("d", "t")
+        await shoot("changes", "gained ·", "rarer")
+        await pilot.press("escape", "escape", "escape", *["space"] * len(runs), "c")
         await shoot("compare", "differ")
         await pilot.press("escape", "tab", "e")
         await settle(pilot, "The check passes")
