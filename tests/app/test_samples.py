@@ -11,6 +11,7 @@ from rltui_engine.samples import ToolCall, Turn
 from tests.app.driving import burst, hides, screen_text, shows, until
 from tests.app.test_any_keys import KEYS
 from tests.app.test_dashboard import HOSTILE, has_no_control_character
+from tests.support.runs import append, finished, step
 from tests.support.samples import group, response, run_with, varied_run
 
 pytestmark = pytest.mark.slow
@@ -37,12 +38,12 @@ async def test_the_keys_on_the_screen_lead_to_what_still_fails_and_how_it_change
         await shows(pilot, "d gained and lost")
         await pilot.press("d")
         await shows(pilot, "✗ 1 lost · ✓ 1 gained", "│ 4 ", "│ 22 ")
-        await pilot.press("a", *"0", "down", "enter")
+        await pilot.press("a", "0", "enter")
         await shows(pilot, "a after r step 0", "2 still unsolved")
 
 
 async def test_a_search_typed_in_one_burst_with_its_filters(app):
-    varied_run()
+    append(varied_run(), step(10, **{"source/other/reward/mean": 1}), finished(step=10))
     async with app.run_test(size=(80, 24)) as pilot:
         await shows(pilot, "completed")
         await pilot.press("3")
@@ -80,7 +81,7 @@ async def test_a_models_text_stays_text_in_every_view(app):
     run_with("r", {1: groups}, {0: groups, 1: groups})
     async with app.run_test(size=(120, 36)) as pilot:
         await shows(pilot, "completed")
-        for keys in ("3v", "t", "p", ["escape", "d"], ["down", "up"], ["enter"]):
+        for keys in ("3v", "t", "p", ["escape", "d"], ["down"], ["enter"]):
             await pilot.press(*keys)
             await shows(pilot, "[/INST][b]a[b]")
             assert has_no_control_character(screen_text(app))

@@ -9,9 +9,8 @@ import rltui
 from rltui.cli.main import main
 from rltui.drawing.lines import text_of
 from rltui.drawing.samples import group_row, verdict
-from rltui_engine.samples import ToolCall, Turn
 from tests.support.runs import append, make_run, started, step
-from tests.support.samples import group, response, run_with, varied_run
+from tests.support.samples import agents_episode, group, response, run_with, varied_run
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -132,13 +131,7 @@ def test_where_there_is_nothing_it_says_why(samples, words, status, said):
 
 
 def test_an_episode_is_printed_turn_by_turn_and_its_text_stays_text(samples, found):
-    turns = [
-        Turn("assistant", "Let me see.", 9, (ToolCall("add", {"a": 1, "b": "x"}),)),
-        Turn("tool", "b is no number\x1b[2J", name="add", is_error=True),
-        Turn("assistant", "2", 2),
-    ]
-    episode = response("2", True, turns=turns, opening="Use the tool.", ending="max_turns", advantage=0.5)
-    run_with("r", {1: [group(1, episode), group(2, response("4", True))]})
+    run_with("r", {1: [group(1, agents_episode()), group(2, response("4", True))]})
     assert samples("r", "--failed")[1].splitlines() == [
         "step 1 · sums row 1 · 1 of 1 pass exact",
         "What is 1 + 1?",

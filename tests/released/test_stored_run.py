@@ -69,6 +69,14 @@ def test_attach_gives_every_event_and_shows_every_step(run):
     assert [line.split()[1] for line in lines if line.startswith("step ")] == ["1/3", "2/3", "3/3"]
 
 
+def test_its_samples_are_searched(run):
+    groups = json.loads(rltui("samples", "stored", "--step", "3", "--json"))
+    stored = lines_of((run / "samples/step-000003.jsonl").read_text())
+    assert [(each["step"], each["source"], each["prompt"]) for each in groups] == [
+        (3, None, each["prompt"]) for each in stored
+    ]
+
+
 async def test_the_dashboard_opens_its_samples(run):
     groups = lines_of((run / "samples/step-000003.jsonl").read_text())
     questions = [group["prompt"].removeprefix("<|start|>u").partition("<|end|>")[0] for group in groups]

@@ -1,12 +1,35 @@
 """Runs whose samples a test has written by hand."""
 
+from rltui_engine.runs.logprobs import to_marks
 from rltui_engine.runs.samples import StoredGroup, StoredResponse, write_samples
+from rltui_engine.samples import ToolCall, Turn
 from tests.support.runs import append, finished, make_run, started, step
 
 
 def response(text, right=False, form=None, **fields):
     parts = {"exact": float(right)} | ({} if form is None else {"format": float(form)})
     return StoredResponse(text, **{"reward": sum(parts.values()), "rewards": parts, "tokens": 3} | fields)
+
+
+def agents_episode():
+    turns = [
+        Turn("assistant", "Let me see.", 9, (ToolCall("add", {"a": 1, "b": "x"}),)),
+        Turn("tool", "b is no number\x1b[2J", name="add", is_error=True),
+        Turn("assistant", "2", 2),
+    ]
+    tokens = [
+        ("Let", -3),
+        (" me", -1),
+        (" see.\n", -0.3),
+        ("add(1, x)", 0),
+        ("<tool>No.", None),
+        ("2", 0),
+        ("", 0),
+    ]
+    marks = {"logprobs": to_marks(tokens), "transcript": "".join(text for text, _ in tokens)}
+    return response(
+        "2", True, turns=turns, opening="Use the tool.", ending="max_turns", advantage=0.5, **marks
+    )
 
 
 def group(row, *responses, source="sums", question=None):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+
 from rltui.drawing.lines import Line, clip, highlighted, joined
 from rltui.drawing.samples import figure
 from rltui.drawing.table import GAP, Row, cells, column_widths
@@ -83,9 +85,11 @@ def _table(
 ) -> list[Row]:
     """The texts share the width that the figures leave."""
     rows = [cells(*figures, ink="dim"), *map(list, zip(*figures.values(), strict=True))]
-    room = (width - sum(each + GAP for each in column_widths(rows))) // len(texts) - GAP
+    left = width - sum(each + GAP for each in column_widths(rows)) - GAP * len(texts)
+    needs = {name: max(len(name), *map(cell_len, column)) for name, column in texts.items()}
     for name, column in texts.items():
-        drawn = (highlighted(clip([(text, "")], max(8, room)), needle) for text in column)
+        room = max(8, left // len(texts), left - sum(needs.values()) + needs[name])
+        drawn = (highlighted(clip([(text, "")], room), needle) for text in column)
         for row, cell in zip(rows, [[(name, "dim")], *drawn], strict=True):
             row.append(cell)
     return [*rows]

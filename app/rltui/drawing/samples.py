@@ -29,7 +29,7 @@ def verdict(group: StoredGroup) -> str:
         words = [f"mean reward {format_number(group.mean)}"]
         means = means if len(means) > 1 else {}
     words += [f"{name} {figure(mean)}" for name, mean in means.items()]
-    is_one_text = count > 1 and len({each.text for each in responses}) == 1
+    is_one_text = count > 1 and len({each.text.strip() for each in responses}) == 1
     return " · ".join([*words, *["all the same text"] * is_one_text])
 
 
@@ -103,7 +103,8 @@ def response_figures(response: StoredResponse) -> Line:
     """The reward with its parts, if it has several, and what training made of it."""
     parts = response.rewards if len(response.rewards) > 1 else {}
     glyph, ink = _dot(response)
-    advantage = "" if response.advantage is None else f"advantage {figure(response.advantage, '+')}"
+    sign = "+" if response.advantage else ""
+    advantage = "" if response.advantage is None else f"advantage {figure(response.advantage, sign)}"
     return joined(
         [
             [(f"{glyph} " if response.reward is not None else "", ink), (figure(response.reward), "bold")],

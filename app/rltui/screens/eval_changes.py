@@ -37,7 +37,8 @@ class EvalChangesPage(ReadingPage[Pair]):
     def __init__(self, runs: Sequence[RunSamples], step: str = "last") -> None:
         """One run's first eval and that of `step`, or the last evals of the first two runs."""
         super().__init__(pair_rows)
-        self.evals = {each.name: each for run in runs for each in Eval.all_of(run)}
+        evals = (each for run in runs for each in Eval.all_of(run))
+        self.evals = {each.name if len(runs) > 1 else str(each.file[0]): each for each in evals}
         if len(runs) == 1:
             self.sides = [Eval.at(runs[0], "first"), Eval.at(runs[0], step)]
             if self.sides[0].file == self.sides[1].file:
@@ -95,7 +96,7 @@ class EvalChangesPage(ReadingPage[Pair]):
             self._compare([chosen if index == side else each for index, each in enumerate(self.sides)])
 
         options = [Choice(name, each.reward) for name, each in self.evals.items()]
-        self.ask(TextQuestion("After" if side else "Before", "Which eval?", options), answered)
+        self.ask(TextQuestion("After" if side else "Before", "The eval of which step?", options), answered)
 
     async def action_history(self) -> None:
         if pair := self.table.current:

@@ -135,7 +135,6 @@ class SampleSearch(GroupsPage):
         """Opens at the newest eval, or else with the search box over all training steps."""
         super().__init__(samples, evals)
         self.steps = "last" if evals else ""
-        self.sources: set[str] = set()
         self.box = PopUpBox("search", self.table, "search the samples")
 
     def on_mount(self) -> None:
@@ -143,13 +142,13 @@ class SampleSearch(GroupsPage):
         self._ask(self.asked)
 
     def _ask(self, query: Query) -> None:
-        self.sources |= {hit.source for hit in self.hits if hit.source}
-        has_none = not self.samples.files(self.evals)
-        self.start([] if has_none else self.samples.files(self.evals, self.steps)[::-1], query)
-        self.table.note = [(f"with {query.text}", "warn")] if query.text else []
-        if has_none:
-            self.table.note = [(self.samples.why_none(self.evals), "warn")]
-        self.redraw()
+        files, note = [], f"with {query.text}" if query.text else ""
+        try:
+            files = self.samples.files(self.evals, self.steps)
+        except Refusal as refusal:  # a resume has gone back to before the chosen steps
+            note = str(refusal)
+        self.table.note = [(note if files or note else self.samples.why_none(self.evals), "warn")]
+        self.start(files[::-1], query)
 
     def header(self, width: int) -> Line:
         return self.crumbs("samples")
@@ -213,7 +212,7 @@ class SampleSearch(GroupsPage):
         self.ask(TextQuestion("Steps", "A step, or a range as in 10-20.", options), answered)
 
     def action_source(self) -> None:
-        names = sorted(self.sources | {hit.source for hit in self.hits if hit.source})
+        names = sorted(self.samples.sources(self.evals) | {hit.source for hit in self.hits if hit.source})
         self.ask(
             TextQuestion(
                 "Source", "A row's data_source, or its file's name.", list(map(Choice, [ALL, *names]))

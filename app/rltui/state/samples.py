@@ -43,6 +43,13 @@ class RunSamples:
         kind = "eval samples" if evals else "samples"
         raise refuse("no-samples", f"{self.run} has no {kind} at step {steps}. The nearest are at {nearest}.")
 
+    def sources(self, evals: bool) -> set[str]:
+        names = (
+            re.fullmatch("source/(.+)/reward/mean", each)
+            for each in (self.state.evals if evals else self.state.metrics)
+        )
+        return {match[1] for match in names if match}
+
     def why_none(self, evals: bool) -> str:
         if not evals:
             return f"{self.run} has not finished a step, so it has no samples."

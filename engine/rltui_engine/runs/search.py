@@ -85,9 +85,12 @@ def search(
     """`files` are steps and their paths, which `locate` finds. With `whole`, each hit holds its group."""
     hits: list[Hit] = []
     deadline, size = time.monotonic() + CALL_SECONDS, 0
+    # These stand in JSON as they are, and a line that lacks one is much quicker to skip than to decode.
+    words = [word.encode() for word in re.findall("[a-z0-9]+", query.text.lower())]
     for done, (step, path) in enumerate(files):
         for line in _lines(locate(path), offset):
-            for group in decode_lines(line, StoredGroup):
+            may_match = not words or all(map(line.lower().__contains__, words))
+            for group in decode_lines(line, StoredGroup) if may_match else ():
                 if query.matches(group):
                     group.step = step  # the first release did not store it
                     hits.append(_hit(group, query, path, offset, len(line)))
