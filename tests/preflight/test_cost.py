@@ -52,3 +52,13 @@ def test_the_samples_of_a_real_step_are_within_their_estimate():
         f"train.steps=1 {sizes} rollout.max_response_tokens={longest}", data=DataFacts(median=50)
     )
     assert 1 < report.cost.samples_gib * GIB / real.stat().st_size < 2
+
+
+def test_each_eval_keeps_samples_too():
+    def samples_gib(overrides):
+        sizes = (
+            "train.steps=10 train.prompts_per_step=8 rollout.group_size=4 eval.samples=4 eval.max_prompts=8"
+        )
+        return report_for(f"{sizes} {overrides}", data=DataFacts(eval_rows=50)).cost.samples_gib
+
+    assert samples_gib("eval.every=1") / samples_gib("eval.every=0") == pytest.approx((10 + 11) / (10 + 2))

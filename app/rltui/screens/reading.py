@@ -30,9 +30,9 @@ HISTORY = key("p", "history", "prompt's history", "Follow this prompt through th
 LEGEND: list[Line] = [
     [
         (" solved", ""),
-        ("  the main reward function gave 1 or more; a reward for format doesn't count", "dim"),
+        ("  the main reward gave 1 or more; one for format doesn't count", "dim"),
     ],
-    [("      ∎", ""), ("  the end token; grey text between turns was not sampled, nor trained on", "dim")],
+    [("      ∎", ""), ("  the end token; grey tokens were neither sampled nor trained on", "dim")],
 ]
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from rltui_engine.machine.units import GIB
+from rltui_engine.machine.units import GIB, ceil_div
 from rltui_engine.preflight.situation import Situation
-from rltui_engine.runs.logprobs import MARK_BYTES, STEP_TOKENS
+from rltui_engine.runs.logprobs import EVAL_TOKENS, MARK_BYTES, STEP_TOKENS
 
 TOKEN_BYTES = 4  # of English text
 RESPONSE_BYTES = 260  # what a samples file holds beside a response's text
@@ -36,9 +36,19 @@ def cost_of(case: Situation) -> Cost | None:
     prompt_tokens = min((data and data.median) or limit, limit)
     responses = prompts * config.rollout.group_size
     generated = responses * config.rollout.max_response_tokens
-    # A group holds its prompt twice: as the model saw it, and as the user's question.
-    sample_bytes = (2 * prompts * prompt_tokens + generated) * TOKEN_BYTES + responses * RESPONSE_BYTES
-    sample_bytes += min(generated, steps * STEP_TOKENS) * MARK_BYTES
+    rollout, own = config.rollout, config.eval
+    sample_bytes = steps * _file_bytes(
+        config.train.prompts_per_step,
+        prompt_tokens,
+        rollout.group_size,
+        rollout.max_response_tokens,
+        STEP_TOKENS,
+    )
+    rows = (data and data.eval_rows) or 0
+    longest = own.max_response_tokens or rollout.max_response_tokens
+    sample_bytes += (own.before_training + ceil_div(steps, own.every or steps)) * _file_bytes(
+        min(rows, own.max_prompts or rows), prompt_tokens, own.samples, longest, EVAL_TOKENS
+    )
     facts, is_outdated = case.facts, "checkpoint.dir" in case.facts.changed(config)
     return Cost(
         steps=steps,
@@ -50,6 +60,14 @@ def cost_of(case: Situation) -> Cost | None:
         free_gib=None if is_outdated or facts.disk_bytes is None else facts.disk_bytes / GIB,
         runs_free_gib=None if facts.runs_disk_bytes is None else facts.runs_disk_bytes / GIB,
     )
+
+
+def _file_bytes(prompts: int, prompt_tokens: int, group_size: int, response_tokens: int, marked: int) -> int:
+    """A group holds its prompt twice: as the model saw it, and as the user's question."""
+    responses = prompts * group_size
+    generated = responses * response_tokens
+    text = (2 * prompts * prompt_tokens + generated) * TOKEN_BYTES
+    return text + responses * RESPONSE_BYTES + min(generated, marked) * MARK_BYTES
 
 
 def checkpoints_at_once(case: Situation) -> int:
