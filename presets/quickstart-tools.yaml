@@ -19,7 +19,8 @@ rollout:
 train:
   steps: 10
   prompts_per_step: 4
-  lr: 2e-5
+  lr: 3e-5
+  schedule: linear
 eval:
   max_prompts: 50
 checkpoint:

@@ -33,6 +33,7 @@ _MORE_WORDS = {
 }
 
 
+# The stored configs of quickstart-tools name this function, so it has to keep its name and place.
 def lookup(word: str) -> str:
     """Gives a word's code.
 
@@ -49,7 +50,7 @@ def _lookup(random: Random, split: Split) -> Row:
     mark = "?" if zlib.crc32(word.encode()) % 4 else ""
     call = {"type": "function", "function": {"name": "lookup", "arguments": {"word": "book"}}}
     messages = [
-        {"role": "system", "content": "Answer with the code alone."},
+        {"role": "system", "content": "Give each word's code."},
         {"role": "user", "content": "book"},
         {"role": "assistant", "content": "", "tool_calls": [call]},
         {"role": "tool", "name": "lookup", "content": lookup("book")},

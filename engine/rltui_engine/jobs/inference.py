@@ -18,7 +18,6 @@ from rltui_engine.jobs.evaluation import chunks, evaluate, respond, scored_rows
 from rltui_engine.jobs.exchange import Environment, open_environment
 from rltui_engine.jobs.journal import Journal, basis_of
 from rltui_engine.jobs.output import write_rows
-from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.rewards.pool import RewardPool
 from rltui_engine.runs.checkpoints import held
 from rltui_engine.runs.events import RowsEvent
@@ -29,14 +28,15 @@ from rltui_engine.samples import Episode
 
 def run_job(context: JobContext, asked: InferenceJob) -> Outcome:
     config, context.progress.step = context.config, asked.step
-    tokenizer = load_tokenizer(config.model)
     # The command holds the checkpoint too, but a driver outlives it.
     with (
         held(Path(asked.checkpoint)) if asked.checkpoint else nullcontext(),
         nullcontext() if asked.output else context.reward_pool() as rewards,
-        open_environment(config, tokenizer, rewards, lambda: asked.step) as environment,
+        open_environment(config, context.tokenizer, rewards, lambda: asked.step) as environment,
     ):
-        dataset = load_dataset(config, "eval", tokenizer, environment.dialogue if environment else None)
+        dataset = load_dataset(
+            config, "eval", context.tokenizer, environment.dialogue if environment else None
+        )
         job = _Job(context, dataset, environment, asked.checkpoint)
         is_complete = job.evaluate(rewards) if rewards else job.generate(Path(str(asked.output)))
     return Outcome("completed" if is_complete else "stopped", context.progress.step)

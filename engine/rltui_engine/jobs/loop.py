@@ -15,20 +15,18 @@ from rltui_engine.jobs.learning import learn
 from rltui_engine.jobs.recorder import Recorder
 from rltui_engine.jobs.scheduler import Scheduler
 from rltui_engine.jobs.source import GroupSource
-from rltui_engine.models.tokenizer import load_tokenizer
 from rltui_engine.user_algorithms.advantage import user_advantage
 
 
 def train(context: JobContext) -> Outcome:
     config, progress, stop = context.config, context.progress, context.stop
     # Ray and the workers' imports are starting meanwhile.
-    tokenizer = load_tokenizer(config.model)
     with (
         context.reward_pool() as rewards,
         user_advantage(config) as advantage,
-        open_environment(config, tokenizer, rewards, lambda: progress.phase.step) as environment,
+        open_environment(config, context.tokenizer, rewards, lambda: progress.phase.step) as environment,
     ):
-        dialogue = environment.dialogue if environment else None
+        tokenizer, dialogue = context.tokenizer, environment.dialogue if environment else None
         dataset = load_dataset(config, "train", tokenizer, dialogue)
         held_out = load_dataset(config, "eval", tokenizer, dialogue) if config.data.eval else None
         order, steps = TrainingOrder(dataset, config), total_steps(config, len(dataset))

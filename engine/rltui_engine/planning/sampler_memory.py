@@ -135,7 +135,11 @@ def working_bytes(
         tokens = _vllm_limit(config, "max_num_batched_tokens", 16384 if is_large else 8192)
     else:
         sequences = min(sequences, max(1, MOST_LOGITS // shape.vocabulary))
-        tokens = max(config.train.micro_batch_tokens, config.data.max_prompt_tokens)
+        # A later turn whose cache is gone has the whole episode so far as its prompt.
+        longest = (
+            sequence_tokens(config, purpose) if config.environment.is_set else config.data.max_prompt_tokens
+        )
+        tokens = max(config.train.micro_batch_tokens, longest)
     tokens = min(tokens, sequences * sequence_tokens(config, purpose))
     per_token = max(prefill_elements(layer, tensor_parallel(config)) for layer in shape.kinds)
     limits = [(config.rollout.top_p, config.rollout.top_k), (config.eval.top_p or 1, config.eval.top_k or 0)]
