@@ -25,8 +25,8 @@ from rltui_engine.runs.search import Query
 from rltui_engine.runs.state import RunState
 from rltui_engine.runs.summary import TAIL_BYTES
 
-Status = Literal["running", "completed", "stopped", "failed"]
-POLL_SECONDS = 0.25
+Status = Literal["queued", "running", "completed", "stopped", "failed"]
+POLL_SECONDS = 0.5
 
 log = logging.getLogger("rltui")
 
@@ -53,9 +53,10 @@ class Run:
         start, is_lost = time.monotonic(), False
         while True:
             try:
-                status, is_lost = _status(self._reach(), self.name), False
-                if status != "running":
-                    return status
+                host = self._reach()
+                if not host.is_live(self.name):
+                    return _status(host, self.name)
+                is_lost = False
             except LoginNeeded:
                 raise
             except LinkLost as loss:
@@ -177,10 +178,10 @@ def _run(name: str, host: str | None) -> Run:
 
 
 def _status(host: Host, name: str) -> Status:
-    if host.is_live(name):
-        return "running"
-    state = RunState()
+    is_live, state = host.is_live(name), RunState()  # first: a driver that is gone has written all it will
     state.apply_all(parse_events(host.read(name, EVENTS_FILE, -TAIL_BYTES)))
+    if is_live:
+        return "queued" if state.is_queued else "running"
     return cast(Status, state.status) if state.finished else "failed"  # a killed driver writes no ending
 
 
