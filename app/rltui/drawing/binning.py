@@ -50,6 +50,21 @@ def _summarise(values: Sequence[float]) -> tuple[float, float, float] | None:
     return low, high, min(high, max(low, total / len(values)))
 
 
+def logarithms(bins: Sequence[Bin]) -> list[Bin]:
+    """To base 10. A column whose mean has none is left out."""
+    return [
+        Bin(column, *map(math.log10, (low if low > 0 else mean, high, mean)))
+        for column, low, high, mean in bins
+        if mean > 0
+    ]
+
+
+def trailing(values: Sequence[float], reach: float) -> list[float]:
+    """An exponential average over about `reach` earlier values. It lags, but knows nothing of what follows."""
+    decay = math.exp(-1 / reach) if reach else 0
+    return [total / weight for total, weight in _running(values, decay)]
+
+
 def smoothed(values: Sequence[float], share: float) -> list[float]:
     """An exponential average that reaches `share` of the way to both sides, so the curve doesn't lag."""
     if not share or not values:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from rltui.drawing.bars import merged
-from rltui.drawing.binning import Bin, bin_series, column_of, smoothed
+from rltui.drawing.binning import Bin, bin_series, column_of, logarithms, smoothed, trailing
 from rltui.drawing.lines import Line, Span, centred
 
 AXIS_WIDTH = 7
@@ -36,18 +36,23 @@ def draw_chart(
     cursor: int | None = None,
     empty: str = "No values yet.",
     breaks: Sequence[int] = (),  # steps after which the curve means something else
+    is_log: bool = False,
 ) -> list[Line]:
     columns, rows = width - AXIS_WIDTH, height - 1
     if columns < 2 or rows < 1:
         return []
     binned = [bin_series(curve.steps, curve.values, *window, columns * 2) for curve in curves]
+    if is_log:
+        binned = list(map(logarithms, binned))
     if not any(binned):
-        some = any(curve.values for curve in curves)
-        return centred("No finite values here." if some else empty, width, height)
-    means = [
-        smoothed([each.mean for each in bins], 0 if curve.marker else smoothing)
-        for curve, bins in zip(curves, binned, strict=True)
-    ]
+        lack = "No values above 0 for a log scale." if is_log else "No finite values here."
+        return centred(lack if any(curve.values for curve in curves) else empty, width, height)
+    means = [[each.mean for each in bins] for bins in binned]
+    for index, curve in enumerate(curves):
+        if curve.label:  # runs that are compared must lie on one another for as long as their values do
+            means[index] = trailing(means[index], smoothing * max(map(len, binned)))
+        elif not curve.marker:
+            means[index] = smoothed(means[index], smoothing)
     low = min(each.low for bins in binned for each in bins)
     high = max(each.high for bins in binned for each in bins)
     plot = _Plot(columns, rows, low, high)
@@ -63,7 +68,7 @@ def draw_chart(
     plot.breaks = {
         column_of(step, *window, columns * 2) // 2 for step in breaks if window[0] <= step <= window[1]
     }
-    return [*plot.lines(), _step_axis(window, columns)]
+    return [*plot.lines(is_log), _step_axis(window, columns)]
 
 
 def step_at(x: int, window: tuple[int, int], width: int) -> int:
@@ -121,10 +126,10 @@ class _Plot:
             for x, value in points[1 + index * max(1, spacing // 5) % spacing :: spacing]:
                 self.marks[x // 2, self.y_of(value) // 4] = (curve.label, f"{curve.ink} bold")
 
-    def lines(self) -> list[Line]:
+    def lines(self, is_log: bool) -> list[Line]:
         levels = {self.rows - 1 - up: self.bottom + up for up in range(self.rows)}
         ticks = {y: level * self.unit for y, level in levels.items() if level % self.rows_per_tick == 0}
-        write = _tick_format(list(ticks.values()), self.tick)
+        write = _power_of_ten if is_log else _tick_format(list(ticks.values()), self.tick)
         labels = {y: write(value) for y, value in ticks.items()}
         return [
             [
@@ -168,6 +173,10 @@ def _tick_format(ticks: Sequence[float], tick: float) -> Callable[[float], str]:
     if largest < 1e4 and all(len(f"{value:.{decimals}f}") < AXIS_WIDTH for value in ticks):
         return lambda value: f"{value:z.{decimals}f}"
     return lambda value: "0" if abs(value) < tick / 2 else _short(value)
+
+
+def _power_of_ten(exponent: float) -> str:
+    return _short(10 ** min(exponent, 308))
 
 
 def _short(value: float) -> str:

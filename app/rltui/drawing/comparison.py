@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from rltui.drawing.lines import Line, clip
 from rltui.drawing.status import activity
 from rltui.drawing.table import columns_that_fit, table
-from rltui.state.metrics import EVAL, earlier_step, format_metric, series_of, value_at
+from rltui.state.evals import Difference, differences, has_ended, with_error
+from rltui.state.metrics import EVAL, earlier_step, series_of
 from rltui.state.snapshots import Snapshot
 from rltui.text import NOTHING, tail
 
@@ -33,7 +34,10 @@ def comparison_table(
         names.append([(f"{mark} ", f"{ink} bold"), (run.address, ink)])
     columns = [_values(runs, metric, step)]
     if any(series_of(run.state, EVAL + metric) for run in runs):
-        columns.append([[("eval", "dim")], *_values(runs, EVAL + metric, step)[1:]])
+        metric = EVAL + metric
+        columns.append([[("eval", "dim")], *_values(runs, metric, step)[1:]])
+    if any(gaps := differences([run.state for run in runs], metric, step)):
+        columns.append([[("eval against 1", "dim")], *map(difference_cell, gaps)])
     for key, values in settings.items():
         cells: Cells = [
             [(tail(value, WIDEST_CELL), "" if value == values[0] else "bold")] for value in values
@@ -51,11 +55,15 @@ def comparison_table(
     return [clip(line, width) for line in lines[:-1]]
 
 
+def difference_cell(difference: Difference | None) -> Line:
+    return [(str(difference), "dim" if difference.within_noise else "bold")] if difference else []
+
+
 def _values(runs: Sequence[Snapshot], metric: str, step: int | None) -> Cells:
     column: Cells = [[(metric, "dim")]]
     for state in (run.state for run in runs):
-        series, ended = series_of(state, metric), step is not None and step > state.step
-        value = NOTHING if ended else format_metric(metric, value_at(state, metric, step))
+        series, ended = series_of(state, metric), has_ended(state, step)
+        value = NOTHING if ended else with_error(state, metric, step)
         since = None if ended else earlier_step(series, state.step if step is None else step)
         column.append([(value, "bold"), ("" if since is None else f" @{since:,}", "dim")])
     return column

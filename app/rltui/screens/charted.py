@@ -13,9 +13,11 @@ from rltui.state.viewport import Viewport
 from rltui.state.watching import Fetched, Watch
 from rltui.widgets.chart import Chart
 from rltui.widgets.keys import key
+from rltui.widgets.metric_list import MetricList
 
 PROGRESS_SECONDS = 1.0  # between drawings while a long run is read
 
+LOG_SCALE = key("y", "screen.chart_log", "log", "Switch between a linear and a log scale")
 CHART_KEYS = [
     key("left", "chart_move(-1)", "inspect", "Move the cursor over the steps", shown_as="←→"),
     key("right", "chart_move(1)"),
@@ -24,6 +26,7 @@ CHART_KEYS = [
     key("plus,equals_sign", "chart_zoom(0.5)", "zoom", "Zoom in; - zooms out", shown_as="+-"),
     key("minus", "chart_zoom(2)"),
     key("s", "chart_smooth", "smooth", "Change the smoothing"),
+    LOG_SCALE,
     key("0", "chart_reset", "", "Show the whole run, and follow it"),
 ]
 MAXIMIZE = key("z", "maximize", "maximize", "Fill the screen with this panel, or go back")
@@ -92,6 +95,10 @@ class ChartedPage(Page):
         self.view.next_smoothing()
         self.redraw()
 
+    def action_chart_log(self) -> None:
+        self.view.is_log = not self.view.is_log
+        self.redraw()
+
     def action_chart_reset(self) -> None:
         self.view.reset()
         self.redraw()
@@ -108,7 +115,9 @@ class ChartedPage(Page):
         self.fetch_now(watch)
 
     def action_back(self) -> None:
-        if self.maximized:
+        if names := next((each for each in self.query(MetricList) if each.is_filtering), None):
+            names.end_filter()
+        elif self.maximized:
             self.minimize()
         elif self.view.is_moved and self.shows_chart():
             self.action_chart_reset()

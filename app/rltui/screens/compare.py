@@ -19,10 +19,11 @@ from rltui.state.snapshots import differing_settings
 from rltui.state.viewport import SMOOTHING
 from rltui.state.watching import Watch
 from rltui.text import plural
-from rltui.widgets.chart import Chart, cursor_note, view_note
+from rltui.widgets.chart import Chart, cursor_note, fork_note, view_note
 from rltui.widgets.keys import key
 from rltui.widgets.panel import Picture
-from rltui.widgets.rows import Pager, Rows
+from rltui.widgets.rows import Pager
+from rltui.widgets.metric_list import FILTER, MetricList, metric_label
 
 METRIC_KEYS = [
     key("down", "screen.metric(1)", "metric", "Choose the metric", shown_as="↑↓"),
@@ -30,7 +31,7 @@ METRIC_KEYS = [
 ]
 
 
-class MetricNames(Rows[str]):
+class MetricNames(MetricList):
     BINDINGS = [*METRIC_KEYS]  # a list's own arrows aren't in the footer
 
 
@@ -40,6 +41,7 @@ class Compare(ChartedPage):
         LOG_IN,
         *METRIC_KEYS,
         key("d", "changes", "gained and lost", "Set the runs' evals side by side, prompt by prompt"),
+        FILTER,
         *CHART_KEYS,
         MAXIMIZE,
         BACK,
@@ -50,22 +52,23 @@ class Compare(ChartedPage):
     def __init__(self, runs: Sequence[tuple[Host, str]]) -> None:
         super().__init__([Watch(host, run, with_samples=False) for host, run in runs])
         self.view.smoothing = "medium"  # raw curves hide one another
-        self.names = MetricNames(self._metric_row, "names")
+        self.names = MetricNames(lambda name, width: metric_label(name), "names")
         self.table = Pager(self._table, "table")
 
     def header(self, width: int) -> Line:
         return spread(crumbs("compare"), [(plural(len(self.watches), "run"), "dim")], width)
 
     def body(self) -> Iterable[Widget]:
-        return Horizontal(self.names, Chart(self._chart, "curves", self.view, self._inputs)), self.table
+        chart = Chart(self._chart, "curves", self.view, self._inputs)
+        return Horizontal(self.names, chart), self.names.box, self.table
 
     def redraw(self) -> None:
-        self.names.show(metric_names(watch.state for watch in self.watches), [("Metrics", "bold")])
+        self.names.offer(metric_names(watch.state for watch in self.watches))
         super().redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "metric":
-            return self.focused is not self.table
+            return self.focused not in (self.table, self.names.box)
         if action == "changes":
             return sum(bool(watch.state.eval_samples) for watch in self.watches) > 1
         return super().check_action(action, parameters)
@@ -79,6 +82,10 @@ class Compare(ChartedPage):
         runs = [watch.samples for watch in self.watches if watch.state.eval_samples]
         await self.app.push_screen(EvalChangesPage(runs))
 
+    def action_filter(self) -> None:
+        self.minimize()
+        self.names.box.open()
+
     def action_maximize(self) -> None:
         if self.focused is self.names:
             self.set_focus(self.query_one(Chart))
@@ -89,20 +96,18 @@ class Compare(ChartedPage):
             (each.state.step, each.state.eval_time, each.loaded) for each in self.watches
         )
 
-    def _metric_row(self, name: str, width: int) -> Line:
-        section, slash, rest = name.rpartition("/")
-        return [(section + slash, "dim"), (rest, "")]
-
     def _chart(self, width: int, height: int) -> Picture:
         name, view = self.names.current or REWARD, self.view
-        curves = []
+        curves, title = [], [[(name, "bold")], cursor_note(view)]
         for index, watch in enumerate(self.watches):
             series, (mark, ink) = series_of(watch.state, name), mark_of(index)
             curves.append(Curve(series.steps, series.values, ink, label=mark))
+            title.append(fork_note(watch.state, f"{mark} "))
+        forks = [fork.step for watch in self.watches for fork in watch.state.forks]
         smoothing = 0 if name.startswith(EVAL) else SMOOTHING[view.smoothing]
         empty = "No values yet." if all(watch.loaded for watch in self.watches) else "Reading the runs…"
-        lines = draw_chart(curves, view.window, width, height, smoothing, view.cursor, empty)
-        return Picture(lines, joined([[(name, "bold")], cursor_note(view)]), view_note(view))
+        lines = draw_chart(curves, view.window, width, height, smoothing, view.cursor, empty, forks, view.is_log)
+        return Picture(lines, joined(title), view_note(view))
 
     def _table(self, width: int) -> Picture:
         runs = [watch.snapshot for watch in self.watches]

@@ -1,4 +1,4 @@
-"""Which steps a chart shows: zoom, smoothing and the cursor."""
+"""Which steps a chart shows: zoom, smoothing, scale and the cursor."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ NARROWEST = 4
 class Viewport:
     end: int = 1  # the last step that there is
     smoothing: str = "light"
+    is_log: bool = False
     span: int | None = None  # None: the whole run
     cursor: int | None = None  # None: follow the newest step
     _first: int = 0

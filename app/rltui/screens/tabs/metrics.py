@@ -7,35 +7,40 @@ from textual.containers import Horizontal
 
 from rltui.drawing.health import spark
 from rltui.drawing.lines import Line, fit
+from rltui.screens.charted import LOG_SCALE
 from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import EVAL, MEANINGS, REWARD, format_metric, metric_names, series_of, value_at
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.panel import Picture
-from rltui.widgets.rows import Rows
+from rltui.widgets.metric_list import FILTER, MetricList, metric_label
 
 
 class Metrics(RunTab):
     TITLE = "Metrics"
     HAS_CHART = True
+    BINDINGS = [FILTER, LOG_SCALE]  # a tab's own keys come first in the footer
     _listed: object = None
 
     def body(self) -> ComposeResult:
-        self.names: Rows[str] = Rows(self._row, "metric-list")
-        self.names.empty = "After the first step."
+        self.names = MetricList(self._row, "metric-list")
         with Horizontal():
             yield self.names
             yield Chart(self._chart, "metric", self.view, lambda: (self.steps_seen(), self.names.current))
+        yield self.names.box
+
+    def action_filter(self) -> None:
+        self.page.minimize()
+        self.names.box.open()
 
     def redraw(self) -> None:
         if self._listed != (listed := (self.steps_seen(), self.app.theme)):
             self._listed = listed
-            self.names.show(metric_names([self.run.state]), [("Metrics", "bold")])
+            self.names.offer(metric_names([self.run.state]))
         self.query_one(Chart).redraw()
 
     def _row(self, name: str, width: int) -> Line:
         series = series_of(self.run.state, name)
-        section, slash, rest = name.rpartition("/")
-        label = fit([(section + slash, "dim"), (rest, "")], min(24, width - 7))
+        label = fit(metric_label(name), min(24, width - 7))
         value = format_metric(name, value_at(self.run.state, name, self.view.cursor))
         return [
             *label,
