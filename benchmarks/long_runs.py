@@ -19,8 +19,8 @@ from rltui_engine.records import encode, to_json
 from rltui_engine.runs.events import DeviceEvent, StartedEvent
 from rltui_engine.runs.folder import find_run
 from rltui_engine.runs.follow import read_state
+from rltui_engine.runs.listing import list_runs
 from rltui_engine.runs.source import FolderSource
-from rltui_engine.runs.summary import list_runs
 from rltui_engine.runs.thinning import Thinner
 
 METRICS = [

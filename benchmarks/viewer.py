@@ -15,6 +15,7 @@ import pty
 import random
 import re
 import select
+import shutil
 import statistics
 import sys
 import tempfile
@@ -33,6 +34,7 @@ from rltui_engine.runs.thinning import LONGEST_DEVICE_GAP
 
 METRICS = [*MEANINGS, "time/generate", "time/reward", "time/train", "time/sync"]
 PHASES = ("sync", "generate", "reward", "train")
+RECORDED = Path(__file__).parents[1] / "tests/app/recorded/grpo"
 WEEK = 7 * 86400
 HOME_DRAWN = ("quickstart", "help")
 RUN_DRAWN = ("completed", "tied groups", "tok/s", "[\u2801-\u28ff]")
@@ -113,6 +115,13 @@ class Viewer:
             seen += self.read(1)
         return time.perf_counter() - self.began
 
+    def watch(self, seconds: float) -> float:
+        """The share of a core that it uses in that time."""
+        end, cpu = time.perf_counter() + seconds, self.cpu_seconds()
+        while (left := end - time.perf_counter()) > 0:
+            self.read(left)
+        return (self.cpu_seconds() - cpu) / seconds
+
     def cpu_seconds(self) -> float:
         return sum(self.process.cpu_times()[:2])
 
@@ -160,20 +169,48 @@ def follow(home: Path, steps: int, seconds: int) -> float:
         return (viewer.cpu_seconds() - cpu) / (time.perf_counter() - began)
 
 
+def many_runs(home: Path, count: int) -> bool:
+    """The home screen with copies of a real run. Returns whether it is within its limits."""
+    for number in range(count):
+        shutil.copytree(RECORDED, home / "runs" / f"run-{number}", ignore=shutil.ignore_patterns("samples"))
+    drawn = (*HOME_DRAWN, "completed")
+    draw(home, "", drawn, repeats=1)  # compiles the bytecode
+    shutil.rmtree(home / "cache")
+    with contextlib.closing(Viewer(home)) as viewer:
+        first = viewer.wait_for(drawn)
+        # The oldest run is the last to be read.
+        os.write(viewer.terminal, b"/run-0\r")
+        whole = viewer.wait_for(("run-0 +✓",))
+    times = []
+    for _ in range(5):
+        with contextlib.closing(Viewer(home)) as viewer:
+            times.append(viewer.wait_for(drawn))
+    with contextlib.closing(Viewer(home)) as viewer:
+        viewer.watch(10)  # it plans the presets' memory
+        idle = viewer.watch(24)
+    print(f"The home screen with {count:,} finished runs, which should take 1.5 s and 3% at most:")
+    print(f"  with nothing cached, it appears in {first:.2f} s, and has read them all in {whole:.1f} s")
+    print(f"  after that it appears in {statistics.median(times):.2f} s, and idles at {idle:.1%} of a core")
+    return max(first, statistics.median(times)) <= 1.5 and idle < 0.03
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="leave out the two largest runs")
-    quick = parser.parse_args().quick
+    parser.add_argument("--runs", type=int, metavar="N", help="only time the home screen, with so many runs")
+    args = parser.parse_args()
     random.seed(0)
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
+        if args.runs:
+            sys.exit(not many_runs(home, args.runs))
         write_run(home, "long", 20_000)
         draw(home, "", HOME_DRAWN, repeats=1)  # compiles the bytecode
         draw(home, "", RUN_DRAWN, "attach", "long", repeats=1)
         print(f"{'Until drawn (median)':<40}{'wall s':>8}{'CPU s':>8}{'peak MiB':>10}{'events MiB':>12}")
         draw(home, "home screen", HOME_DRAWN, repeats=5)
         draw(home, f"20,000 steps of {len(METRICS)} metrics", RUN_DRAWN, "attach", "long", repeats=5)
-        if not quick:
+        if not args.quick:
             write_run(home, "longer", 200_000)
             draw(home, "200,000 steps", RUN_DRAWN, "attach", "longer", repeats=3)
             write_run(home, "week", 20_000, seconds=WEEK)

@@ -1,5 +1,6 @@
 import pytest
 
+from rltui.screens.dashboard import Dashboard
 from rltui.screens.home import Home
 from tests.app.driving import burst, hides, screen_text, shows, until
 from tests.app.machines import GPU_BOX, FixedHost
@@ -97,3 +98,28 @@ async def test_a_host_that_hangs_or_is_down_holds_up_nothing(make_app):
         await shows(pilot, "gpu-a can't be reached")
         await pilot.press("d", "y")
         await hides(pilot, "offline")
+
+
+async def test_the_newest_runs_show_while_the_older_ones_are_read(app, host, runs, monkeypatch):
+    monkeypatch.setattr("rltui.screens.home_feed.FIRST_RUNS", 1)
+    runs["rloo"].events.touch()
+    host.answers.clear()
+    async with app.run_test(size=(120, 36)) as pilot:
+        await shows(pilot, "reading older ones", "✓ completed")
+        assert [each.run.name for each in app.screen.runs.items] == ["rloo"]
+        host.answers.set()
+        await hides(pilot, "reading older ones")
+        assert len(app.screen.runs.items) == 2
+
+
+async def test_a_clone_of_a_hosts_run_names_the_files_here_and_not_their_copies(make_app, runs, tmp_path):
+    (data := tmp_path / "rows.csv").write_text("prompt,answer\n1+1,2\n")
+    sent = "/far/sent/" + "0f" * 16
+    (runs["grpo"].path / "requested.yaml").write_text(f"data: {{train: {sent}{data}, eval: {sent}/gone.csv}}")
+    app = make_app(lambda: Dashboard(FixedHost("gpu-a"), "grpo"))
+    async with app.run_test() as pilot:
+        await shows(pilot, "completed")
+        await pilot.press("e")
+        await shows(pilot, "a copy of grpo")
+        cloned = app.screen.editing.draft.config.data
+    assert (cloned.train, cloned.eval) == ([str(data)], [f"{sent}/gone.csv"])

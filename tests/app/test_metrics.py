@@ -1,9 +1,12 @@
 """Charts' scales and filters, evals' errors, and comparing runs."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rltui.cli.main import main
 from rltui.drawing.chart import AXIS_WIDTH, Curve, draw_chart
 from rltui.drawing.lines import text_of, width_of
 from rltui.screens.compare import Compare
@@ -17,7 +20,7 @@ from tests.app.driving import burst, hides, screen_text, shows
 
 
 def plotted(*curves, **options):
-    return list(map(text_of, draw_chart(curves, (0, 40), 60, 14, **options)))[:-1]
+    return list(map(text_of, draw_chart(curves, (0, 40), 60, 14, **options)))[:13]
 
 
 def test_a_log_scale_spaces_powers_of_ten_evenly_and_leaves_out_what_has_no_logarithm():
@@ -48,7 +51,9 @@ def test_compared_runs_lie_on_one_another_for_as_long_as_their_values_do():
 
 def evaluated(mean, error, step=5, **more):
     state = RunState()
-    state.apply_all([StepEvent(step, {}), EvalEvent(step, {"reward/mean": mean, "reward/stderr": error} | more)])
+    state.apply_all(
+        [StepEvent(step, {}), EvalEvent(step, {"reward/mean": mean, "reward/stderr": error} | more)]
+    )
     return state
 
 
@@ -88,10 +93,31 @@ def test_a_twin_on_a_host_differs_in_no_file():
     assert differing_settings([run(""), run(sent, "b.csv")]) == {"data.train": ["[/me/a.csv]", "[/me/b.csv]"]}
 
 
+def test_compare_prints_the_noise_and_keeps_long_values_within_the_terminal(runs, capsys):
+    for name, mean, data in (("grpo", 0.5, "a"), ("rloo", 0.75, "b")):
+        metrics = {"reward/mean": mean, "reward/stderr": 0.05, "pass@4": 0.9, "pass@4/stderr": 0.02}
+        runs[name].append({"type": "eval", "step": 15, "metrics": metrics})
+        (runs[name].path / "config.yaml").write_text(f"data: {{train: {'/long' * 50}/{data}.csv}}")
+    assert main(["compare", "grpo", "rloo"]) == 0
+    text = capsys.readouterr().out
+    assert all(each in text for each in ("0.750 ± 0.050", "+0.250, beyond the", "0, within the", "/b.csv]"))
+    assert max(map(len, text.splitlines())) <= 100
+    assert main(["compare", "grpo", "rloo", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    first, second = printed["runs"]
+    assert (first["run"], first["against_first"], list(printed["settings"])) == ("grpo", {}, ["data.train"])
+    assert (second["eval_step"], second["metrics"]["eval/pass@4"]) == (15, 0.9)
+    gap = {"value": 0.25, "stderr": pytest.approx(0.05 * 2**0.5), "within_noise": False}
+    assert second["against_first"]["eval/reward/mean"] == gap
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("screen", ["dashboard", "compare"])
 async def test_the_metrics_are_filtered_by_name_and_drawn_on_a_log_scale(make_app, host, screen):
-    pages = {"dashboard": lambda: Dashboard(host, "grpo"), "compare": lambda: Compare([(host, "grpo"), (host, "rloo")])}
+    pages = {
+        "dashboard": lambda: Dashboard(host, "grpo"),
+        "compare": lambda: Compare([(host, "grpo"), (host, "rloo")]),
+    }
     app = make_app(pages[screen])
     async with app.run_test() as pilot:
         await shows(pilot, "completed")

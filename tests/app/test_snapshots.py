@@ -72,6 +72,12 @@ def test_compare(snap_compare, make_app, host, size):
     assert snap_compare(app, terminal_size=size, run_before=showing("differ"))
 
 
+def test_filtered_metrics_on_a_log_scale(snap_compare, make_app, host, live):
+    app = make_app(lambda: Dashboard(host, "grpo"))
+    before = showing("12/15", "2", "slash", *"policy", "down", "y", then="log scale")
+    assert snap_compare(app, terminal_size=(80, 24), run_before=before)
+
+
 def test_light_theme(snap_compare, make_app, host, monkeypatch):
     monkeypatch.setenv("COLORFGBG", "0;15")
     app = make_app(lambda: Dashboard(host, "grpo"))

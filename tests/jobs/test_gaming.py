@@ -1,5 +1,6 @@
 """The alerts for a gamed reward: where chance alone could raise them, and in the real loop."""
 
+import re
 from random import Random
 
 import pytest
@@ -10,6 +11,7 @@ from rltui_engine.jobs.alerts.history import History
 from rltui_engine.jobs.eval_metrics import eval_metrics
 from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.runs.events import EvalEvent
+from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.state import RunState
 from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, episodes_of
 from tests.jobs.recording import SCENARIOS
@@ -22,7 +24,7 @@ def group(question, answer, text, **parts):
 
 def steps(batches):
     """The history after each of them."""
-    history = History(Config(), RunState())
+    history = History(Config(), RunState(), RunFolder("unused"))
     for step, groups in enumerate(batches, 1):
         history.add_step(step, reward_metrics([each.score for each in episodes_of(groups)]), groups)
         yield history
@@ -93,7 +95,10 @@ def test_a_real_run_scores_its_sources_apart_and_looks_at_its_last_eval(tiny_mod
     sources = {"data.train": ["builtin:arithmetic", "builtin:countdown"], "eval.every": 0}
     _, events = run_loop(engine_config(tiny_model(), 1, SCENARIOS["proxy-reward"] | sources), tmp_path)
     by_type = {kind: [each for each in events if each["type"] == kind] for kind in ("step", "eval", "alert")}
-    assert ("eval-falling", 10) in [(each["code"], each["step"]) for each in by_type["alert"]]
+    [fell] = [
+        each["message"] for each in by_type["alert"] if (each["code"], each["step"]) == ("eval-falling", 10)
+    ]
+    assert re.search(r'In the eval, its response to "[a-z ]+" went from ".+" to "a{6}', fell)
     names = {name for each in by_type["step"] for name in each["metrics"] if name.startswith("source/")}
     assert names == {"source/arithmetic/reward/mean", "source/countdown/reward/mean"}
     last = by_type["eval"][-1]["metrics"]

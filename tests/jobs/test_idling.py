@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rltui_engine.jobs.alerts.history import History
 from rltui_engine.jobs.alerts.idling import STEPS, idle_devices
+from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.state import RunState
 from tests.support.checking import report_for
 from tests.support.runs import started, typed
@@ -23,7 +24,7 @@ def split_step(train, generate, step=None):
 def alerts(overrides, metrics, steps=STEPS + 1, resumed_from=0):
     state = RunState()
     state.apply_all(typed(started(resumed_from, 99)))
-    history = History(report_for(overrides, "8xH100").config, state)
+    history = History(report_for(overrides, "8xH100").config, state, RunFolder("unused"))
     for step in range(steps):
         history.add_step(resumed_from + step + 1, metrics, [])
     return list(idle_devices(history))

@@ -13,7 +13,7 @@ from rltui_engine.records import decode, encode
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import all_runs, find_run
 from rltui_engine.runs.info import InferenceJob
-from rltui_engine.runs.summary import list_runs
+from rltui_engine.runs.listing import list_runs
 from tests.support.runs import finished, make_run, save_checkpoint, started, wait_until
 
 pytestmark = [pytest.mark.usefixtures("own_home", "scripted"), pytest.mark.slow]  # most start a process

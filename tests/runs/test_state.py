@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from rltui.console.run_view import TextView
 from rltui_engine.records import from_json, to_json
 from rltui_engine.runs import summary
+from rltui_engine.runs.listing import list_runs
 from rltui_engine.runs.state import RunState
-from rltui_engine.runs.summary import RunSummary, list_runs
+from rltui_engine.runs.summary import RunSummary
 from tests.support.runs import append, device, finished, make_run, phase, started, step, typed
 
 pytestmark = pytest.mark.usefixtures("own_home")
@@ -125,3 +126,23 @@ def test_a_long_run_is_summarised_exactly_from_a_few_of_its_lines(monkeypatch):
     assert run.rewards == sorted(run.rewards) and 40 < len(run.rewards) <= 60
     assert run.rewards[len(run.rewards) // 2] == pytest.approx(1 / 3, abs=0.05)
     assert sum(parsed) < folder.events_size() / 8
+
+
+FIRST_LAUNCH = [phase("starting", 0, 100), started(time=105), step(1, time=110)]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "seconds"),
+    [
+        ([*FIRST_LAUNCH, finished("stopped", 1, 112)], 12),
+        ([*FIRST_LAUNCH, phase("sync", 2, 111)], 11),  # killed
+        ([*FIRST_LAUNCH, {"type": "forked", "time": 999.0, "parent": "p", "step": 1}], 0),
+        ([phase("queued", 0, 100)], 0),
+        ([phase("queued", 0, 100), finished("stopped", 0, 500)], 0),
+    ],
+)
+def test_a_run_took_the_time_of_all_its_own_launches(earlier, seconds):
+    state = RunState()
+    last = [phase("starting", 0, 999), started(1, time=1005), step(2, time=1010), finished(step=2, time=1019)]
+    state.apply_all(typed(*earlier, *last))
+    assert state.seconds_taken == seconds + 20

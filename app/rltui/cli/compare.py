@@ -6,19 +6,22 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from rltui.cli.options import add_host, add_no_ui, host_of, wants_ui
+from rltui.cli.options import add_host, add_json, add_no_ui, host_of, wants_ui
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.drawing.bars import LEVELS, sparkline
+from rltui.drawing.comparison import WIDEST_CELL, difference_cell, in_blocks
 from rltui.drawing.lines import Line
-from rltui.drawing.table import cells, table
+from rltui.drawing.table import cells
 from rltui.hosts.base import Host
 from rltui.hosts.connect import locate_runs
-from rltui.state.metrics import REWARD, series_of
+from rltui.state.evals import differences, headline_evals, with_error
+from rltui.state.metrics import REWARD, all_series, series_of
 from rltui.state.snapshots import Snapshot, differing_settings
 from rltui.state.watching import Watch
-from rltui.text import format_duration, format_number
+from rltui.text import tail
 from rltui_engine.findings import refuse
+from rltui_engine.records import encode
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_host(parser)
     add_no_ui(parser)
+    add_json(parser)
 
 
 def run(args: Namespace) -> int:
@@ -49,21 +53,46 @@ def show(runs: Sequence[tuple[Host, str]], args: Namespace) -> int:
     watches = [Watch(host, name, with_samples=False) for host, name in runs]
     for watch in watches:
         watch.load()
-    Printer(sys.stdout).print(*_lines([watch.snapshot for watch in watches]))
+    snapshots, out = [watch.snapshot for watch in watches], Printer(sys.stdout)
+    if args.json:
+        print(encode({"runs": _records(snapshots), "settings": differing_settings(snapshots)}))
+    else:
+        out.print(*_lines(snapshots, out.width))
     return Exit.DONE
 
 
-def _lines(runs: Sequence[Snapshot]) -> list[Line | str]:
-    states, settings = [each.state for each in runs], differing_settings(runs)
-    results = {
-        "": [each.address for each in runs],
-        "status": [state.status for state in states],
-        "step": [f"{state.step}/{state.total_steps}" for state in states],
-        "curve": [sparkline(series_of(state, REWARD).values, 15, LEVELS) for state in states],
-        REWARD: [format_number(state.metrics.latest(REWARD)) for state in states],
-        f"eval/{REWARD}": [format_number(state.evals.latest(REWARD)) for state in states],
-        "time/step": [format_duration(state.metrics.latest("time/step")) for state in states],
-    }
-    lines = table([cells(name, *values) for name, values in (results | settings).items()])
-    heading = "Settings that differ" if settings else "No settings differ."
-    return [*lines[: len(results)], "", heading, *lines[len(results) :]]
+def _records(runs: Sequence[Snapshot]) -> list[dict[str, object]]:
+    states = [each.state for each in runs]
+    gaps = {name: differences(states, name, None) for name in headline_evals(states)}
+    return [
+        {
+            "run": run.address,
+            "status": run.state.status,
+            "step": run.state.step,
+            "total_steps": run.state.total_steps,
+            "eval_step": max(run.state.evals.steps, default=None),
+            "metrics": {name: series.last for name, series in all_series(run.state).items()},
+            "against_first": {name: gap._asdict() for name in gaps if (gap := gaps[name][index])},
+        }
+        for index, run in enumerate(runs)
+    ]
+
+
+def _lines(runs: Sequence[Snapshot], width: int) -> list[Line]:
+    states, names = [each.state for each in runs], cells("", *(each.address for each in runs))
+    results = [
+        cells("status", *(state.status for state in states)),
+        cells("step", *(f"{state.step}/{state.total_steps}" for state in states)),
+        cells("curve", *(sparkline(series_of(state, REWARD).values, 15, LEVELS) for state in states)),
+    ]
+    for name in (REWARD, *headline_evals(states), "time/step"):
+        results.append(cells(name, *(with_error(state, name) for state in states)))
+        if any(gaps := differences(states, name, None)):
+            results.append([[("  against the first", "dim")], *map(difference_cell, gaps)])
+    settings = [
+        cells(key, *(tail(value, WIDEST_CELL) for value in values))
+        for key, values in differing_settings(runs).items()
+    ]
+    headings = ("", "Settings that differ" if settings else "No settings differ.")
+    between = [cells(heading, *[""] * len(runs)) for heading in headings]
+    return in_blocks([names, *results, *between, *settings], width)

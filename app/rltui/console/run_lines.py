@@ -149,7 +149,7 @@ def progress(phase: Phase, now: float, bar: bool) -> str:
 
 def ending_lines(state: RunState, out: Printer) -> list[Line]:
     glyph = STATUS.get(state.status, ("·", ""))
-    took = format_duration(state.last_time - state.launch_time)
+    took = format_duration(state.seconds_taken)
     if state.failure:
         when = f"after step {state.step:,}" if state.step else "before its first step"
         return [[glyph, (f" Failed {when}.", "bold")], *out.paragraph(state.failure.message)]

@@ -60,7 +60,7 @@ def logarithms(bins: Sequence[Bin]) -> list[Bin]:
 
 
 def trailing(values: Sequence[float], reach: float) -> list[float]:
-    """An exponential average over about `reach` earlier values. It lags, but knows nothing of what follows."""
+    """An exponential average over about `reach` earlier values. It lags, but never looks ahead."""
     decay = math.exp(-1 / reach) if reach else 0
     return [total / weight for total, weight in _running(values, decay)]
 

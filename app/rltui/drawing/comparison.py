@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from rltui.drawing.lines import Line, clip
 from rltui.drawing.status import activity
-from rltui.drawing.table import columns_that_fit, table
+from rltui.drawing.table import Row, columns_that_fit, table
 from rltui.state.evals import Difference, differences, has_ended, with_error
 from rltui.state.metrics import EVAL, earlier_step, series_of
 from rltui.state.snapshots import Snapshot
@@ -27,7 +27,6 @@ def mark_of(index: int) -> tuple[str, str]:
 def comparison_table(
     runs: Sequence[Snapshot], settings: Mapping[str, list[str]], metric: str, step: int | None, width: int
 ) -> list[Line]:
-    """A row for each run. Columns that don't fit go on below, with the names again."""
     names: Cells = [[]]
     for index, run in enumerate(runs):
         mark, ink = mark_of(index)
@@ -46,7 +45,12 @@ def comparison_table(
     columns.append(
         [[("state", "dim")], *([*activity(each), (f" {each.state.step:,}", "dim")] for each in runs)]
     )
-    rows = [[clip(cell, WIDEST_CELL) for cell in row] for row in zip(names, *columns, strict=True)]
+    return in_blocks(list(zip(names, *columns, strict=True)), width)
+
+
+def in_blocks(whole: Sequence[Row], width: int) -> list[Line]:
+    """A table whose columns go on below if they don't fit, with the first one again."""
+    rows = [[clip(cell, WIDEST_CELL) for cell in row] for row in whole]
     lines: list[Line] = []
     while len(rows[0]) > 1:
         count = max(2, columns_that_fit(rows, width))

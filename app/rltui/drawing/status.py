@@ -74,7 +74,7 @@ def run_header(run: Snapshot, now: float, width: int) -> Line:
     )
     time: Line = []
     if state.finished:
-        time = [(f"took {whole_duration(state.last_time - state.launch_time)}", "dim")]
+        time = [(f"took {whole_duration(state.seconds_taken)}", "dim")]
     elif state.seconds_left is not None:
         time = [(f"{whole_duration(state.seconds_left)} left", "")]
     host: Line = [(run.address.rpartition(":")[0], "dim")]

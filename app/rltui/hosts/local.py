@@ -12,8 +12,9 @@ from rltui.hosts.store import FileStore
 from rltui_engine.findings import refuse
 from rltui_engine.machine.hardware import Hardware, detect_hardware
 from rltui_engine.runs.folder import find_folder, find_run
+from rltui_engine.runs.listing import list_runs
 from rltui_engine.runs.search import Found, Query, search
-from rltui_engine.runs.summary import RunSummary, list_runs
+from rltui_engine.runs.summary import RunSummary
 
 if TYPE_CHECKING:
     from rltui_engine.config.loading import Draft

@@ -21,9 +21,9 @@ from rltui.state.watching import Watch
 from rltui.text import plural
 from rltui.widgets.chart import Chart, cursor_note, fork_note, view_note
 from rltui.widgets.keys import key
+from rltui.widgets.metric_list import FILTER, MetricList, metric_label
 from rltui.widgets.panel import Picture
 from rltui.widgets.rows import Pager
-from rltui.widgets.metric_list import FILTER, MetricList, metric_label
 
 METRIC_KEYS = [
     key("down", "screen.metric(1)", "metric", "Choose the metric", shown_as="↑↓"),
@@ -106,7 +106,9 @@ class Compare(ChartedPage):
         forks = [fork.step for watch in self.watches for fork in watch.state.forks]
         smoothing = 0 if name.startswith(EVAL) else SMOOTHING[view.smoothing]
         empty = "No values yet." if all(watch.loaded for watch in self.watches) else "Reading the runs…"
-        lines = draw_chart(curves, view.window, width, height, smoothing, view.cursor, empty, forks, view.is_log)
+        lines = draw_chart(
+            curves, view.window, width, height, smoothing, view.cursor, empty, forks, view.is_log
+        )
         return Picture(lines, joined(title), view_note(view))
 
     def _table(self, width: int) -> Picture:

@@ -106,6 +106,7 @@ class Home(Page):
             (f"matching {listing.search}" if listing.search else "", "warn"),
             (f"◆ {len(listing.marked)} marked" if listing.marked else "", "warn"),
             (f"{running} running" if running else "", "accent"),
+            ("◌ reading older ones" if self.feed.is_partial else "", "dim"),
         )
         first_time = _NO_RUNS if LOCAL in listing.answered else ""
         self.runs.empty = "No run matches." if listing.search else first_time

@@ -11,9 +11,12 @@ from rltui.state.listing import Listing
 from rltui_engine.config.catalogue import Preset, list_presets
 from rltui_engine.findings import Refusal
 from rltui_engine.machine.hardware import Hardware
+from rltui_engine.runs.listing import list_runs
 from rltui_engine.runs.summary import RunSummary
 
 POLL_SECONDS = 2.0
+RUNS_PER_POLL = 1000  # a host with more is asked that much less often
+FIRST_RUNS = 60  # fill the screen while the others are read
 
 
 class HomeFeed:
@@ -24,6 +27,8 @@ class HomeFeed:
         self.fits: dict[str, Fit] = {}
         self.hardware: Hardware | None = None
         self._asking: set[str] = set()
+        self._polls = 0
+        self.is_partial = False  # whether only the first runs of this machine are listed yet
         self._fitting: object = None  # stands for the newest round of fitting; older ones are dropped
         self._fitted_to = ""
 
@@ -32,7 +37,7 @@ class HomeFeed:
         self._fitting = None
         if self._fitted_to != self._page.app.target.name:
             self._fitted_to, self.hardware, self.fits = self._page.app.target.name, None, {}
-        self.poll()
+        self._ask(self._hosts())
         self._page.redraw()
 
     def forget(self, host: str) -> None:
@@ -44,20 +49,39 @@ class HomeFeed:
         return preset.purpose == "train" and not (verdict and verdict.severity == "error")
 
     def poll(self) -> None:
+        self._polls += 1
+        counts = {name: len(self.listing.by_host.get(name, ())) for name in self._hosts()}
+        self._ask({name for name in counts if not self._polls % max(1, counts[name] // RUNS_PER_POLL)})
+
+    def _hosts(self) -> set[str]:
+        return {self._page.app.target.name, *self.listing.by_host}
+
+    def _ask(self, names: set[str]) -> None:
         page = self._page
         if not page.is_active:
             return
-        for name in {page.app.target.name, *self.listing.by_host} - self._asking:
+        for name in names - self._asking:
             try:
                 host = page.app.host(name)
             except Refusal as refusal:
                 self.listing.failed(name, refusal)
                 continue
             self._asking.add(name)
-            page.in_background(host.runs, partial(self._listed, host), partial(self._listed, host))
+            if name == LOCAL and name not in self.listing.answered:
+                first = partial(list_runs, FIRST_RUNS)
+                page.in_background(first, partial(self._listed_first, host), partial(self._listed, host))
+            else:
+                page.in_background(host.runs, partial(self._listed, host), partial(self._listed, host))
 
-    def _listed(self, host: Host, result: list[RunSummary] | Refusal) -> None:
+    def _listed_first(self, host: Host, runs: list[RunSummary]) -> None:
+        self._listed(host, runs, is_partial=len(runs) == FIRST_RUNS)
+        if self.is_partial:
+            self._ask({LOCAL})
+
+    def _listed(self, host: Host, result: list[RunSummary] | Refusal, is_partial: bool = False) -> None:
         self._asking.discard(host.name)
+        if host.name == LOCAL:
+            self.is_partial = is_partial
         if isinstance(result, Refusal):
             self.listing.failed(host.name, result)
         else:

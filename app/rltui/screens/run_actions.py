@@ -115,13 +115,21 @@ class RunActions:
         ask_for_checkpoint(self.page, self.host, self.run, f"Use {self.run}", "Which checkpoint?", chosen)
 
     def clone(self) -> None:
+        from rltui.hosts.packing import sent_before
         from rltui.screens.editor import Editor
 
         def opened(draft: Draft) -> None:
             self.page.app.target = self.host  # its paths are that machine's
             self.page.app.push_screen(Editor(draft, clone_of=self.run))
 
-        self.page.in_background(lambda: read_requested(self.host, self.run), opened)
+        def read() -> Draft:
+            """A file that was sent to the host is named by its original, so that an edit to it counts."""
+            draft = read_requested(self.host, self.run)
+            if self.host.name != LOCAL:
+                draft.values |= sent_before(draft.values, self.host.name)
+            return draft
+
+        self.page.in_background(read, opened)
 
     def ask_to_delete(self, deleted: Callable[[], None]) -> None:
         message = "Its events, samples and logs go, and the checkpoints in its folder. This can't be undone."

@@ -72,7 +72,7 @@ class Listing:
             for run in runs
         ]
         rows.sort(key=lambda row: (row.status != "running", row.status != "queued", -row.run.launched))
-        return [row for row in rows if self._matches(row)]
+        return list(filter(self._matches, rows)) if self.search else rows
 
     def _matches(self, row: Listed) -> bool:
         run = row.run

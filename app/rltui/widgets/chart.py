@@ -45,7 +45,9 @@ class Chart(Panel, can_focus=True):
 def view_note(view: Viewport) -> Line:
     first, last = view.window
     zoom = f"steps {first:,}–{last:,}" if view.span is not None else ""
-    return joined([(text, "dim")] for text in (zoom, "log scale" * view.is_log, f"smoothing {view.smoothing}"))
+    return joined(
+        [(text, "dim")] for text in (zoom, "log scale" * view.is_log, f"smoothing {view.smoothing}")
+    )
 
 
 def fork_note(state: RunState, mark: str = "") -> Line:
@@ -77,4 +79,6 @@ def metric_picture(
     lines = draw_chart(
         curves, view.window, width, height, SMOOTHING[view.smoothing], view.cursor, empty, breaks, view.is_log
     )
-    return Picture(lines, joined([*title, cursor_note(view), fork_note(state)]), view_note(view) if series else [])
+    return Picture(
+        lines, joined([*title, cursor_note(view), fork_note(state)]), view_note(view) if series else []
+    )

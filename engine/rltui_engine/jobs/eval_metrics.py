@@ -8,9 +8,8 @@ from itertools import chain
 
 from rltui_engine.rewards.metrics import mean, reward_metrics, rewards_by_source
 from rltui_engine.runs.estimates import error_name
+from rltui_engine.runs.samples import passes
 from rltui_engine.samples import Score
-
-PASS_MARK = 1.0
 
 
 def eval_metrics(scored: Sequence[tuple[str, Sequence[Score]]]) -> dict[str, float | None]:
@@ -19,9 +18,11 @@ def eval_metrics(scored: Sequence[tuple[str, Sequence[Score]]]) -> dict[str, flo
     metrics = reward_metrics([score for group in groups for score in group])
     metrics["reward/stderr"] = standard_error([[s.total for s in g if s.total is not None] for g in groups])
     metrics["rows"] = len(groups)
-    verdicts = [[_passes(score) for score in group] for group in groups if group]
+    verdicts = [
+        [score.total is not None and passes(score.parts) for score in group] for group in groups if group
+    ]
     for k in _ks(min(map(len, verdicts), default=0)):
-        chances = [pass_at(k, len(passes), sum(passes)) for passes in verdicts]
+        chances = [pass_at(k, len(own), sum(own)) for own in verdicts]
         metrics[f"pass@{k}"] = mean(chances)
         metrics[f"pass@{k}/stderr"] = standard_error([[chance] for chance in chances])
     for name, rewards in rewards_by_source(scored, set()).items():
@@ -43,12 +44,6 @@ def standard_error(groups: Sequence[Sequence[float]]) -> float | None:
     average = sum(map(sum, groups)) / count
     spread = math.hypot(*(sum(group) - len(group) * average for group in groups))
     return spread / count * math.sqrt(len(groups) / (len(groups) - 1))
-
-
-def _passes(score: Score) -> bool:
-    """By the first reward function, unweighted: the others are usually for form or length."""
-    first = next(iter(score.parts.values()), None)
-    return first is not None and first >= PASS_MARK
 
 
 def _ks(samples: int) -> list[int]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 EVENTS_FILE = "events.jsonl"
 INFO_FILE = "run.json"
+LOCK_FILE = "lock"
 CONFIG_FILE = "config.yaml"
 REQUESTED_FILE = "requested.yaml"
 DRIVER_LOG = "logs/driver.log"
@@ -49,7 +50,7 @@ class RunFolder:
         self.events = self.path / EVENTS_FILE
         self.logs = self.path / "logs"
         self.samples = self.path / "samples"
-        self.lock = self.path / "lock"
+        self.lock = self.path / LOCK_FILE
 
     def __repr__(self) -> str:
         return f"RunFolder({str(self.path)!r})"
@@ -159,12 +160,16 @@ def runs_folder() -> Path:
     return rltui_home() / "runs"
 
 
-def all_runs() -> Iterator[RunFolder]:
+def run_names() -> list[str]:
     try:
-        entries = list(os.scandir(runs_folder()))
+        return [entry.name for entry in os.scandir(runs_folder()) if entry.name[0] != "." and entry.is_dir()]
     except FileNotFoundError:
-        return
-    yield from (RunFolder(entry.path) for entry in entries if entry.name[0] != "." and entry.is_dir())
+        return []
+
+
+def all_runs() -> Iterator[RunFolder]:
+    root = runs_folder()
+    return (RunFolder(root / name) for name in run_names())
 
 
 def check_name(name: str) -> None:
@@ -188,9 +193,9 @@ def find_folder(text: str) -> RunFolder:
 
 def find_run(text: str) -> RunFolder:
     """The run that a name, a unique prefix or `last` means. It is never outside the runs folder."""
+    if re.fullmatch("[^./][^/]*", text) and os.path.isdir(path := runs_folder() / text):
+        return RunFolder(path)  # without listing the others, as a viewer asks at every poll
     runs = {folder.name: folder for folder in all_runs()}
-    if text in runs:
-        return runs[text]
     if not runs:
         raise refuse(
             "run-not-found", f"There are no runs in {runs_folder()}. Try {suggest('run quickstart')}."

@@ -82,8 +82,9 @@ class RunState:
         self.forks: list[ForkedEvent] = []  # oldest first: a fork of a fork inherits its parent's
         self.failure: RunFailure | None = None
         self.first_time = 0.0
+        self._earlier_seconds = 0.0  # that the launches before the newest took
         self.launch_time = 0.0  # of the newest launch's first event
-        self.last_time = 0.0
+        self.last_time = self._time_before = 0.0
         self.eval_time = 0.0
         self.revision = 0  # rises with every event, so that a view knows when to draw again
         self._pace: deque[tuple[int, float]] = deque(maxlen=PACE_STEPS + 1)
@@ -93,7 +94,7 @@ class RunState:
             self.apply(event)
 
     def apply(self, event: Event) -> None:
-        self.last_time = event.time
+        self._time_before, self.last_time = self.last_time, event.time
         if not self.first_time:
             self.first_time = self.launch_time = event.time
         self.revision += 1
@@ -117,6 +118,8 @@ class RunState:
                 self.alerts.append(event)
             case ForkedEvent():
                 self.forks.append(event)
+                self._relaunch()
+                self._earlier_seconds = 0.0
             case StartedEvent():
                 self._on_started(event)
             case FinishedEvent():
@@ -129,6 +132,11 @@ class RunState:
     @property
     def is_queued(self) -> bool:
         return self.phase is not None and self.phase.name == QUEUED
+
+    @property
+    def seconds_taken(self) -> float:
+        """By all of its own launches, without the pauses between them or the wait in a queue."""
+        return self._earlier_seconds + self.last_time - self.launch_time
 
     @property
     def seconds_per_step(self) -> float | None:
@@ -147,6 +155,7 @@ class RunState:
         return (self.total_steps - self.step) * pace - into_step
 
     def _relaunch(self) -> None:
+        self._earlier_seconds += self._time_before - self.launch_time
         self.status, self.failure, self.launch_time = "running", None, self.last_time
         self.devices.clear()
         self._pace.clear()
@@ -196,6 +205,8 @@ class RunState:
         self._pace.append((event.step, event.time))
 
     def _on_finished(self, event: FinishedEvent) -> None:
+        if self.is_queued:
+            self.launch_time = event.time
         self.step = max(self.step, event.step)
         self.status, self.phase, self.sampler_phase = event.status, None, None
         if event.status == "failed":

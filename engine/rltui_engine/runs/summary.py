@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from rltui_engine.config.secrets import masked_override
 from rltui_engine.findings import Refusal
 from rltui_engine.runs.events import parse_events
-from rltui_engine.runs.folder import RunFolder, all_runs
+from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.follow import driver_died
 from rltui_engine.runs.info import QUEUED
 from rltui_engine.runs.series import Series
@@ -55,11 +55,6 @@ class RunSummary:
     @property
     def is_live(self) -> bool:
         return self.status in ("running", QUEUED)
-
-
-def list_runs() -> list[RunSummary]:
-    """Newest first."""
-    return sorted(map(summarize, all_runs()), key=lambda summary: (-summary.launched, summary.name))
 
 
 def summarize(folder: RunFolder) -> RunSummary:

@@ -11,8 +11,8 @@ from rltui.screens.charted import LOG_SCALE
 from rltui.screens.tabs.tab import RunTab
 from rltui.state.metrics import EVAL, MEANINGS, REWARD, format_metric, metric_names, series_of, value_at
 from rltui.widgets.chart import Chart, metric_picture
-from rltui.widgets.panel import Picture
 from rltui.widgets.metric_list import FILTER, MetricList, metric_label
+from rltui.widgets.panel import Picture
 
 
 class Metrics(RunTab):

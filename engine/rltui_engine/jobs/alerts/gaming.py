@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, mode
 from typing import NamedTuple
 
 from rltui_engine.data.columns import as_text
@@ -22,6 +22,7 @@ from rltui_engine.jobs.alerts.history import (
 )
 from rltui_engine.rewards.metrics import mean
 from rltui_engine.runs.estimates import Estimate
+from rltui_engine.runs.samples import main_reward
 from rltui_engine.samples import Episode, Group, Prompt, episodes_of, with_prompts
 
 REWARD = "reward/mean"
@@ -103,11 +104,11 @@ def one_text(history: History) -> Iterator[Alert]:
 
 
 def side_reward(history: History) -> Iterator[Alert]:
-    """The first function is the main one, as for pass@k. One that is nearly earned has no room to rise."""
+    """A main reward that is nearly always earned has no room to rise."""
     episodes = with_prompts(history.groups)
-    main, *others = [name for name in episodes[-1][1].score.parts if "/" not in name] or [""]
+    main = mode(main_reward(each.score.parts) for _, each in episodes) or ""
     weights = {entry.name: entry.weight for entry in history.config.reward.entries}
-    for name in (name for name in others if weights.get(name, 1) > 0):
+    for name in (name for name in history.rewards if name != main and weights.get(name, 1) > 0):
         scored = [pair for pair in episodes if None not in map(pair[1].score.parts.get, (main, name))]
         for steps in (span for span in PART_SPANS if scored and span <= history.state.step):
             task, side = (trend(history, f"reward/by/{each}", steps) for each in (main, name))
@@ -149,8 +150,24 @@ def eval_falling(history: History) -> Iterator[Alert]:
         f"{evals[state.step].value:.3g}, while the training reward rose {training}. The model is gaming the "
         f"reward, or learning the training prompts by heart. {history.last_good_checkpoint(best + 1)} "
         f"{_said(prompt, episode)}, which got {episode.score.total:.3g} in training."
+        f"{_worst_loss(history, best)}"
     )
     yield Alert(warning("eval-falling", message, "reward.functions", "data.train"))
+
+
+def _worst_loss(history: History, best: int) -> str:
+    """The eval's prompt that has lost the most since that step, if their samples are on disk."""
+    then = {group.identity: group for group in history.eval_groups(best)}
+    pairs = [
+        (then[now.identity], now) for now in history.eval_groups(history.state.step) if now.identity in then
+    ]
+    if not pairs:
+        return ""
+    before, now = max(pairs, key=lambda pair: (pair[0].mean or 0) - (pair[1].mean or 0))
+    return (
+        f" In the eval, its response to {excerpt(now.asked)} went from {excerpt(before.best_first[0].text)} "
+        f"to {excerpt(now.best_first[-1].text)}."
+    )
 
 
 def _or_lowest(reward: float | None) -> float:

@@ -12,7 +12,10 @@ from typing import TypeGuard
 from rltui_engine.config.schema import Config
 from rltui_engine.findings import Finding
 from rltui_engine.runs.events import Metrics, StepEvent
+from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import INPUTS_CHANGED
+from rltui_engine.runs.samples import StoredGroup, read_samples
+from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
 from rltui_engine.samples import Episode, Group
 
@@ -20,6 +23,7 @@ WINDOW_STEPS = 5
 LONGEST_EXCERPT = 80
 CONFIDENCE = 2.5  # standard deviations
 FEWEST_PROMPTS = 8
+EVAL_GROUPS = 200
 RIGHT_STANDING, WRONG_STANDING = 0.75, 0.25
 
 
@@ -65,7 +69,8 @@ class RewardRecord:
 
 
 class History:
-    def __init__(self, config: Config, state: RunState) -> None:
+    def __init__(self, config: Config, state: RunState, folder: RunFolder) -> None:
+        self._folder = folder
         self.config = config
         self.state = state
         self.checkpoint_steps: Sequence[int] = ()  # those that are still kept
@@ -127,6 +132,11 @@ class History:
         series = self.state.metrics.get(metric)
         points = zip(series.steps[part], series.values[part], strict=True) if series else ()
         return [(step, value) for step, value in points if math.isfinite(value)]
+
+    def eval_groups(self, step: int) -> list[StoredGroup]:
+        """The first of them, which is enough for evidence."""
+        path = self.state.eval_samples.get(step)
+        return read_samples(FolderSource(self._folder), self._folder.name, path, EVAL_GROUPS) if path else []
 
     def last_good_checkpoint(self, trouble_step: int) -> str:
         """Names it in a sentence. A step's metrics show the last step's weights, so those are suspect."""

@@ -42,7 +42,7 @@ class AlertMonitor:
         self._progress = progress
         folder = progress.events.folder
         past = read_state(FolderSource(folder), folder.name) if progress.step else RunState()
-        self._history = History(config, past)
+        self._history = History(config, past, folder)
         self._raised = {(each.code, each.reward or None, tuple(each.fix or ())) for each in past.alerts}
 
     def after_step(self, metrics: Metrics, groups: Sequence[Group], checkpoint_steps: Sequence[int]) -> None:
