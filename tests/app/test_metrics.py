@@ -1,5 +1,6 @@
 """Charts' scales and filters, evals' errors, and comparing runs."""
 
+import io
 import json
 
 import pytest
@@ -7,11 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rltui.cli.main import main
+from rltui.console.printer import Printer
+from rltui.console.run_lines import eval_lines
 from rltui.drawing.chart import AXIS_WIDTH, Curve, draw_chart
 from rltui.drawing.lines import text_of, width_of
 from rltui.screens.compare import Compare
 from rltui.screens.dashboard import Dashboard
 from rltui.state.evals import differences, headline_evals, with_error
+from rltui.state.metrics import metric_names
 from rltui.state.snapshots import Snapshot, differing_settings
 from rltui_engine.config.schema import Config
 from rltui_engine.runs.events import EvalEvent, StepEvent
@@ -78,6 +82,25 @@ def test_pass_at_k_and_sources_are_headlines_only_where_there_are_several():
         "eval/pass@10",
         "eval/source/a/reward/mean",
         "eval/source/b/c/reward/mean",
+    ]
+
+
+def test_an_evals_lines_and_names_have_its_sources_and_its_errors_beside_their_figures():
+    more = {"pass@2": 0.6, "pass@16": 0.9, "pass@16/stderr": 0.02}
+    for source, mean in (("openai/gsm8k", 0.75), ("code", 0.25)):
+        more |= {f"source/{source}/reward/mean": mean, f"source/{source}/reward/stderr": 0.2}
+    state = evaluated(0.5, 0.1, **more)
+    state.apply(StepEvent(6, {"reward/mean": 1, "source/only/reward/mean": 1}))
+    assert list(map(text_of, eval_lines(state, Printer(io.StringIO())))) == [
+        "eval 5/?  reward 0.500 ± 0.100  pass@16 0.900 ± 0.020",
+        "          openai/gsm8k 0.750 ± 0.200  code 0.250 ± 0.200",
+    ]
+    assert [name.removeprefix("eval/") for name in metric_names([state])] == [
+        *["reward/mean"] * 2,
+        "source/code/reward/mean",
+        "source/openai/gsm8k/reward/mean",
+        "pass@2",
+        "pass@16",
     ]
 
 

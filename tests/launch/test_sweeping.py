@@ -18,7 +18,7 @@ from rltui_engine.launch.sweeping import sweep
 from rltui_engine.preflight import check
 from rltui_engine.runs.checkpoints import CheckpointStore
 from rltui_engine.runs.folder import all_runs, find_run
-from rltui_engine.runs.summary import list_runs
+from rltui_engine.runs.listing import list_runs
 from tests.support.runs import append, finished, make_run, save_checkpoint, started, wait_until, written
 
 pytestmark = pytest.mark.usefixtures("own_home")

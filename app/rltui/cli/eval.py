@@ -20,6 +20,8 @@ from rltui_engine.findings import refuse
 from rltui_engine.jobs.saved import Example
 from rltui_engine.launch.inference import InferenceOptions
 from rltui_engine.rewards.answers import marked_answer
+from rltui_engine.rewards.metrics import source_metric, sources_among
+from rltui_engine.runs.estimates import error_name
 from rltui_engine.runs.events import Metrics
 
 ANSWER_WIDTH = 16
@@ -114,16 +116,19 @@ def _print_metrics(metrics: Metrics, title: str, args: Namespace) -> None:
 
 
 def _metric_lines(metrics: Metrics) -> Iterator[tuple[str, str]]:
-    def with_error(name: str, error_name: str) -> str:
-        spread = metrics[error_name]
+    def with_error(name: str) -> str:
+        spread = metrics[error_name(name)]
         return format_number(metrics[name]) + ("" if spread is None else f" ± {format_number(spread)}")
 
-    yield "reward", with_error("reward/mean", "reward/stderr")
+    yield "reward", with_error("reward/mean")
     for name, value in metrics.items():
         if name.startswith("reward/by/"):
             yield f"  {one_line(name.removeprefix('reward/by/'), 40)}", format_number(value)
         elif name.startswith("pass@") and "/" not in name:
-            yield name, with_error(name, f"{name}/stderr")
+            yield name, with_error(name)
+    sources = sources_among(metrics)
+    for source in sources if len(sources) > 1 else ():
+        yield f"on {one_line(source, 40)}", with_error(source_metric(source))
     if metrics["reward/missing"]:
         yield "left out", f"{format_share(metrics['reward/missing'])} of responses"
     if "response/tokens" in metrics:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from rltui.console.printer import Printer
 from rltui.drawing.bars import progress_bar
 from rltui.drawing.glyphs import STATUS, phase_words
-from rltui.drawing.lines import Line, joined, text_of
+from rltui.drawing.lines import Line, flow, joined, text_of
 from rltui.drawing.timelines import waits_at
-from rltui.state.metrics import is_telling
+from rltui.state.evals import headline_evals, with_error
+from rltui.state.metrics import EVAL, is_telling
 from rltui.text import (
     command_line,
     format_count,
@@ -86,9 +87,9 @@ def _figures(state: RunState) -> list[tuple[str, str]]:
     return figures
 
 
-def eval_line(state: RunState) -> Line:
-    evals = state.evals
-    text = f"{_label('eval', state, evals.steps[-1])}  reward {format_number(evals.latest('reward/mean'))}"
+def eval_lines(state: RunState, out: Printer) -> list[Line]:
+    evals, (reward, *others) = state.evals, headline_evals([state])
+    label = _label("eval", state, evals.steps[-1])
     rewards = evals.get("reward/mean")
     change = ""
     if rewards and len(rewards) > 1 and None not in (rewards.last, rewards.at(rewards.steps[-2])):
@@ -96,10 +97,12 @@ def eval_line(state: RunState) -> Line:
     parts = {name: evals.latest(name) for name in evals if re.fullmatch("reward/by/[^/]+", name)}
     if list(parts.values()) == [evals.latest("reward/mean")]:
         parts = {}
-    by_name = (
-        f"  {one_line(name.removeprefix('reward/by/'), 20)} {format_number(parts[name])}" for name in parts
-    )
-    return [(text, "bold"), (change, "dim"), ("".join(by_name), "")]
+    figures: list[Line] = [[(f"reward {with_error(state, reward)}", "bold"), (change, "dim")]]
+    for name in (*(EVAL + each for each in parts), *others):
+        short = re.sub("^eval/(reward/by/|source/)?|/reward/mean$", "", name)
+        figures.append([(f"{one_line(short, 20)} {with_error(state, name)}", "")])
+    lines = flow(figures, out.width - len(label) - 3, "  ")
+    return [[(" " * len(label) if n else label, "bold"), ("  ", ""), *line] for n, line in enumerate(lines)]
 
 
 def _label(word: str, state: RunState, step: int) -> str:

@@ -96,7 +96,7 @@ class TextView:
             case StepEvent():
                 return [run_lines.step_line(state, out)]
             case EvalEvent():
-                return [run_lines.eval_line(state)]
+                return run_lines.eval_lines(state, out)
             case AlertEvent():
                 return run_lines.alert_lines(event, out)
             case CheckpointEvent():

@@ -63,7 +63,7 @@ class Compare(ChartedPage):
         return Horizontal(self.names, chart), self.names.box, self.table
 
     def redraw(self) -> None:
-        self.names.offer(metric_names(watch.state for watch in self.watches))
+        self.names.offer(metric_names([watch.state for watch in self.watches]))
         super().redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from rltui.text import format_duration, format_number, format_share
+from rltui_engine.rewards.metrics import source_metric, sources_among
+from rltui_engine.runs.estimates import error_name
 from rltui_engine.runs.series import Series
 from rltui_engine.runs.state import RunState
 
@@ -49,6 +52,7 @@ _SHARES = ("reward/missing", "groups/tied", "response/truncated", "episode/out_o
 _ZERO_WHEN_OFF = ("rollout/staleness", "groups/dropped")
 _SECTIONS = (
     "reward",
+    "source",
     "groups",
     "response",
     "episode",
@@ -62,15 +66,22 @@ _SECTIONS = (
 )
 
 
-def metric_names(states: Iterable[RunState]) -> list[str]:
-    names = {name for state in states for name in (*state.metrics, *(EVAL + each for each in state.evals))}
+def metric_names(states: Sequence[RunState]) -> list[str]:
+    """Without standard errors, which are shown with their figures, or a lone source, which is the reward."""
+    names = set()
+    for prefix in ("", EVAL):
+        own = {name for state in states for name in (state.evals if prefix else state.metrics)}
+        sources = sources_among(own)
+        hidden = {*map(error_name, own), *map(source_metric, sources if len(sources) == 1 else [])}
+        names |= {prefix + name for name in own - hidden}
     known = list(MEANINGS)
 
-    def place(name: str) -> tuple[int, int, bool, str]:
+    def place(name: str) -> tuple[int, int, str, bool]:
         bare = name.removeprefix(EVAL)
-        section = (bare if bare == REWARD else name).partition("/")[0]
+        section = (bare if bare.endswith(REWARD) else name).partition("/")[0]
         by_section = _SECTIONS.index(section) if section in _SECTIONS else len(_SECTIONS)
-        return by_section, known.index(bare) if bare in known else len(known), bare != name, name
+        by_meaning = known.index(bare) if bare in known else len(known)
+        return by_section, by_meaning, re.sub(r"\d+", lambda digits: digits[0].zfill(6), bare), bare != name
 
     return sorted(names, key=place)
 
@@ -78,6 +89,13 @@ def metric_names(states: Iterable[RunState]) -> list[str]:
 def is_telling(state: RunState, name: str) -> bool:
     """Whether a metric deserves a place among the few that are shown at a glance."""
     return name in state.metrics and (name not in _ZERO_WHEN_OFF or any(state.metrics[name].values))
+
+
+def meaning(name: str) -> str:
+    bare = name.removeprefix(EVAL)
+    if bare.startswith("pass@"):
+        return f"Chance of a right response among {bare.removeprefix('pass@')}."
+    return "Mean reward of this source's prompts." if sources_among([bare]) else MEANINGS.get(bare, "")
 
 
 def series_of(state: RunState, name: str) -> Series:

@@ -9,7 +9,7 @@ from rltui.drawing.health import spark
 from rltui.drawing.lines import Line, fit
 from rltui.screens.charted import LOG_SCALE
 from rltui.screens.tabs.tab import RunTab
-from rltui.state.metrics import EVAL, MEANINGS, REWARD, format_metric, metric_names, series_of, value_at
+from rltui.state.metrics import REWARD, format_metric, meaning, metric_names, series_of, value_at
 from rltui.widgets.chart import Chart, metric_picture
 from rltui.widgets.metric_list import FILTER, MetricList, metric_label
 from rltui.widgets.panel import Picture
@@ -51,5 +51,5 @@ class Metrics(RunTab):
     def _chart(self, width: int, height: int) -> Picture:
         name = self.names.current or REWARD
         picture = metric_picture(self.run.state, name, self.view, width, height - 1, "No values yet.")
-        picture.lines.insert(0, [(MEANINGS.get(name.removeprefix(EVAL), ""), "dim")])
+        picture.lines.insert(0, [(meaning(name), "dim")])
         return picture
