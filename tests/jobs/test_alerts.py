@@ -11,6 +11,7 @@ from rltui_engine.runs.events import EvalEvent, StartedEvent, StepEvent
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.folder import find_run
 from rltui_engine.runs.info import INPUTS_CHANGED
+from rltui_engine.samples import Score, episodes_of
 from tests.jobs.recording import RECORDINGS, load
 from tests.support.runs import make_run, progress_of, written
 
@@ -173,3 +174,17 @@ def test_a_reward_that_leaps_is_not_met_by_scaling_all_rewards_down():
 
 def test_skips_before_a_resume_do_not_count_against_it():
     assert codes(replay("overflow", resume_after=2)) == ["updates-skipped"]
+
+
+@pytest.mark.parametrize(("every", "share"), [(1, "100%"), (2, "50%")])
+def test_a_failing_environment_is_blamed_on_neither_the_reward_nor_the_model(every, share):
+    config, recorded = load("all-rising")
+    progress = progress_of(folder := make_run("r"))
+    alerts = AlertMonitor(config, progress)
+    for event in (each for each in recorded if each["type"] == "step"):
+        for episode in episodes_of(event["groups"])[::every]:
+            episode.text, episode.ending, episode.score = "", "failure", Score(None, problem="reset hung")
+        progress.step = event["step"]
+        alerts.after_step(event["metrics"], event["groups"], [])
+    [alert] = [each for each in raised(folder) if each["code"] != "responses-truncated"]
+    assert re.fullmatch(f"The environment failed in {share} .* reset hung", alert["message"])

@@ -10,7 +10,7 @@ from rltui.cli.options import add_host, add_json, add_no_ui, host_of, wants_ui
 from rltui.console.exit_status import Exit
 from rltui.console.printer import Printer
 from rltui.drawing.bars import LEVELS, sparkline
-from rltui.drawing.comparison import WIDEST_CELL, difference_cell, in_blocks
+from rltui.drawing.comparison import WIDEST_CELL, in_blocks
 from rltui.drawing.lines import Line
 from rltui.drawing.table import cells
 from rltui.hosts.base import Host
@@ -88,7 +88,7 @@ def _lines(runs: Sequence[Snapshot], width: int) -> list[Line]:
     for name in (REWARD, *headline_evals(states), "time/step"):
         results.append(cells(name, *(with_error(state, name) for state in states)))
         if any(gaps := differences(states, name, None)):
-            results.append([[("  against the first", "dim")], *map(difference_cell, gaps)])
+            results.append(cells("  against the first", *(str(gap or "") for gap in gaps), ink="dim"))
     settings = [
         cells(key, *(tail(value, WIDEST_CELL) for value in values))
         for key, values in differing_settings(runs).items()

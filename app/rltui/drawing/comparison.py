@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from rltui.drawing.lines import Line, clip
 from rltui.drawing.status import activity
 from rltui.drawing.table import Row, columns_that_fit, table
-from rltui.state.evals import Difference, differences, has_ended, with_error
+from rltui.state.evals import differences, has_ended, with_error
 from rltui.state.metrics import EVAL, earlier_step, series_of
 from rltui.state.snapshots import Snapshot
 from rltui.text import NOTHING, tail
@@ -36,7 +36,8 @@ def comparison_table(
         metric = EVAL + metric
         columns.append([[("eval", "dim")], *_values(runs, metric, step)[1:]])
     if any(gaps := differences([run.state for run in runs], metric, step)):
-        columns.append([[("eval against 1", "dim")], *map(difference_cell, gaps)])
+        verdicts = ([(gap.verdict, "dim" if gap.within_noise else "bold")] if gap else [] for gap in gaps)
+        columns.append([[("eval against 1", "dim")], *verdicts])
     for key, values in settings.items():
         cells: Cells = [
             [(tail(value, WIDEST_CELL), "" if value == values[0] else "bold")] for value in values
@@ -57,10 +58,6 @@ def in_blocks(whole: Sequence[Row], width: int) -> list[Line]:
         lines += [*table(rows, count), []]
         rows = [[row[0], *row[count:]] for row in rows]
     return [clip(line, width) for line in lines[:-1]]
-
-
-def difference_cell(difference: Difference | None) -> Line:
-    return [(str(difference), "dim" if difference.within_noise else "bold")] if difference else []
 
 
 def _values(runs: Sequence[Snapshot], metric: str, step: int | None) -> Cells:

@@ -19,9 +19,12 @@ class Difference(NamedTuple):
     stderr: float
     within_noise: bool
 
+    @property
+    def verdict(self) -> str:
+        return f"{'within' if self.within_noise else 'beyond'} the noise"
+
     def __str__(self) -> str:
-        size = f"{'+' if self.value > 0 else ''}{format_number(self.value)}"
-        return f"{size}, {'within' if self.within_noise else 'beyond'} the noise"
+        return f"{'+' if self.value > 0 else ''}{format_number(self.value)}, {self.verdict}"
 
 
 def estimate_at(state: RunState, name: str, step: int | None) -> Estimate | None:

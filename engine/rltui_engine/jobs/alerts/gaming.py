@@ -106,7 +106,9 @@ def one_text(history: History) -> Iterator[Alert]:
 def side_reward(history: History) -> Iterator[Alert]:
     """A main reward that is nearly always earned has no room to rise."""
     episodes = with_prompts(history.groups)
-    main = mode(main_reward(each.score.parts) for _, each in episodes) or ""
+    main = mode(main_reward(each.score.parts) for _, each in episodes) if episodes else None
+    if main not in history.rewards:
+        return
     weights = {entry.name: entry.weight for entry in history.config.reward.entries}
     for name in (name for name in history.rewards if name != main and weights.get(name, 1) > 0):
         scored = [pair for pair in episodes if None not in map(pair[1].score.parts.get, (main, name))]

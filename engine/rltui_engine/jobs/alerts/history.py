@@ -6,7 +6,7 @@ import json
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
 from rltui_engine.config.schema import Config
@@ -17,7 +17,7 @@ from rltui_engine.runs.info import INPUTS_CHANGED
 from rltui_engine.runs.samples import StoredGroup, read_samples
 from rltui_engine.runs.source import FolderSource
 from rltui_engine.runs.state import RunState
-from rltui_engine.samples import Episode, Group
+from rltui_engine.samples import Episode, Group, episodes_of
 
 WINDOW_STEPS = 5
 LONGEST_EXCERPT = 80
@@ -41,6 +41,7 @@ class Tally:
     groups: int = 0
     responses: int = 0
     truncated: int = 0
+    failures: list[str] = field(default_factory=list)  # of the environment; those episodes count nowhere else
     ties: list[float] = field(default_factory=list)  # the reward of each tied group
     missing: Counter[str] = field(default_factory=Counter)
 
@@ -87,8 +88,14 @@ class History:
 
     def add_step(self, step: int, metrics: Metrics, groups: Sequence[Group]) -> None:
         self.state.apply(StepEvent(step, metrics))
+        failures = [each.score.problem or "" for each in episodes_of(groups) if each.ending == "failure"]
+        groups = [
+            replace(group, episodes=played)
+            for group in groups
+            if (played := [each for each in group.episodes if each.ending != "failure"])
+        ]
         self.groups = [*self.groups, *groups][-max(FEWEST_PROMPTS, len(groups)) :]
-        tally = Tally(groups=len(groups))
+        tally = Tally(groups=len(groups), failures=failures)
         for group in groups:
             totals = list(filter(math.isfinite, group.rewards))
             if len(totals) > 1 and min(totals) == max(totals):

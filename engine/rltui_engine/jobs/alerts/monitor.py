@@ -26,6 +26,7 @@ RULES: tuple[Rule, ...] = (
     responses.cut_off,
     responses.constant_reward,
     responses.missing_reward,
+    responses.failing_environment,
     responses.tied_groups,
     policy.rollout_gap,
     policy.entropy,

@@ -104,3 +104,14 @@ def missing_reward(history: History) -> Iterator[Alert]:
                 f"{excerpt(record.unscored.text)}"
             )
             yield Alert(warning("reward-missing", message, "reward.functions"), reward=name)
+
+
+def failing_environment(history: History) -> Iterator[Alert]:
+    problems = [problem for tally in history.window for problem in tally.failures]
+    count, total = len(problems), len(problems) + history.responses
+    if count >= 2 * MISSING_SHARE * total and surely_above(MISSING_SHARE, count, total):
+        message = (
+            f"The environment failed in {count / total:.0%} of episodes {history.lately}, so those teach "
+            f"nothing. The newest: {problems[-1].strip()[:LONGEST_PROBLEM]}"
+        )
+        yield Alert(warning("environment-fails", message, "environment.factory"))
