@@ -1,9 +1,11 @@
 """The screens against a real sshd on loopback."""
 
+import json
 import shutil
 
 import pytest
 
+from rltui.cli.main import main
 from rltui.screens.home import Home
 from tests.app.conftest import Recorded
 from tests.app.driving import hides, shows
@@ -40,3 +42,13 @@ async def test_a_remote_run_is_listed_and_watched_through_a_killed_link(make_app
             await hides(pilot, "◌")
             assert list(app.screen.run.state.metrics.steps) == list(range(1, 16))
             app.hosts["box"].close()
+
+
+def test_a_run_is_compared_with_its_twin_on_a_host(runs, sshd, capsys):
+    twin = shutil.copytree(runs["grpo"].path, sshd.runs / "twin")
+    (runs["grpo"].path / "config.yaml").write_text("data: {train: /me/rows.csv}")
+    (twin / "config.yaml").write_text(f"data: {{train: {sshd.runs.parent}/sent/{'0f' * 16}/me/rows.csv}}")
+    assert main(["compare", "grpo", "box:twin", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["settings"], printed["runs"][1]["run"]) == ({}, "box:twin")
+    assert printed["runs"][1]["against_first"]["eval/reward/mean"]["within_noise"]

@@ -103,3 +103,10 @@ def test_progress_counts_rows_across_chunks_and_estimates_from_this_sitting():
     assert progress.line(105) == "60 of 100 rows, about 20s left"
     progress.apply(RowsEvent(60, 100))
     assert progress.line(105) == "60 of 100 rows, about 20s left"
+
+
+def test_several_sources_are_printed_apart(rltui):
+    rows = [("openai/gsm8k", "1"), ("openai/gsm8k", "2"), ("quiz", "1")]
+    write_jsonl(Path("r.jsonl"), [{"data_source": s, "answer": "1", "response": text} for s, text in rows])
+    words = " ".join(rltui("eval", "c.yaml", "--responses", "r.jsonl")[1].split())
+    assert "on openai/gsm8k 0.500 ± 0.500 on quiz 1.00" in words
