@@ -155,7 +155,7 @@ def test_continue_starts_a_run_and_a_prefix_is_not_its_name(scripted, rltui):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("status", "change"), [("stopped", "train.lr=3e-6"), ("completed", "train.steps=20")]
+    ("status", "change"), [("stopped", "train.lr=3e-6"), ("completed", "train.steps=99")]
 )
 def test_continue_resumes_with_the_lines_settings_and_keeps_an_earlier_fix(scripted, rltui, status, change):
     folder = make_run("job", started(), finished(status, 15), overrides=["train.micro_batch_tokens=99"])
@@ -169,9 +169,11 @@ def test_continue_resumes_with_the_lines_settings_and_keeps_an_earlier_fix(scrip
     )
 
 
-def test_continue_leaves_a_complete_run_alone(rltui):
+@pytest.mark.parametrize("change", ["seed=3", "train.steps=10"])
+def test_continue_leaves_a_complete_run_alone(scripted, rltui, change):
     folder = make_run("job", started(), finished("completed", 15))
-    [event] = rltui("run", "quickstart", "cluster.address=other:6379", "--name", "job", "--continue")
+    save_checkpoint(CheckpointStore(folder, folder.config()), 15)
+    [event] = rltui("run", "quickstart", change, "--name", "job", "--continue")
     assert (event["type"], event["status"], event["step"]) == ("finished", "completed", 15)
     assert len(folder.info().launches) == 1 and not folder.is_live()
     assert rltui("run", "quickstart", "train.lr=x", "--name", "job", "--continue", status=2)

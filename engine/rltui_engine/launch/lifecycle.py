@@ -176,11 +176,17 @@ def ready_to_continue(
     changed = differences(draft.config, folder.requested().config)
     changed = {key: value for key, value in changed.items() if key in draft.values}
     state = recorded_state(folder)
-    if state.status == "completed" and changed.keys().isdisjoint(RIVALS):
-        message = f"{name} ran with other values of {', '.join(changed)}. For these, choose another --name."
-        findings = [note("settings-differ", message, *changed)] if changed else []
-        return Launch(name, folder.events_size(), findings, state.step)
-    return _ready_to_resume(folder, [format_override(*each) for each in changed.items()], gpus, launch_id)
+    is_complete = state.status == "completed"
+    if not (is_complete and changed.keys().isdisjoint(RIVALS)):
+        try:
+            overrides = [format_override(*each) for each in changed.items()]
+            return _ready_to_resume(folder, overrides, gpus, launch_id)
+        except Refusal as refusal:
+            if not (is_complete and refusal.findings[0].code == "no-steps-left"):
+                raise
+    message = f"{name} ran with other values of {', '.join(changed)}. For these, choose another --name."
+    findings = [note("settings-differ", message, *changed)] if changed else []
+    return Launch(name, folder.events_size(), findings, state.step)
 
 
 def _start_once(launch_id: str | None, prepare: Callable[[], Ready | Launch]) -> Launch:
