@@ -67,6 +67,18 @@ def test_dashboard(snap_compare, make_app, host, live, size, key, text):
 
 
 @sizes
+def test_split_dashboard(snap_compare, make_app, host, split_run, size):
+    app = make_app(lambda: Dashboard(host, split_run.name))
+
+    async def before(pilot):
+        await showing("8/20", then="for trainers")(pilot)
+        await hides(pilot, "After the first step")
+
+    with split_run.hold_lock():
+        assert snap_compare(app, terminal_size=size, run_before=before)
+
+
+@sizes
 def test_compare(snap_compare, make_app, host, size):
     app = make_app(lambda: Compare([(host, "grpo"), (host, "rloo")]))
     assert snap_compare(app, terminal_size=size, run_before=showing("differ"))
