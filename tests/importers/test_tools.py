@@ -31,7 +31,7 @@ def test_verls_function_tools_and_limits_carry_over(imported, tmp_path):
         "environment.tool_format": "qwen_xml",
     }
     assert (conversion.unsupported, conversion.ignored) == ({}, {})
-    assert any("only the first 2" in note for note in conversion.notes)
+    assert any("at most 2" in note for note in conversion.notes)
 
 
 def test_a_script_finds_its_tools_from_its_own_folder(imported, tmp_path):
@@ -68,6 +68,7 @@ def test_limits_without_tools_are_ignored(imported):
         (f"{FILE}=tools.py", TOOLS.replace('"search"', '"find"'), "search has its own name"),
         (f"{FILE}=tools.py", TOOLS.replace('"search"', "schema={}"), "docstring's schema"),
         (f"{TURNS}.format=glm {FILE}=tools.py", TOOLS, "nothing like glm"),
+        (f"{TURNS}.tool_response_truncate_side=left {FILE}=tools.py", TOOLS, "loses its end"),
         (f"{TURNS}.tool_config_path=tools.yaml", "", "environment.factory"),
         (f"{ROLLOUT}.agent.default_agent_loop=mine", "", "one loop"),
         (f"{ROLLOUT}.agent.default_agent_loop=tool_agent", "", "only the tools in function_tool_path"),

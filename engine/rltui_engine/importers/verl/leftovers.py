@@ -76,10 +76,6 @@ FEATURES = (
         f"{ROLLOUT}.agent.custom_async_server.*",
         "Name plain functions in environment.tools, or a class in environment.factory.",
     ),
-    Feature(
-        "choosing which end of a tool's long result is kept",
-        {f"{MULTI_TURN}.tool_response_truncate_side": ("middle",)},
-    ),
     Feature("vision or audio inputs", details="data.image_key", instead="Rows without images are fine."),
     Feature(
         "vision or audio inputs",

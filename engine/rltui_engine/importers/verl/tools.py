@@ -20,6 +20,7 @@ DEFAULTS = {
     f"{MULTI_TURN}.format": "hermes",
     f"{MULTI_TURN}.max_parallel_calls": 1,
     f"{MULTI_TURN}.max_tool_response_length": 256,
+    f"{MULTI_TURN}.tool_response_truncate_side": "middle",
 }
 
 
@@ -38,9 +39,7 @@ def _tools(file: Value, is_on: Value, loop: Value, most_calls: Value) -> list[st
             "in environment.tools, or a class in environment.factory."
         )
         return None
-    most_calls.note(
-        f"verl runs only the first {most_calls.count()} of a turn's tool calls. Here all are run."
-    )
+    most_calls.note(f"verl runs at most {most_calls.count()} of a turn's tool calls. Here all are run.")
     file.note(f"Tools need no decorator here. Without verl installed, take @{_DECORATOR} and its import out.")
     return [f"{file.text()}:{name}" for name in _decorated(file)]
 
@@ -74,6 +73,14 @@ def _max_turns(own: Value, answers: Value, *switches: Value) -> float | None:
     return min(filter(None, limits), default=None)
 
 
+def _result_tokens(characters: Value, side: Value, *switches: Value) -> int | None:
+    if not _has_turns(*switches):
+        return None
+    if side.text() != "right":
+        (side.object if side.given else side.note)("Here a tool's result that is too long loses its end.")
+    return characters.count()
+
+
 RULES = (
     Rule(
         "environment.tools",
@@ -92,9 +99,9 @@ RULES = (
     ),
     Rule(
         "environment.max_tool_tokens",
-        f"{MULTI_TURN}.max_tool_response_length",
-        lambda length, *switches: length.count() if _has_turns(*switches) else None,
-        "verl counts characters, so as many tokens keep a little more.",
+        f"{MULTI_TURN}.max_tool_response_length {MULTI_TURN}.tool_response_truncate_side",
+        _result_tokens,
+        "verl counts characters, so as many tokens keep more. The cut is always at the `right`.",
         _SWITCHES,
         _NO_TOOLS,
     ),
