@@ -13,9 +13,11 @@ from rltui_engine.jobs import evaluation
 from rltui_engine.jobs.context import JobContext
 from rltui_engine.jobs.journal import journal_path
 from rltui_engine.models.tokenizer import load_tokenizer
+from rltui_engine.records import decode_lines
 from rltui_engine.runs.events import RowsEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.info import InferenceJob
+from rltui_engine.runs.samples import StoredGroup
 from tests.support.data import write_jsonl
 from tests.support.runs import progress_of
 
@@ -172,7 +174,14 @@ def test_a_run_outlives_troublesome_rewards_and_eval_repeats_its_score(tiny_mode
     before, after = (event["metrics"] for event in events if event["type"] == "eval")
     assert before["reward/mean"] != after["reward/mean"]
     (run / "requested.yaml").write_text(to_yaml(config.flat()))
-    status, metrics = rltui("eval", "trou", "cluster.workers=1", "train.shard_size=1")
+    kept = ["--samples", str(tmp_path / "kept.jsonl")]
+    status, metrics = rltui("eval", "trou", "cluster.workers=1", "train.shard_size=1", *kept)
     assert status == 0, metrics
+    now, then = (
+        [(each.step, each.row, each.rewards) for each in decode_lines(path.read_bytes(), StoredGroup)]
+        for path in (tmp_path / "kept.jsonl", run / "samples/eval-000002.jsonl")
+    )
+    assert (len(now), now) == (7, then)
+    assert rltui("eval", "trou", *kept)[1]["findings"][0]["code"] == "output-exists"
     assert metrics == pytest.approx(after | {"rows": 7, "dropped": 0, "step": 2})
     assert rltui("eval", "trouble", "--step", "1")[1]["findings"][0]["code"] == "no-checkpoint"

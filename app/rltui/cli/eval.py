@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from rltui.cli.jobs import add_job_arguments, print_error, run_job, subject_of
 from rltui.console.exit_status import Exit
@@ -28,7 +30,9 @@ ANSWER_WIDTH = 16
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    files = parser.add_mutually_exclusive_group()
+    files.add_argument("--samples", metavar="FILE", help="keep every response and its rewards, as JSON Lines")
+    files.add_argument(
         "--responses",
         metavar="FILE",
         help="score this file's `response` or `responses` column, with no model",
@@ -44,7 +48,12 @@ def run(args: Namespace) -> int:
 
 
 def _evaluate_model(host: Host, source: Draft | str, args: Namespace) -> int:
-    status, job, progress = run_job(host, source, InferenceOptions(args.step, args.gpus), args)
+    samples = Path(os.path.expanduser(args.samples)) if args.samples else None
+    if samples and samples.exists():
+        raise refuse("output-exists", f"{samples} exists. Delete it, or give --samples another name.")
+    if samples and not os.access(samples.parent, os.W_OK):
+        raise refuse("output-unwritable", f"Can't write in {samples.parent}. Give --samples another folder.")
+    status, job, progress = run_job(host, source, InferenceOptions(args.step, args.gpus), args, samples)
     if status == Exit.INTERRUPTED:
         print_error("interrupted", "Stopped before the eval was complete.", args)
     elif status == Exit.DONE:

@@ -7,6 +7,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rltui.cli.launching import checking
 from rltui.cli.options import add_host, add_json, add_overrides, add_step, host_of
@@ -18,11 +19,13 @@ from rltui.hosts.base import Host, address_of
 from rltui.hosts.connect import locate_runs
 from rltui.text import command_line, format_duration, plain
 from rltui_engine.config.loading import Draft, find_config, load_config
+from rltui_engine.files import replace_file
 from rltui_engine.findings import Refusal, error
 from rltui_engine.launch.inference import InferenceOptions, StartedJob
 from rltui_engine.records import encode
 from rltui_engine.runs.events import AlertEvent, EvalEvent, Event, Metrics, PhaseEvent, RowsEvent
 from rltui_engine.runs.follow import Follower
+from rltui_engine.runs.samples import read_samples
 from rltui_engine.runs.state import RunState
 
 LINE_EVERY_SECONDS = 30  # without a terminal
@@ -84,9 +87,12 @@ class JobProgress:
 
 
 def run_job(
-    host: Host, source: Draft | str, options: InferenceOptions, args: Namespace
+    host: Host, source: Draft | str, options: InferenceOptions, args: Namespace, samples: Path | None = None
 ) -> tuple[Exit, StartedJob, JobProgress]:
-    """Runs a job, with its progress and any failure on stderr. The caller reports a success or a stop."""
+    """Runs a job, with its progress and any failure on stderr. The caller reports a success or a stop.
+
+    An eval's samples are copied to `samples` before the job's folder goes.
+    """
     job = checking(host, "the config", lambda: host.start_inference(source, args.overrides, options))
     progress, logs = JobProgress(job.samples), address_of(host, job.logs)
     with StopSignals() as signals, Printer(sys.stderr) as status:
@@ -97,6 +103,9 @@ def run_job(
     if failure := state.failure:
         print_error(failure.code, f"{failure.message}\nThe logs are in {logs}.", args, failure.fix)
         return Exit.FAILED, job, progress
+    if samples and state.eval_samples:
+        [path] = state.eval_samples.values()
+        replace_file(samples, "".join(encode(each) + "\n" for each in read_samples(host, job.name, path)))
     if progress.metrics.get("reward/missing"):
         print(f"The samples that were left out are in {plain(logs)}/driver.log.", file=sys.stderr)
     else:
