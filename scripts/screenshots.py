@@ -22,6 +22,8 @@ from textual.pilot import Pilot
 
 from rltui.app import Rltui
 from rltui.hosts.local import LocalHost
+from rltui.screens.compare import Compare
+from rltui.screens.dashboard import Dashboard
 from rltui.screens.home import Home
 from rltui.widgets.rows import Rows
 from rltui_engine.runs.folder import RunFolder
@@ -32,6 +34,7 @@ RUNS = {
     "lora": ["model.lora_rank=16", "train.lr=3e-4"],
     "grpo": ["eval.every=5"],  # the one that is shown live
 }
+AGENT = "agent"  # a run of quickstart-tools
 EDITS = {"group_size": "16", "per_step": "32", "max_response_tokens": "1024", "micro_batch": "512"}
 WIDTH = 120
 HEIGHTS = {
@@ -41,25 +44,22 @@ HEIGHTS = {
     "samples": 26,
     "search": 26,
     "changes": 26,
-    "compare": 30,
+    "compare": 34,
+    "episode": 28,
 }
 
 
 def train(home: Path) -> None:
     rltui = str(Path(sys.executable).with_name("rltui"))
-    for name, overrides in RUNS.items():
-        command = [rltui, "run", "quickstart", "--no-ui", "--name", name, *overrides]
+    configs = {name: ["quickstart", *overrides] for name, overrides in RUNS.items()}
+    for name, config in (configs | {AGENT: ["quickstart-tools"]}).items():
+        command = [rltui, "run", *config, "--no-ui", "--name", name]
         subprocess.run(command, env=os.environ | {"RLTUI_HOME": str(home)}, check=True)
 
 
-def copy_runs(source: Path, home: Path, names: list[str]) -> list[RunFolder]:
-    """In the order named, or oldest first. The last is shown live."""
-    folders = [source / "runs" / name for name in names] or list(source.glob("runs/[!.]*"))
+def copy_run(source: Path, home: Path, name: str) -> RunFolder:
     without = shutil.ignore_patterns("checkpoints", "lock")
-    copies = [RunFolder(shutil.copytree(each, home / "runs" / each.name, ignore=without)) for each in folders]
-    if len(copies) < 2:
-        raise SystemExit(f"{source} needs at least two runs.")
-    return copies if names else sorted(copies, key=RunFolder.launched)
+    return RunFolder(shutil.copytree(source / "runs" / name, home / "runs" / name, ignore=without))
 
 
 def rewind(folder: RunFolder) -> float:
@@ -88,8 +88,9 @@ async def settle(pilot: Pilot, *texts: str) -> None:
             raise SystemExit(f"The screen never showed {texts}:\n{screen}")
 
 
-async def photograph(runs: list[RunFolder], now: float, output: Path) -> None:
-    app = Rltui(Home, LocalHost(), clock=lambda: now + 1)
+async def photograph(runs: list[RunFolder], agent: str, now: float, output: Path) -> None:
+    host = LocalHost()
+    app = Rltui(Home, host, clock=lambda: now + 1)
 
     async def shoot(name: str, *texts: str) -> None:
         await pilot.resize_terminal(WIDTH, HEIGHTS[name])
@@ -113,9 +114,14 @@ async def photograph(runs: list[RunFolder], now: float, output: Path) -> None:
         await shoot("search", "■ unsolved", "rarer")
         await pilot.press("d", "t")
         await shoot("changes", "gained ·", "rarer")
-        await pilot.press("escape", "escape", "escape", *["space"] * len(runs), "c")
+        await pilot.press("escape", "escape", "escape")
+        await app.push_screen(Compare([(host, each.name) for each in reversed(runs)]))
         await shoot("compare", "differ")
-        await pilot.press("escape", "tab", "e")
+        await app.switch_screen(Dashboard(host, agent))
+        await settle(pilot, "tok/s")
+        await pilot.press("3", "slash", *"lookup(", "enter")
+        await shoot("episode", "with lookup(", "trained on")
+        await pilot.press("escape", "escape", "escape", "tab", "e")
         await settle(pilot, "The check passes")
         for setting, value in EDITS.items():
             await pilot.press("slash", *setting, "enter", *value, "enter", "escape")
@@ -126,8 +132,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, help="an RLTUI_HOME that holds finished runs")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "screenshots")
+    parser.add_argument("--agent", default=AGENT, help="the run of quickstart-tools in --home")
     parser.add_argument(
-        "runs", nargs="*", help="which runs of --home to show, the live one last (default: all)"
+        "runs", nargs="*", default=list(RUNS), help="two or more quickstart runs of --home, the live one last"
     )
     args = parser.parse_args()
     os.environ.pop("NO_COLOR", None)
@@ -136,10 +143,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as trained, tempfile.TemporaryDirectory() as home:
         if args.home is None:
             train(Path(trained))
-        runs = copy_runs(args.home or Path(trained), Path(home), args.runs if args.home else list(RUNS))
+        *runs, _ = (
+            copy_run(args.home or Path(trained), Path(home), name) for name in [*args.runs, args.agent]
+        )
         os.environ["RLTUI_HOME"] = home
         with runs[-1].hold_lock():
-            asyncio.run(photograph(runs, rewind(runs[-1]), args.output))
+            asyncio.run(photograph(runs, args.agent, rewind(runs[-1]), args.output))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from rltui.drawing.lines import Line, highlighted, text_of, wrap
+from rltui.drawing.lines import highlighted, text_of, wrap
 from rltui.drawing.responses import shortened
 from rltui.text import plain
 from rltui.widgets.keys import in_order
@@ -26,6 +26,7 @@ class TextPane(VerticalScroll, Captioned):
         super().__init__(self._text_widget, id=id, classes="box")
         self.draw, self.at_end, self.needle = draw, at_end, ""
         self._drawn: object = None
+        self._plain_text = ""
 
     def redraw(self) -> None:
         picture = self.draw()
@@ -35,10 +36,15 @@ class TextPane(VerticalScroll, Captioned):
         self._drawn, lines = inputs, shortened(picture.lines, LONGEST_TEXT)
         spans = [(plain(text), ink) for line in lines for text, ink in [("\n", ""), *line]][1:]
         self._text_widget.update(rich_text(highlighted(spans, self.needle), self.app.theme))
-        self.call_after_refresh(self._scroll_to_start, spans)
+        self._plain_text = text_of(spans)
+        self.call_after_refresh(self._scroll_to_start)
 
-    def _scroll_to_start(self, spans: Line) -> None:
-        text = text_of(spans)
+    def on_resize(self) -> None:
+        if self.at_end:
+            self.call_after_refresh(self._scroll_to_start)
+
+    def _scroll_to_start(self) -> None:
+        text = self._plain_text
         if self.needle and (place := text.lower().find(self.needle.lower())) >= 0:
             row = len(wrap(text[: place + 1], self._text_widget.size.width)) - self.size.height // 2
         else:
