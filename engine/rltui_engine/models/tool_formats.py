@@ -52,7 +52,8 @@ class ToolFormat:
                     calls += list(self.read_body(found["call"], tools))
                     kept, end = kept + text[end : found.start()], found.end()
                 except (ValueError, RecursionError) as problem:
-                    calls.append(unreadable(f"{problem}. Write it as {self.example}"))
+                    cause = "it is not valid JSON" if isinstance(problem, json.JSONDecodeError) else problem
+                    calls.append(unreadable(f"{cause}. Write it as {self.example}"))
         return (kept + text[end:]).strip(), calls
 
 
