@@ -242,3 +242,11 @@ def test_an_episode_whose_environment_fails_leaves_its_group_as_it_was(play_game
     alone = json.dumps([each.advantages.tolist() for each in group.episodes])
     assign_advantages([Group(group.prompt, [failed, *group.episodes])], play_game.config.algorithm)
     assert json.dumps([each.advantages.tolist() for each in group.episodes]) == alone
+
+
+def test_the_guessing_example_gives_hints_and_ends_at_the_right_number(tmp_path):
+    game = Path(__file__).parents[2] / "examples/guessing/game.py"
+    with player(tmp_path, "no_tools", environment__factory=f"{game}:Guessing") as play:
+        episode = play(["Hm.", "1", "5", "It is 3."], secret="3", highest="5").episode
+    assert [turn.text for turn in episode.turns[1::2]] == ["Answer with a number alone.", "Higher.", "Lower."]
+    assert episode.ending == "environment" and "from 1 to 5" in episode.opening
