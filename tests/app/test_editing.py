@@ -30,15 +30,15 @@ def rewriting(expression):
 
 
 def test_a_typed_value_is_one_step_of_undo(editing):
-    enter(editing, "train.lr", "3e-5")
+    enter(editing, "train.lr", "4e-5")
     enter(editing, "seed", "12")
-    assert editing.changes == {"seed": 12, "train.lr": 3e-5}
+    assert editing.changes == {"seed": 12, "train.lr": 4e-5}
     assert editing.undo()
-    assert editing.changes == {"train.lr": 3e-5}
+    assert editing.changes == {"train.lr": 4e-5}
     assert editing.undo()
     assert not editing.undo()
     assert editing.redo()
-    assert editing.changes == {"train.lr": 3e-5}
+    assert editing.changes == {"train.lr": 4e-5}
 
 
 def test_a_bad_value_stays_in_its_field_until_mended(editing):
