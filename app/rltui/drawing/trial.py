@@ -32,9 +32,8 @@ def activity(state: TrialState, trying: list[str]) -> str:
         text, phase = state.running.name, state.phase
         if phase and phase.total:
             text += f": {phase_words(phase.name).long}, {phase.done:,} of {phase.total:,}"
-    return (
-        f"{text}, with {' '.join(each for each in trying if not each.endswith('=auto'))}" if trying else text
-    )
+    chosen = [each for each in trying if not each.endswith("=auto")]
+    return f"{text}, with {' '.join(chosen)}" if chosen else text
 
 
 def rehearsal_rows(rehearsal: Rehearsal, plan: MemoryPlan | None) -> list[Line]:

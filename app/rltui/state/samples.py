@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from rltui.hosts.base import Host
 from rltui_engine.findings import refuse
 from rltui_engine.records import decode_lines
+from rltui_engine.rewards.metrics import sources_among
 from rltui_engine.runs.samples import StoredGroup, StoredResponse
 from rltui_engine.runs.search import Hit, Query
 from rltui_engine.runs.state import RunState
@@ -44,11 +45,7 @@ class RunSamples:
         raise refuse("no-samples", f"{self.run} has no {kind} at step {steps}. The nearest are at {nearest}.")
 
     def sources(self, evals: bool) -> set[str]:
-        names = (
-            re.fullmatch("source/(.+)/reward/mean", each)
-            for each in (self.state.evals if evals else self.state.metrics)
-        )
-        return {match[1] for match in names if match}
+        return set(sources_among(self.state.evals if evals else self.state.metrics))
 
     def why_none(self, evals: bool) -> str:
         if not evals:

@@ -29,10 +29,8 @@ def policy_objective(
     # With no update since sampling, this pass is itself the old policy.
     old = logprobs.detach() if batch[0].old_logprobs is None else columns.of("old_logprobs")
     # Only where the same weights sampled does a gap say that the sampler computes something else.
-    is_stale, gap = (
-        columns.join([np.full(len(each.mask), each.staleness > 0) for each in batch]),
-        (old - sampled).abs(),
-    )
+    is_stale = columns.join([np.full(len(each.mask), each.staleness > 0) for each in batch])
+    gap = (old - sampled).abs()
     figures = {"entropy": entropy, "stale_tokens": is_stale}
     figures |= {"rollout_gap": gap.where(~is_stale, 0), "stale_gap": gap.where(is_stale, 0)}
     if algorithm.teacher:
