@@ -13,7 +13,7 @@ from rltui_engine.rewards.metrics import reward_metrics
 from rltui_engine.runs.events import EvalEvent
 from rltui_engine.runs.folder import RunFolder
 from rltui_engine.runs.state import RunState
-from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, episodes_of
+from rltui_engine.samples import Episode, Group, Prompt, Sample, Score, ToolCall, Turn, episodes_of
 from tests.jobs.recording import SCENARIOS
 
 
@@ -49,6 +49,16 @@ def test_one_text_is_no_collapse_where_it_is_as_often_the_answer(share_of_no, sa
 @pytest.mark.parametrize(("questions", "is_collapsed"), [("abcdefgh", True), ("aaaaaaaa", False)])
 def test_with_no_answers_it_takes_different_prompts(questions, is_collapsed):
     [history] = steps([[group(each, None, "Sure!", judge=1.0) for each in questions]])
+    assert bool(list(gaming.one_text(history))) == is_collapsed
+
+
+@pytest.mark.parametrize(("paths", "is_collapsed"), [("abcdefgh", False), ("aaaaaaaa", True)])
+def test_an_agent_may_end_with_the_same_words_after_other_calls(paths, is_collapsed):
+    groups = [group(str(n), None, "Done.", exact=1.0) for n in range(8)]
+    for episode, path in zip(episodes_of(groups), paths, strict=True):
+        call = Turn("assistant", "", calls=(ToolCall("remove", {"path": path}),))
+        episode.turns = [call, Turn("tool", str(id(episode))), Turn("assistant", "Done.")]
+    [history] = steps([groups])
     assert bool(list(gaming.one_text(history))) == is_collapsed
 
 

@@ -22,7 +22,7 @@ from rltui_engine.jobs.alerts.history import (
 )
 from rltui_engine.rewards.metrics import mean
 from rltui_engine.runs.estimates import Estimate
-from rltui_engine.runs.samples import main_reward
+from rltui_engine.runs.samples import call_text, main_reward
 from rltui_engine.samples import Episode, Group, Prompt, episodes_of, with_prompts
 
 REWARD = "reward/mean"
@@ -70,13 +70,20 @@ def the_one_text(history: History) -> str | None:
     groups = history.groups
     if len(groups) < FEWEST_PROMPTS:
         return None
-    texts = Counter(each.text.strip() for each in episodes_of(groups))
+    texts = Counter(map(_written, episodes_of(groups)))
     [(text, count)] = texts.most_common(1)
     [(_, agreeing)] = Counter(map(_task, groups)).most_common(1)
     share = count / texts.total()
     if share < ALIKE_SHARE or agreeing == len(groups):
         return None
     return text if surely_above(agreeing / len(groups), round(share * len(groups)), len(groups)) else None
+
+
+def _written(episode: Episode) -> str:
+    """All of the model's turns, since an agent may rightly end every episode with the same words."""
+    turns = [turn for turn in episode.turns if turn.role == "assistant"]
+    earlier = (part for turn in turns[:-1] for part in (turn.text, *map(call_text, turn.calls)))
+    return " ".join(filter(None, map(str.strip, (*earlier, episode.text))))
 
 
 def _task(group: Group) -> str:
@@ -88,7 +95,7 @@ def one_text(history: History) -> Iterator[Alert]:
     if (text := the_one_text(history)) is None:
         return
     groups = history.groups
-    alike = [(group, each) for group in groups for each in group.episodes if each.text.strip() == text]
+    alike = [(group, each) for group in groups for each in group.episodes if _written(each) == text]
     examples = list({_task(group): group.prompt for group, _ in alike}.values())[-2:]
     reward = mean(each.score.total for _, each in alike)
     first = mean(value for _, value in history.earliest(REWARD, 1)) or 0
