@@ -4,12 +4,14 @@ import copy
 import functools
 import random
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from rltui_engine.jobs.trial_steps import TrialSteps
 from rltui_engine.samples import Request, Sampling
-from tests.support.engine import engine_config, loaded_workers
+from tests.support.engine import engine_config, loaded_workers, scored_groups
 from tests.support.tiny_models import load_model
 
 pytestmark = pytest.mark.slow
@@ -138,10 +140,10 @@ def requests_outlive_a_sleep(sampler, old, new):
 
 
 @pytest.fixture(scope="module", params=["transformers", "vllm"])
-def group(request, tiny_model):
+def workers(request, tiny_model):
     pieces = {"max_num_batched_tokens": 200}  # so that vLLM has to cut a prompt of the group in two
     settings = {"rollout.backend": request.param, "rollout.vllm_args": pieces}
-    return loaded_workers(engine_config(tiny_model(), 1, settings)).group
+    return loaded_workers(engine_config(tiny_model(), 1, settings))
 
 
 @pytest.mark.parametrize(
@@ -154,8 +156,23 @@ def group(request, tiny_model):
         requests_outlive_a_sleep,
     ],
 )
-def test_with_each_sampler(group, tiny_model, scenario):
-    group.run(in_a_rank, scenario, tiny_model())
+def test_with_each_sampler(workers, tiny_model, scenario):
+    workers.group.run(in_a_rank, scenario, tiny_model())
+
+
+def test_the_trial_trains_with_responses_in_flight(workers):
+    group = workers.group
+    steps = TrialSteps(workers.trainer, SimpleNamespace(rollouts=workers.rollouts), group.progress)
+    groups = scored_groups(workers.generate([(PROMPT[:9], [0, 1])], of_length(4)), [[0, 1]])
+    train, in_flight = steps.train, []
+
+    def count_and_train(groups):
+        in_flight.extend(group.run(lambda worker: worker._in_flight))
+        train(groups)
+
+    steps.train = count_and_train
+    steps.train_amid_responses(group, groups, 8)
+    assert (in_flight, steps.taken, group.run(lambda worker: worker._in_flight)) == ([1], 1, [0])
 
 
 @functools.cache

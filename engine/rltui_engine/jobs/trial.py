@@ -80,10 +80,9 @@ class _Trial:
 
         if has_vllm and config.cluster.device == "cuda" and not config.rollout.workers:
             stages.begin("sleep and wake")
-            steps.train(groups)
-            steps.sync()
+            steps.train_amid_responses(self.context.workers, groups, SHORT_RESPONSE)
             groups = steps.generate(self.prompts, SHORT_RESPONSE)
-            stages.end("vLLM slept through a training step, woke and sampled.")
+            stages.end("vLLM slept through a training step, woke, and finished what it had begun.")
         else:
             stages.skip("sleep and wake", "only vLLM sleeps, on a GPU that it shares with the trainer.")
 

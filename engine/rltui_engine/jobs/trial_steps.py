@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rltui_engine.cluster.base import WorkerGroup
 from rltui_engine.jobs.episodes import EpisodeRunner
 from rltui_engine.jobs.learning import learn
 from rltui_engine.preflight.algorithm_probe import part_names
 from rltui_engine.runs.failure import RunFailure
 from rltui_engine.runs.progress import RunProgress
-from rltui_engine.samples import Group, Prompt, Sampling, Score, episodes_of
+from rltui_engine.samples import Group, Prompt, Request, Sampling, Score, episodes_of
 from rltui_engine.user_algorithms.advantage import UserAdvantage
 from rltui_engine.workers.handles import TrainerHandle
 
@@ -33,6 +34,18 @@ class TrialSteps:
         size, sampling = config.rollout.group_size, Sampling.of_length(config, tokens)
         self.progress.begin_phase("generate", 0, size * len(prompts))
         return self.episodes.run(dict(enumerate(prompts)), f"trial {self.taken}", size, sampling)
+
+    def train_amid_responses(self, workers: WorkerGroup, groups: Sequence[Group], tokens: int) -> None:
+        """Shared workers begin a response to each prompt, learn from the groups, and then finish those."""
+        sampling = Sampling.of_length(self.trainer.config, tokens)
+        requests = {key: Request(group.prompt.token_ids, key, sampling) for key, group in enumerate(groups)}
+        workers.call("decode", requests, tokens // 2)
+        self.train(groups)
+        self.sync()
+        self.progress.begin_phase("generate", 0)
+        while requests:
+            for key in workers.call("decode", {}, tokens)[0]:
+                del requests[key]
 
     def train(self, groups: Sequence[Group]) -> dict[str, float]:
         """Learns from every response: none is tied with its group, cut off, or in the critic's warm-up."""

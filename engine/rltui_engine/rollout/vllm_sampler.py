@@ -31,6 +31,8 @@ def engine_arguments(setup: SamplerSetup) -> dict[str, Any]:
         "max_num_seqs": setup.limits.sequences,
         "disable_log_stats": True,
     }
+    if not is_cuda and family_of(setup.architecture.model_type).tokens_meet_in == "attention":
+        adjustable["block_size"] = 32  # each turn computes its last block again, and the default is 128
     longest = setup.limits.sequence_tokens
     if rope_type(setup.architecture) == "yarn" and longest > setup.architecture.max_position_embeddings:
         # The check has allowed for YaRN's longer context, which vLLM expects to find here.
