@@ -54,12 +54,12 @@ async def test_the_editor_sweeps_over_a_setting_and_opens_the_comparison(make_ap
     app = make_app(lambda: Editor(load_config("quickstart")))
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.press("slash", *"train.lr", "enter", "f7")
-        await shows(pilot, "train.lr=2e-5,")
+        await shows(pilot, "train.lr=3e-5,")
         await pilot.press("enter")
         await shows(pilot, "lacks a value")
         await pilot.press(*"1e-4", "enter")
         await shows(pilot, "compare", "2 runs")
-    assert host.asked == [("sweep", [["train.lr=2e-5"], ["train.lr=1e-4"]])]
+    assert host.asked == [("sweep", [["train.lr=3e-5"], ["train.lr=1e-4"]])]
 
 
 async def test_a_checkpoint_is_used_through_its_command(app, monkeypatch):
