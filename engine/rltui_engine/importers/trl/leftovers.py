@@ -71,10 +71,10 @@ FEATURES = (
         "hub_* push_to_hub_*",
         "Upload what `rltui export` writes.",
     ),
+    Feature("TRL's checkpoints", {"resume_from_checkpoint": _OFF}),
     Feature(
-        "TRL's checkpoints, or keeping the best one",
-        {"resume_from_checkpoint load_best_model_at_end": _OFF},
-        "metric_for_best_model greater_is_better",
+        "choosing the best checkpoint by another figure than the eval's reward",
+        {"metric_for_best_model": ("reward", "eval_reward"), "greater_is_better": (True,)},
     ),
 )
 

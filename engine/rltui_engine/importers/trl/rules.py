@@ -424,6 +424,12 @@ RULES = (
         "Unset, it is `all`.",
         "save_strategy",
     ),
+    Rule(
+        "checkpoint.keep_best",
+        "load_best_model_at_end",
+        lambda is_on: is_on.flag() or None,
+        "By the eval's reward. `--step best` picks it.",
+    ),
     Rule("cluster.device", "use_cpu|no_cuda", lambda on_cpu: "cpu" if on_cpu.flag() else None),
     Rule(
         "cluster.workers",
