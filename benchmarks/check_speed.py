@@ -8,6 +8,7 @@ It needs SmolLM2-135M-Instruct's config and tokenizer, from the hub or its cache
 import argparse
 import json
 import os
+import pty
 import shutil
 import statistics
 import subprocess
@@ -35,6 +36,15 @@ def run_check(*words: str, holds: Callable[[dict], object]) -> None:
         sys.exit(f"Unexpected result of rltui check {' '.join(words)}:\n{done.stdout}{done.stderr}")
 
 
+def until_an_error_shows(*words: str) -> None:
+    """In a terminal, the rules' errors are printed before the data and the rewards are tried."""
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([RLTUI, "check", *words], stdout=terminal) as process, open(screen, "rb") as lines:
+        os.close(terminal)
+        next(line for line in lines if "✗".encode() in line)
+        process.terminate()
+
+
 def commands(gsm8k: Path, scratch: Path, model: str) -> Iterator[Row]:
     def forgetful(*words: str, holds: Callable[[dict], object]) -> Callable[[], None]:
         """Only the model's facts stay cached: rows are read, tokenised and scored anew."""
@@ -48,6 +58,12 @@ def commands(gsm8k: Path, scratch: Path, model: str) -> Iterator[Row]:
     def is_fixed(report: dict) -> object:
         return report["fix"]
 
+    yield "A misspelt key, until it shows", 1, lambda: until_an_error_shows("quickstart", "train.lrr=1")
+    yield (
+        "A group of one, until it shows",
+        1,
+        lambda: until_an_error_shows("quickstart", "rollout.group_size=1"),
+    )
     yield "A misspelt key", 1, forgetful("quickstart", "train.lrr=1", holds=lambda report: not report["ok"])
     yield "A group of one, with its fix", 1, forgetful("quickstart", "rollout.group_size=1", holds=is_fixed)
     refused = "import rltui; assert rltui.check('quickstart', {'rollout.group_size': 1}).fix"

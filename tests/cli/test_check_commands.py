@@ -93,6 +93,16 @@ def test_files_may_be_on_the_machine_that_is_planned_for(plan):
     )
 
 
+@pytest.mark.parametrize(("is_elsewhere", "rows"), [(False, 3), (True, 20)])
+def test_a_refused_check_tries_few_rows_if_a_whole_one_can_follow(tmp_path, is_elsewhere, rows):
+    (tmp_path / "a.csv").write_text("prompt,answer\n" + "".join(f"Say {n}.,{n}\n" for n in range(20)))
+    (tmp_path / "r.py").write_text(f"def f(answer): return open('{tmp_path}/seen', 'a').write(answer + ' ')")
+    settings = [f"data.train={tmp_path}/a.csv", "data.eval=", f"reward.functions={tmp_path}/r.py:f"]
+    _, _, unchecked = probes.probe_quickly(load_config("quickstart", settings).config, "train", is_elsewhere)
+    assert len(set((tmp_path / "seen").read_text().split())) == rows
+    assert ("the rewards on more than three rows" in unchecked) != is_elsewhere
+
+
 def test_mistakes_of_every_kind_come_at_once(plan, tmp_path):
     (tmp_path / "rows.csv").write_text("left,right\na,b\n")
     _, report = plan(

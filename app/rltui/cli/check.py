@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
     shown: list[Finding] = []
 
     def show_errors(so_far: Report) -> None:
-        """Prints the quick rules' errors, which needn't wait seconds for the tokenising."""
+        """Prints the quick rules' errors, which needn't wait for the probes."""
         if out.is_terminal and not args.json and args.hardware is None and not so_far.ok:
             shown.extend(finding for finding in so_far.findings if finding.severity == "error")
             out.print_findings(shown)

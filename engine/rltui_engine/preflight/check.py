@@ -105,10 +105,10 @@ def check(
     report = evaluate(draft, facts, purpose)
     if not draft.readable:
         return report
-    if not (report.ok or report.fix):
-        return evaluate(draft, with_quick_probes(facts, draft.config, purpose), purpose)
     if before_probes:
         before_probes(report)
+    if not (report.ok or report.fix):
+        return evaluate(draft, with_quick_probes(facts, draft.config, purpose), purpose)
     return check_with(draft, gather, purpose)
 
 

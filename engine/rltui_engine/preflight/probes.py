@@ -63,7 +63,9 @@ def probe_quickly(
         findings += try_environment(config, purpose, reset=False).findings  # a reset may start a sandbox
         unchecked += ["the environment's reset"] if config.environment.factory else []
     if "reward.functions" not in elsewhere:
-        findings += _try_rewards(config, purpose, tokenize=False)
+        # On this machine the full trial follows once the errors are mended. For another, none does.
+        findings += _try_rewards(config, purpose, tokenize=False, ends_only=not files_may_be_elsewhere)
+        unchecked += [] if files_may_be_elsewhere else ["the rewards on more than three rows"]
     return data if data.rows is not None else None, [*data.findings, *findings], unchecked
 
 
@@ -73,15 +75,17 @@ def _not_here(path: str, key: str) -> Finding:
     )
 
 
-def _try_rewards(config: Config, purpose: Purpose, tokenize: bool) -> tuple[Finding, ...]:
+def _try_rewards(
+    config: Config, purpose: Purpose, tokenize: bool, ends_only: bool = False
+) -> tuple[Finding, ...]:
     def attempt() -> DataFacts:
-        return DataFacts(findings=tuple(trial.try_rewards(config, purpose, tokenize)))
+        return DataFacts(findings=tuple(trial.try_rewards(config, purpose, tokenize, ends_only)))
 
     # A user's function may import or read anything, so there is no telling when its result is outdated.
     if not all(entry.function in BUILT_IN for entry in config.reward.entries):
         return attempt().findings
     settings = DEPENDS_ON if tokenize else trial.DEPENDS_ON
-    return _remembered(_key(config, purpose, settings), attempt).findings
+    return _remembered(_key(config, purpose, settings) + repr(ends_only), attempt).findings
 
 
 def _key(config: Config, purpose: Purpose, settings: Iterable[str]) -> str:

@@ -28,8 +28,11 @@ class Coverage(NamedTuple):
     sample: list[int]
 
 
-def cover(source: Source) -> Coverage:
+def cover(source: Source, ends_only: bool = False) -> Coverage:
     count = len(source)
+    ends = [0, (count - 1) // 2, count - 1]
+    if ends_only:
+        return Coverage(ends, [], [], [])
     origins: dict[Hashable, int] = {}
     firsts: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
     for index in range(count):
@@ -41,7 +44,7 @@ def cover(source: Source) -> Coverage:
                 firsts[trait].setdefault(value, index)
     categories = sorted((each for each in firsts.values() if len(each) <= _MOST_KINDS), key=len)
     return Coverage(
-        [0, (count - 1) // 2, count - 1],
+        ends,
         list(origins.values()),
         [index for category in categories for index in category.values()],
         Random(0).sample(range(count), min(count, _SAMPLE)),

@@ -50,7 +50,9 @@ DEPENDS_ON = (
 _KEY = "reward.functions"
 
 
-def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = True) -> list[Finding]:
+def try_rewards(
+    config: Config, purpose: Purpose = "train", tokenize: bool = True, ends_only: bool = False
+) -> list[Finding]:
     """Never raises. Faults of the data are left to `probe_data`."""
     if not config.reward.functions:
         return []
@@ -62,7 +64,7 @@ def try_rewards(config: Config, purpose: Purpose = "train", tokenize: bool = Tru
         sources = (
             source for split in probe.splits_for(purpose) for source in readable_sources(config, split)
         )
-        coverage = {source: cover(source) for source in sources}  # while the process starts
+        coverage = {source: cover(source, ends_only) for source in sources}  # while the process starts
         try:
             signatures = processes.signatures.result()
             findings = list(_unused_arguments(config, signatures))
