@@ -6,12 +6,13 @@ python -m benchmarks.turns [BACKEND…]
 import random
 import sys
 import time
+from statistics import median
 
 from rltui_engine.samples import Request, Sampling
 from tests.support.engine import engine_config, loaded_workers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPTS, GROUP_SIZE, TURNS, TARGET = 2, 4, 8, 1.5
+PROMPTS, GROUP_SIZE, TURNS, ROUNDS, TARGET = 2, 4, 8, 3, 1.5
 PROMPT_TOKENS, TURN_TOKENS, RESULT_TOKENS = 128, 16, 32
 
 
@@ -59,7 +60,8 @@ def main() -> int:
     ratios = []
     for backend in sys.argv[1:] or ["transformers", "vllm"]:
         group = loaded_workers(engine_config(MODEL, 1, settings | {"rollout.backend": backend})).group
-        [many], [one] = group.run(play, TURNS), group.run(play, 1)  # the first also pays for warming up
+        rounds = [[group.run(play, turns)[0] for turns in (TURNS, 1)] for _ in range(ROUNDS)]
+        many, one = map(median, zip(*rounds, strict=True))  # the very first also pays for warming up
         ratios.append(many / one)
         print(f"| {backend} | {one:.1f} | {many:.1f} | {many / one:.2f} |", flush=True)
     return max(ratios) > TARGET
