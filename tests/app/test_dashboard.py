@@ -144,7 +144,7 @@ async def test_the_footer_fits_and_follows_the_run(app, runs):
             assert list(app.screen.query_one("Footer").children) == footer
             runs["grpo"].append(*later)
             await shows(pilot, "r resume")
-            for width, keys in ((120, "e clone  ? help  q detach"), (40, "←→ inspect  ? help  q detach")):
+            for width, keys in ((120, "u use…  ? help  q detach"), (40, "F fork…  ? help  q detach")):
                 await pilot.resize_terminal(width, 24)
                 await shows(pilot, keys)
 

@@ -154,7 +154,7 @@ async def test_the_external_editor_changes_the_form(app, monkeypatch):
         "EDITOR", f"""{sys.executable} -c 'import sys; open(sys.argv[1], "a").write("seed: 7")'"""
     )
     monkeypatch.setattr(app, "suspend", contextlib.nullcontext)  # a test has no terminal to lend
-    async with app.run_test(size=(120, 36)) as pilot:
+    async with app.run_test(size=(120, 44)) as pilot:
         await pilot.press("ctrl+o")
         await shows(pilot, "• seed", "rltui run quickstart seed=7")
 

@@ -165,9 +165,9 @@ def test_probes_run_only_when_they_can_matter_and_again_when_a_file_changes(
 ):
     rows, probed, probe_data = tmp_path / "rows.csv", [], probes.probe_data
 
-    def counted(config, purpose, tokenize=True):
+    def counted(config, purpose, tokenize=True, offer=None):
         probed.extend([config] * tokenize)
-        return probe_data(config, purpose, tokenize)
+        return probe_data(config, purpose, tokenize, offer)
 
     monkeypatch.setattr(probes, "probe_data", counted)
     rows.write_text("prompt,answer\na,b\n")
