@@ -123,7 +123,7 @@ def sample_from_files(worker, folder):
     worker._sampler._llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
     worker._sampler.wake()
     worker._is_sampling = True
-    return worker.generate([Request([5, 6, 7], 0, Sampling(6, 0.0))])[0].logprobs
+    return worker.decode({0: Request([5, 6, 7], 0, Sampling(6, 0.0))}, 6)[0].logprobs
 
 
 def test_vllm_loads_an_export(tiny_model, tmp_path):
