@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.modeling_utils import load_state_dict
 
 from rltui_engine.compute.attention import IMPLEMENTATION
+from rltui_engine.compute.products import delegate_products
 from rltui_engine.compute.recurrence import delegate_recurrence
 from rltui_engine.config.schema import ModelConfig
 from rltui_engine.models.families import UNKNOWN, Family, family_of
@@ -73,6 +74,7 @@ def build_skeleton(architecture: Any, model: ModelConfig) -> Any:
         )
     if family(architecture).tokens_meet_in == "attention_and_delta_net":
         delegate_recurrence(skeleton)
+    delegate_products(skeleton)
     skeleton.tie_weights()  # moving each weight to the meta device undid the ties
     head, embedding = skeleton.get_output_embeddings(), skeleton.get_input_embeddings()
     if getattr(architecture, "tie_word_embeddings", False) and head.weight is not embedding.weight:

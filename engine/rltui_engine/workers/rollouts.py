@@ -16,7 +16,8 @@ from rltui_engine.planning.sampler_memory import tensor_parallel
 from rltui_engine.runs.progress import RunProgress
 from rltui_engine.samples import Conversation, Request, Sample
 
-SLICE_SECONDS = 0.1  # of decoding in one call, which is the most that a new request or new weights wait
+SLICE_SECONDS = 0.1  # of decoding in one call, for which a new request or new weights wait
+SLICE_STEPS = 4  # where these take longer, since a call for each slow step costs a CPU a tenth of its time
 LULL_SECONDS = 5  # that a reward model waits for generation to end, as each use moves it to the devices
 
 
@@ -144,7 +145,7 @@ class Rollouts:
                     self._answer(sampler.answers.pop(key), outcome)
                 if len(sampler.answers) > len(sampler.queued):  # so it took every step
                     fitting = round(sampler.steps * SLICE_SECONDS / (time.monotonic() - began))
-                    sampler.steps = max(1, min(fitting, 2 * sampler.steps))
+                    sampler.steps = min(max(fitting, SLICE_STEPS), 2 * sampler.steps)
 
     def _next_requests(self, sampler: _Sampler) -> dict[int, Request] | None:
         """What to send with the next call, or None if there is to be none."""

@@ -18,6 +18,7 @@ from rltui_engine.cluster.bridge import Bridge
 from rltui_engine.compute.skeleton import compute_dtype, is_packable, read_architecture
 from rltui_engine.config.schema import Purpose, ResolvedConfig
 from rltui_engine.config.side_model import teacher_of
+from rltui_engine.machine.allocator import keep_freed_memory, release_freed_memory
 from rltui_engine.machine.limits import host_memory
 from rltui_engine.models.files import model_folder
 from rltui_engine.models.tokenizer import load_tokenizer
@@ -47,6 +48,8 @@ class Worker:
         self._trainer: Trainer | None = None
         self._reward_models: dict[str, RewardModel] = {}
         torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles a plan for every new sequence length
+        if device.type == "cpu":
+            keep_freed_memory()
 
     def ping(self) -> None:
         """Answers."""
@@ -226,6 +229,8 @@ class Worker:
         gc.collect()  # FSDP's modules refer to themselves
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
+        else:
+            release_freed_memory()
 
 
 def _roles(config: ResolvedConfig, purpose: Purpose) -> dict[Role, ResolvedConfig]:
