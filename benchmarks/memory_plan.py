@@ -22,7 +22,8 @@ from tests.support.model_figures import figures_of
 
 COMMON = (
     "cluster.device=cuda model.dtype=bfloat16 train.offload=none train.prompts_per_step=1024 "
-    "data.max_prompt_tokens=1024 rollout.max_response_tokens=1024 rollout.group_size=16"
+    "data.max_prompt_tokens=1024 rollout.max_response_tokens=1024 rollout.group_size=16 "
+    "train.keep_layers=0 train.keep_logits=false train.compile=false"
 )
 
 
@@ -50,6 +51,14 @@ CASES = [
     Case("Qwen2.5-3B-Instruct", 1, 4096, False, "model.lora_rank=16 model.lora_targets=q_proj,v_proj"),
     Case("Qwen2.5-1.5B-Instruct", 2, 8192, False, "algorithm.advantage=gae"),
     Case("Qwen3-0.6B", 1, 16384, False),
+    Case("Qwen3-0.6B", 1, 16384, True, "train.keep_layers=14 train.keep_logits=true"),
+    Case(
+        "Qwen2.5-0.5B-Instruct",
+        1,
+        2048,
+        False,
+        "cluster.device=cpu model.dtype=float32 train.keep_logits=true",
+    ),
     Case("Qwen2.5-0.5B-Instruct", 1, 8192, True),
     Case("Qwen2.5-0.5B-Instruct", 2, 2048, False, "model.dtype=float16"),
 ]

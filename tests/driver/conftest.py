@@ -13,7 +13,7 @@ RESOLVED = [
     *("model.dtype=float32", "cluster.device=cpu", "cluster.workers=1", "train.shard_size=1"),
     *("rollout.backend=transformers", "rollout.tensor_parallel=1", "rollout.memory_fraction=0.1"),
     *("train.micro_batch_tokens=512", "train.gradient_checkpointing=false", "train.offload=none"),
-    "rollout.max_gap=1",
+    *("train.keep_layers=0", "train.keep_logits=false", "train.compile=false", "rollout.max_gap=1"),
 ]
 
 

@@ -26,6 +26,8 @@ PARAMETERS = 7_615_616_512
                 "train.offload": "none",
                 "train.gradient_checkpointing": False,
                 "train.micro_batch_tokens": 2048,
+                "train.keep_logits": True,
+                "train.compile": False,
             },
         ),
         ("rollout.max_response_tokens=4000", "cpu", SMALL, {"train.micro_batch_tokens": 4128}),
@@ -43,13 +45,15 @@ PARAMETERS = 7_615_616_512
                 "train.offload": "none",
                 "train.gradient_checkpointing": False,
                 "train.micro_batch_tokens": 16384,
+                "train.keep_logits": False,
+                "train.compile": False,
             },
         ),
         (
             LARGE_STEP,
             "2xH100",
             MEDIUM,
-            {"train.offload": "between_phases", "train.gradient_checkpointing": True},
+            {"train.offload": "between_phases", "train.gradient_checkpointing": True, "train.keep_layers": 0},
         ),
         ("", "1xRTX4090", MEDIUM, {"train.offload": "always"}),
         ("checkpoint.dir=/s", "4x8xH100", MEDIUM, {"cluster.workers": 32, "train.shard_size": 8}),
@@ -60,6 +64,23 @@ def test_autos(overrides, hardware, model, expected):
     report = report_for(overrides, hardware, model)
     assert {key: report.config.get(key) for key in expected} == expected
     assert report.ok
+
+
+def test_a_cpu_checkpoints_only_as_many_layers_as_its_ram_requires():
+    def plan(more=""):
+        settings = f"{LARGE_STEP} train.micro_batch_tokens=2048 {more}"
+        return report_for(settings, machine("cpu", host_bytes=15 * GIB), SMALL)
+
+    chosen = plan()
+    kept = chosen.config.train.keep_layers
+    one_more = plan(f"train.keep_layers={kept + 1} train.keep_logits={chosen.config.train.keep_logits}")
+    assert chosen.config.train.gradient_checkpointing and 0 < kept < 24
+    assert chosen.memory.host_gib <= COMFORTABLE * 15 < one_more.memory.host_gib
+
+
+def test_checkpointing_that_was_asked_for_keeps_nothing():
+    train = report_for("train.gradient_checkpointing=true", machine("cpu"), SMALL).config.train
+    assert (train.keep_layers, train.keep_logits) == (0, False)
 
 
 def test_a_model_too_large_for_one_gpu_is_split():
@@ -127,6 +148,11 @@ def test_the_cache_lies_between_one_sequence_and_one_step():
     ("name", "hardware", "overrides"),
     [
         ("Qwen3-0.6B", "1xH100", "train.gradient_checkpointing=false"),
+        (
+            "Qwen3-0.6B",
+            "1xH100",
+            "train.gradient_checkpointing=true train.keep_layers=2 train.keep_logits=true",
+        ),
         (MEDIUM, "8xH100", "train.gradient_checkpointing=true algorithm.kl_coef=0.1"),
         (MEDIUM, "2xH100", "train.gradient_checkpointing=false model.lora_rank=32"),
         ("Qwen3-30B-A3B", "8xH100", "train.gradient_checkpointing=true"),

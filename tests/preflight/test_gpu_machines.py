@@ -55,6 +55,19 @@ def test_a_tool_that_vllm_lacks_is_named_and_the_fix_needs_none(monkeypatch, tmp
     assert "transformers" in report.fix[0] or "TRITON_ATTN" in report.fix[0]
 
 
+@pytest.mark.parametrize("file", ["bin/g++", "include/Python.h"])
+def test_compiling_with_no_compiler_gets_a_note(monkeypatch, tmp_path, file):
+    fake_driver(monkeypatch, [Card()])
+    monkeypatch.delenv("CXX", raising=False)
+    program(tmp_path / "bin/g++")
+    settings = "rollout.backend=transformers train.compile=true"
+    assert report_for(settings, detected()).findings == []
+    (tmp_path / file).unlink()
+    report = report_for(settings, detected())
+    assert report.ok and codes(report, "note") == ["uncompiled"]
+    assert report_for("rollout.backend=transformers", detected()).findings == []
+
+
 def test_older_cards_need_no_toolkit(monkeypatch, tmp_path):
     fake_driver(monkeypatch, [Card()])
     (tmp_path / "cuda/bin/nvcc").unlink()

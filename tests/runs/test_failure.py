@@ -16,6 +16,8 @@ CONFIG = Config().replace(
         "rollout.memory_fraction": 0.6,
         "train.micro_batch_tokens": 3000,
         "train.gradient_checkpointing": False,
+        "train.keep_layers": 0,
+        "train.keep_logits": True,
         "train.offload": "none",
         "train.shard_size": 4,
     }
@@ -109,6 +111,8 @@ def test_repeated_oom_in_training_walks_down_to_one_sequence_and_then_gives_up()
     while fix := diagnose(Fault("exception", CUDA_OOM, "train", 0), config).fix:
         config, fixes = applied(config, fix), fixes + fix
     assert fixes == [
+        "train.keep_logits=false",
+        "train.keep_layers=0",
         "train.micro_batch_tokens=1500",
         "train.micro_batch_tokens=1024",
         "train.gradient_checkpointing=true",

@@ -36,6 +36,9 @@ RESOLVED = {
     "train.lr": 1e-3,
     "train.micro_batch_tokens": 1024,
     "train.gradient_checkpointing": False,
+    "train.keep_layers": 0,
+    "train.keep_logits": False,
+    "train.compile": False,
     "train.offload": "none",
     "cluster.device": "cpu",
 }

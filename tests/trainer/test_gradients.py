@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import os
 import random
 
 import pytest
 
 from rltui_engine.samples import Sample
-from tests.support.engine import engine_config, loaded_workers, relative_error
+from tests.support.engine import engine_config, group_for, loaded_workers, relative_error
 from tests.support.tiny_models import FAMILIES, PAD_ID, RECENT_FAMILIES, load_model
 
 pytestmark = pytest.mark.slow
@@ -128,6 +129,7 @@ def test_the_router_loss_is_that_of_each_response_alone(tiny_model, family, work
         {"train.micro_batch_tokens": 1},
         {"train.micro_batch_tokens": 33},
         {"train.micro_batch_tokens": 50, "train.gradient_checkpointing": True},
+        {"train.gradient_checkpointing": True, "train.keep_layers": 1, "train.keep_logits": True},
         {"train.micro_batch_tokens": 40, "train.offload": "always"},
         {"train.micro_batch_tokens": 40, "train.shard_size": 1},
     ],
@@ -138,9 +140,64 @@ def test_settings_for_speed_and_memory_leave_the_gradient_alone(tiny_model, sett
     assert relative_error(gradient, plain_gradient(tiny_model())) < 1e-4
 
 
+def count_layer_passes(worker):
+    worker.passes = []
+    for index, layer in enumerate(worker.trainer().networks["policy"].model.model.layers):
+        layer.mlp.register_forward_pre_hook(lambda *_, index=index: worker.passes.append(index))
+
+
+def layer_passes(worker):
+    return worker.passes
+
+
+@pytest.mark.parametrize(("kept", "expected"), [(0, [0, 1, 1, 0]), (1, [0, 1, 0]), (9, [0, 1])])
+def test_the_last_layers_are_kept_and_the_others_run_again(tiny_model, kept, expected):
+    settings = {"train.gradient_checkpointing": True, "train.keep_layers": kept}
+    workers = loaded_workers(on_policy(tiny_model(), 1, settings))
+    workers.group.run(count_layer_passes)
+    workers.learn(make_samples(), REWARDS)
+    assert workers.group.run(layer_passes) == [expected]
+
+
+def compiled_graphs(worker):
+    from torch._dynamo.utils import counters
+
+    return counters["stats"]["unique_graphs"]
+
+
+def test_compiled_layers_get_the_plain_gradient_and_serve_every_length(tiny_model):
+    settings = {"train.compile": True, "train.gradient_checkpointing": True, "train.keep_layers": 1}
+    config, graphs = on_policy(tiny_model(), 1, settings), []
+    for budget in (1024, 33):
+        [gradient], _ = engine_gradients(config.replace({"train.micro_batch_tokens": budget}))
+        assert relative_error(gradient, plain_gradient(tiny_model())) < 1e-4
+        graphs += group_for(config).run(compiled_graphs)
+    assert graphs[0] == graphs[1] > 0
+
+
+def set_compiler(worker, name):
+    os.environ.pop("CXX", None)
+    os.environ.update({"CXX": name} if name else {})
+
+
+def test_without_a_compiler_the_layers_run_as_they_are(tiny_model):
+    config = on_policy(tiny_model("phi"), 1, {"train.compile": True})
+    group = group_for(config)
+    before = group.run(compiled_graphs)
+    group.run(set_compiler, "no-such-compiler")
+    try:
+        [gradient], _ = engine_gradients(config)
+    finally:
+        group.run(set_compiler, None)
+    assert relative_error(gradient, plain_gradient(tiny_model("phi"))) < 1e-4
+    assert group.run(compiled_graphs) == before
+
+
+@pytest.mark.parametrize("keeps", [False, True])
 @pytest.mark.parametrize("family", ["gemma2", "phi", "gpt2"])
-def test_an_entropy_bonus_trains_tied_groups_too(tiny_model, family):
-    [gradient], _ = engine_gradients(on_policy(tiny_model(family), 2, {"algorithm.entropy_coef": 0.5}))
+def test_an_entropy_bonus_trains_tied_groups_too(tiny_model, family, keeps):
+    settings = {"algorithm.entropy_coef": 0.5, "train.keep_logits": keeps}
+    [gradient], _ = engine_gradients(on_policy(tiny_model(family), 2, settings))
     assert relative_error(gradient, plain_gradient(tiny_model(family), 0.5)) < 1e-4
 
 

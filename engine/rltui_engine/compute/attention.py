@@ -40,6 +40,7 @@ class LayerOptions:
 Attend = Callable[[Tensor, Tensor, Tensor, LayerOptions], Tensor]
 
 
+@torch.compiler.disable  # its work depends on how the row is packed
 def _delegate(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, *, attend: Attend, **given: Any
 ) -> tuple[Tensor, None]:

@@ -1,4 +1,4 @@
-"""Log-probabilities and entropy from hidden states, never holding more than a chunk of logits."""
+"""Log-probabilities and entropy from hidden states, a chunk of logits at a time."""
 
 from __future__ import annotations
 
@@ -6,21 +6,33 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
+from rltui_engine.compute.products import product
 
 
 def head_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, softcap: float | None) -> Tensor:
-    logits = functional.linear(hidden, weight, bias).float()
-    return logits if softcap is None else logits.div_(softcap).tanh_().mul_(softcap)
+    return _capped(product(hidden, weight, bias), softcap)
+
+
+def _capped(raw: Tensor, softcap: float | None) -> Tensor:
+    return raw.float() if softcap is None else (raw.float() / softcap).tanh_().mul_(softcap)
 
 
 def chunked_logprobs(
-    hidden: Tensor, head: nn.Linear, targets: Tensor, temperature: float, softcap: float | None
+    hidden: Tensor,
+    head: nn.Linear,
+    targets: Tensor,
+    temperature: float,
+    softcap: float | None,
+    keep: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Each target's log-probability, and the entropy of its distribution, in float32."""
-    return _ChunkedLogprobs.apply(hidden, head.weight, head.bias, targets, temperature, softcap)
+    """Each target's log-probability, and the entropy of its distribution, in float32.
+
+    With `keep`, the backward pass finds the head's product waiting, in the model's dtype.
+    """
+    keep = keep and hidden.requires_grad
+    return _ChunkedLogprobs.apply(hidden, head.weight, head.bias, targets, temperature, softcap, keep)
 
 
 def plain_logprobs(logits: Tensor, targets: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
@@ -35,7 +47,7 @@ def _chunks(hidden: Tensor, weight: Tensor) -> list[slice]:
 
 
 def _log_softmax(logits: Tensor, temperature: float) -> Tensor:
-    return (logits if temperature == 1 else logits.div_(temperature)).log_softmax(-1)
+    return (logits if temperature == 1 else logits / temperature).log_softmax(-1)
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
@@ -48,7 +60,7 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 class _ChunkedLogprobs(torch.autograd.Function):
-    """The head and its softmax as one operation that saves no logits: the backward pass redoes each chunk.
+    """The head and its softmax as one operation. The backward pass redoes each chunk that was not kept.
 
     With probabilities p, a chosen token t and the entropy H, the derivatives by the logit i are
 
@@ -66,10 +78,16 @@ class _ChunkedLogprobs(torch.autograd.Function):
         targets: Tensor,
         temperature: float,
         softcap: float | None,
+        keep: bool,
     ) -> tuple[Tensor, Tensor]:
         chosen, entropy = (hidden.new_empty(len(hidden), dtype=torch.float32) for _ in range(2))
+        context.kept = []
         for rows in _chunks(hidden, weight):
-            logprobs = _log_softmax(head_logits(hidden[rows], weight, bias, softcap), temperature)
+            raw = product(hidden[rows], weight, bias)
+            if keep:
+                context.kept.append(raw)
+            logprobs = _log_softmax(_capped(raw, softcap), temperature)
+            del raw
             chosen[rows] = logprobs.gather(-1, targets[rows, None])[:, 0]
             entropy[rows] = -logprobs.exp().mul_(logprobs).sum(-1)
         context.save_for_backward(hidden, weight, bias, targets, entropy)
@@ -87,7 +105,9 @@ class _ChunkedLogprobs(torch.autograd.Function):
         d_weight = torch.zeros_like(weight, dtype=torch.float32) if context.needs_input_grad[1] else None
         d_bias = torch.zeros_like(bias, dtype=torch.float32) if context.needs_input_grad[2] else None
         for rows in _chunks(hidden, weight):
-            logits = head_logits(hidden[rows], weight, bias, softcap)
+            logits = _capped(
+                context.kept.pop(0) if context.kept else product(hidden[rows], weight, bias), softcap
+            )
             slope = None if softcap is None else 1 - (logits / softcap).square_()
             logprobs = _log_softmax(logits, temperature)
             del logits
@@ -103,7 +123,7 @@ class _ChunkedLogprobs(torch.autograd.Function):
             if d_bias is not None:
                 d_bias += d_logits.sum(0)
             d_logits = d_logits.to(hidden.dtype)
-            d_hidden[rows] = d_logits @ weight
+            d_hidden[rows] = product(d_logits, weight.T)
             if d_weight is not None:
                 _add_product(d_weight, d_logits.T, hidden[rows])
-        return d_hidden, d_weight, d_bias, None, None, None
+        return d_hidden, d_weight, d_bias, None, None, None, None

@@ -28,10 +28,15 @@ def delegate_recurrence(model: nn.Module) -> None:
 def _forward(layer: Any, hidden_states: Tensor, *, recur: Recur, **_: Any) -> Tensor:
     rate = functional.softplus(layer.in_proj_a(hidden_states).float() + layer.dt_bias)
     decay, strength = -layer.A_log.float().exp() * rate, layer.in_proj_b(hidden_states).sigmoid()
-    read = recur(layer, layer.in_proj_qkv(hidden_states), decay, strength)
+    read = _uncompiled(recur, layer, layer.in_proj_qkv(hidden_states), decay, strength)
     gate = layer.in_proj_z(hidden_states)
     gated = layer.norm(read.reshape(-1, layer.head_v_dim), gate.reshape(-1, layer.head_v_dim))
     return layer.out_proj(gated.view_as(gate))
+
+
+@torch.compiler.disable  # its work depends on how the row is packed
+def _uncompiled(recur: Recur, layer: Any, *inputs: Tensor) -> Tensor:
+    return recur(layer, *inputs)
 
 
 class PackedRecurrence:

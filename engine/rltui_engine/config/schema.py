@@ -301,6 +301,18 @@ class TrainConfig(Generic[OrAuto]):
     gradient_checkpointing: bool | OrAuto = setting(
         AUTO, "Compute activations again in the backward pass: less memory, about a third slower."
     )
+    keep_layers: int | OrAuto = setting(
+        AUTO,
+        "With gradient_checkpointing, how many layers keep their activations all the same.",
+        minimum=0,
+        unit="layers",
+    )
+    keep_logits: bool | OrAuto = setting(
+        AUTO, "Keep a micro-batch's logits for the backward pass: more memory, and the head runs once."
+    )
+    compile: bool | OrAuto = setting(
+        AUTO, "Fuse each layer's norms, RoPE and MLP with torch.compile, which slows the first step."
+    )
     offload: Literal["none", "between_phases", "always"] | OrAuto = setting(
         AUTO, "Keep the trainer's state in host RAM: never, while generating, or always (slow)."
     )

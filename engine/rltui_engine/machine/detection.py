@@ -76,5 +76,13 @@ def missing_tools() -> tuple[str, ...]:
     if not is_installed("flashinfer_jit_cache"):  # its kernels, compiled beforehand
         programs |= {"ninja": ["ninja"], "nvcc": nvcc}
     missing = [tool for tool, names in programs.items() if not any(shutil.which(n, path=path) for n in names)]
-    has_headers = Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()
-    return (*missing, *([] if has_headers else ["Python.h"]))
+    return (*missing, *([] if _has_python_headers() else ["Python.h"]))
+
+
+def has_compiler() -> bool:
+    """Whether torch.compile can build its kernels."""
+    return bool(shutil.which(os.environ.get("CXX", "g++"))) and _has_python_headers()
+
+
+def _has_python_headers() -> bool:
+    return Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()

@@ -50,6 +50,7 @@ class Hardware:
     driver: str | None = None
     driver_cuda: str | None = None  # the newest CUDA that the driver runs
     missing_tools: tuple[str, ...] = ()  # of those with which vLLM compiles for a GPU
+    has_compiler: bool | None = None  # for train.compile
 
     @property
     def gpu_count(self) -> int:
@@ -91,6 +92,7 @@ def detect_hardware(gpus: str | None = None) -> Hardware:
         driver=driver,
         driver_cuda=driver_cuda,
         missing_tools=detection.missing_tools() if visible else (),
+        has_compiler=detection.has_compiler(),
     )
 
 

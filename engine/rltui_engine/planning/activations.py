@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 from rltui_engine.compute.limits import KEYS_PER_BUDGET_TOKEN, QUERY_BLOCK
@@ -27,15 +28,21 @@ class Activations(NamedTuple):
 def activations(config: ResolvedConfig, shape: ModelShape, tokens: int, most_keys: int) -> Activations:
     compute, normed = DTYPE_BYTES[config.model.dtype], _per_normed_value(config, shape)
     keys = min(KEYS_PER_BUDGET_TOKEN * tokens, most_keys)
-    layers = [(_of_layer(config, shape, layer, tokens, keys), count) for layer, count in shape.kinds.items()]
+    layers = {layer: _of_layer(config, shape, layer, tokens, keys) for layer in shape.kinds}
     stream = tokens * shape.hidden * compute
     at_head = tokens * shape.hidden * normed + stream
     outside = at_head + tokens * shape.per_layer_width * (normed + compute)
-    if config.train.gradient_checkpointing:
-        working = max(sum(each) for each, _ in layers)
-        return Activations(shape.layers * stream + outside, max(0, working - at_head))
-    saved, working = sum(each.kept * count for each, count in layers), max(each.working for each, _ in layers)
-    return Activations(saved + outside, max(0, working + stream - at_head))
+    redone = checkpointed_layers(config, shape)
+    whole = Counter(shape.stack[redone:]) if redone else shape.kinds
+    saved = sum(layers[layer].kept * count for layer, count in whole.items())
+    working = [layers[layer].working + stream for layer in whole]
+    if redone:  # by then, the layers that were saved whole have been freed
+        working += [sum(each) - saved for each in layers.values()]
+    return Activations(saved + redone * stream + outside, max(0, max(working) - at_head))
+
+
+def checkpointed_layers(config: ResolvedConfig, shape: ModelShape) -> int:
+    return max(0, shape.layers - config.train.keep_layers) if config.train.gradient_checkpointing else 0
 
 
 def _of_layer(config: ResolvedConfig, shape: ModelShape, layer: Layer, tokens: int, keys: int) -> Activations:

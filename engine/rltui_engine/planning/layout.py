@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -70,7 +71,9 @@ def choose_layout(
     for choices, share in attempts:
         if choices and not (best := search.best(choices, share)).excess:
             break
-    return config.replace(best.values)
+    config = config.replace(best.values)
+    # On a GPU neither setting has run yet, so there they are left to the user.
+    return search.keep_what_fits(config) if purpose == "train" and config.cluster.device == "cpu" else config
 
 
 @dataclass
@@ -99,6 +102,23 @@ class _Search:
         )
         return _first_of(options)
 
+    def keep_what_fits(self, config: ResolvedConfig) -> ResolvedConfig:
+        """Spends the room that is left on not computing twice: first the logits, and then layers."""
+        limit = memory.COMFORTABLE * self.capacity
+        if config.train.gradient_checkpointing and "train.gradient_checkpointing" not in self.automatic:
+            return config  # whoever turns it on wants the memory
+
+        def overflows(values: dict[str, Any]) -> bool:
+            return self._training_excess(config.replace(values), limit) > 0
+
+        if "train.keep_logits" in self.automatic and not overflows({"train.keep_logits": True}):
+            config = config.replace({"train.keep_logits": True})
+        if "train.keep_layers" in self.automatic and config.train.gradient_checkpointing:
+            counts = range(1, self.shape.layers + 1)
+            most = bisect_left(counts, True, key=lambda count: overflows({"train.keep_layers": count}))
+            config = config.replace({"train.keep_layers": most})
+        return config
+
     def _complete(self, values: dict[str, Any], limit: float) -> Option:
         config = self.config.replace(values)
         training = self._with_margin(self._trainers, config, limit)
@@ -126,8 +146,6 @@ class _Search:
 
     def _trainers(self, config: ResolvedConfig, limit: float) -> Iterator[Option]:
         per_node = devices.workers_per_node(config, self.hardware)
-        if config.cluster.device == "cpu":
-            limit -= memory.DRIVER_AND_RAY / per_node
         for checkpointing in self._choices("train.gradient_checkpointing", [False, True]):
             for tokens in self._token_budgets(config):
                 values = {"train.gradient_checkpointing": checkpointing, "train.micro_batch_tokens": tokens}
@@ -135,14 +153,17 @@ class _Search:
                     yield Option(0, 0, values)
                     return
                 candidate = config.replace(values)
-                excess = max(
-                    0, sum(memory.train_parts(candidate, self.shape, self.hardware).values()) - limit
-                )
+                excess = self._training_excess(candidate, limit)
                 # On a CPU a smaller micro-batch costs next to nothing, and recomputing does.
                 time = pace.training_time(candidate, self.shape, per_node)
                 yield Option(excess, checkpointing if config.cluster.device == "cpu" else time, values)
                 if not excess:
                     break
+
+    def _training_excess(self, config: ResolvedConfig, limit: float) -> float:
+        if config.cluster.device == "cpu":
+            limit -= memory.DRIVER_AND_RAY / devices.workers_per_node(config, self.hardware)
+        return max(0, sum(memory.train_parts(config, self.shape, self.hardware).values()) - limit)
 
     def _samplers(self, config: ResolvedConfig, limit: float) -> Iterator[Option]:
         for width in self._widths():

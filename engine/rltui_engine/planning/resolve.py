@@ -56,6 +56,9 @@ def _cautious(config: Config, hardware: Hardware) -> ResolvedConfig:
         "rollout.memory_fraction": 0.6 if on_gpus else CACHE_SHARE_OF_RAM,
         "train.micro_batch_tokens": max(config.training_sequence, 4096 if on_gpus else 2048),
         "train.gradient_checkpointing": on_gpus,
+        "train.keep_layers": 0,
+        "train.keep_logits": False,
+        "train.compile": False,  # it gains little on a CPU, and has not run on a GPU
         "train.offload": "between_phases" if takes_turns else "none",
         "train.shard_size": max(1, config.trainers),
     }

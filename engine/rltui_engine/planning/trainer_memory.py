@@ -111,7 +111,8 @@ def _moments(config: ResolvedConfig, shape: ModelShape, accumulated: int) -> Ite
     yield {"weights": (root + layer) * (1 + in_transit) + (networks - 1) * root, "gradients": accumulated}
     # The head's backward pass sums its gradient in float32, a chunk of logits at a time, and then casts it.
     at_head = {"weights": root + layer * in_transit, "activations": held.kept}
-    yield at_head | {"gradients": accumulated + 4 * head, "logits": logits}
+    kept_logits = compute * tokens * shape.vocabulary * config.train.keep_logits
+    yield at_head | {"gradients": accumulated + 4 * head, "logits": logits + kept_logits}
     yield at_head | {"gradients": accumulated + (4 + compute * (compute < 4)) * head}
     # A layer's backward pass, while the next is gathered and the last one's gradient is reduced.
     yield {

@@ -19,6 +19,8 @@ Change = dict[str, Any]
 Remedy = Callable[[Finding, Situation], Iterator[Change]]
 
 MEMORY_KEYS = (
+    "train.keep_layers",
+    "train.keep_logits",
     "train.micro_batch_tokens",
     "rollout.memory_fraction",
     "train.gradient_checkpointing",
@@ -31,7 +33,7 @@ MEMORY_KEYS = (
 )
 # For the same samples these leave the gradient as it is, up to rounding.
 NEUTRAL_KEYS = frozenset(
-    {*MEMORY_KEYS, "cluster.device", "rollout.workers", "rollout.vllm_args"}
+    {*MEMORY_KEYS, "train.compile", "cluster.device", "rollout.workers", "rollout.vllm_args"}
     | {key for key in SETTINGS if key.startswith(("checkpoint.", "log."))}
 )
 NEVER_CHANGED = (

@@ -75,6 +75,9 @@ def _link_advice(config: ResolvedConfig) -> str:
 
 
 def _lighter_training(config: ResolvedConfig) -> Advice | None:
+    if config.train.keep_logits or config.train.keep_layers:
+        text = "train.keep_logits and train.keep_layers spend memory on speed, and change no gradient."
+        return Advice(text, ["train.keep_logits=false", "train.keep_layers=0"])
     budget = config.train.micro_batch_tokens
     one_sequence = config.data.max_prompt_tokens + config.longest_response
     if budget > one_sequence:

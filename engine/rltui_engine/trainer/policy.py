@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from collections import UserList
 from collections.abc import Sequence
 from functools import partial
@@ -20,6 +21,7 @@ from rltui_engine.compute.packing import Packing
 from rltui_engine.compute.recurrence import PackedRecurrence
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, family, final_softcap
 from rltui_engine.config.schema import ResolvedConfig
+from rltui_engine.machine.detection import has_compiler
 from rltui_engine.samples import Sample
 from rltui_engine.trainer.lora import add_adapters
 
@@ -83,6 +85,10 @@ class Network(nn.Module):
 
 
 class Policy(Network):
+    def __init__(self, model: Any, device: torch.device, keeps_logits: bool) -> None:
+        super().__init__(model, device)
+        self._keeps_logits = keeps_logits
+
     def forward(
         self, samples: Sequence[Sample], temperature: float, routers: bool = False
     ) -> tuple[Tensor, ...]:
@@ -95,9 +101,8 @@ class Policy(Network):
         routed = [logits[places] for logits in output.router_logits] if routers else []
         hidden, head = output[0].flatten(0, 1)[places], self.model.get_output_embeddings()
         del output  # the whole row's hidden states need not wait for the head
-        return *chunked_logprobs(
-            hidden, head, targets, temperature, final_softcap(self.model.config)
-        ), *routed
+        softcap = final_softcap(self.model.config)
+        return *chunked_logprobs(hidden, head, targets, temperature, softcap, self._keeps_logits), *routed
 
 
 class Critic(Network):
@@ -123,7 +128,7 @@ def build_network(
         model.requires_grad_(True)
     if role in ("reference", "teacher", "sampled"):
         model.requires_grad_(False)
-    network = (Critic if role == "critic" else Policy)(model, device)
+    network = Critic(model, device) if role == "critic" else Policy(model, device, config.train.keep_logits)
     for parameter in network.parameters():
         if parameter.requires_grad:  # 16-bit master weights would swallow small updates
             parameter.data = parameter.data.float()
@@ -141,9 +146,23 @@ def _shard(network: Network, config: ResolvedConfig, mesh: DeviceMesh, trains: b
     layers = [module for module in network.modules() if type(module).__name__ in layer_classes]
     if not layers:
         log.warning("%s names no layers, so it is gathered whole and never checkpointed", config.model.name)
-    for layer in reversed(layers):  # FSDP wants inner modules first
-        if trains and config.train.gradient_checkpointing:
+    if config.train.compile:
+        _compile(layers)
+    for from_end, layer in enumerate(reversed(layers)):  # FSDP wants inner modules first
+        # The last layers are the ones to keep: theirs is freed before any other is computed again.
+        if trains and config.train.gradient_checkpointing and from_end >= config.train.keep_layers:
             # transformers' own switch needs training mode, which would also turn dropout on.
             layer.forward = partial(checkpoint, layer.forward, use_reentrant=False, preserve_rng_state=False)
         fully_shard(layer, mesh=mesh, mp_policy=precision, offload_policy=offload)
     fully_shard(network, mesh=mesh, mp_policy=precision, offload_policy=offload)
+
+
+def _compile(layers: list[nn.Module]) -> None:
+    """Like layers share their kernels, which take rows of any length. Attention stays outside them."""
+    if not has_compiler():
+        log.warning("train.compile needs g++ and Python.h, so this worker runs uncompiled")
+        return
+    # FSDP fears that a compiled layer's output may be changed in place. No model does so.
+    warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view")
+    for layer in layers:
+        layer.forward = torch.compile(layer.forward, dynamic=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
-from rltui_engine.config.schema import Config
+from rltui_engine.config.schema import Config, ResolvedConfig
 from rltui_engine.config.side_model import reward_models_of
 from rltui_engine.findings import note
 from rltui_engine.jobs.alerts.history import Alert, History
@@ -48,7 +49,8 @@ def _more_staleness(config: Config, facts: str) -> Alert:
 
 def _better_split(config: Config, waits: Waits) -> Iterator[Alert]:
     """Takes each side's work to divide evenly among its workers. Sharing devices is the last choice."""
-    workers, peers = config.trainers + config.samplers, tensor_parallel(config.resolved())
+    workers = config.trainers + config.samplers
+    peers = tensor_parallel(cast(ResolvedConfig, config))  # only settings newer than the run are on auto
     training, sampling = waits.train * config.trainers, waits.generate * config.samplers
     seconds = {
         samplers: max(training / (workers - samplers), sampling / samplers)

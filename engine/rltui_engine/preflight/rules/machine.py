@@ -82,6 +82,15 @@ def libraries(case: Situation) -> Iterator[Finding]:
             yield from flashinfer_findings(case.hardware, gpus)
 
 
+def compiler(case: Situation) -> Iterator[Finding]:
+    if case.purpose == "train" and case.config.train.compile and case.hardware.has_compiler is False:
+        message = (
+            "train.compile needs g++ and Python.h, so the run goes on uncompiled. "
+            "On Debian or Ubuntu, run: apt install g++ python3-dev."
+        )
+        yield note("uncompiled", message, "train.compile")
+
+
 def mig_slices(case: Situation) -> Iterator[Finding]:
     if not any(gpu.is_slice for gpu in devices.used_gpus(case.config, case.hardware)):
         return
@@ -151,6 +160,7 @@ RULES = (
     bfloat16,
     sampler,
     libraries,
+    compiler,
     mig_slices,
     needless_offload,
     shared_memory,

@@ -19,6 +19,8 @@ LEVERS = {
         "train.offload",
         "train.micro_batch_tokens",
         "train.gradient_checkpointing",
+        "train.keep_layers",
+        "train.keep_logits",
         "train.shard_size",
     ),
     "sync": ("train.offload", "rollout.tensor_parallel", "train.shard_size"),
