@@ -1,8 +1,9 @@
 """Checks the engine on one CUDA GPU, with random weights and no network.
 
-    python benchmarks/gpu_check.py [PART ...] [--cpu]
+    python benchmarks/gpu_check.py [PART ...] [--profile] [--cpu]
 
 Parts: gradients, steps, speed, trials. --cpu runs the same code on a tiny model, to keep it tested.
+--profile makes speed show where each of rltui's updates spends its time.
 """
 
 import argparse
@@ -22,6 +23,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--cpu", action="store_true")
+    parser.add_argument("--profile", action="store_true")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
@@ -33,7 +35,7 @@ def main() -> int:
     start, problems = time.monotonic(), []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(RLTUI_HOME=f"{scratch}/home", RLTUI_CACHE=f"{scratch}/cache", HF_HUB_OFFLINE="1")
-        with Bench(Path(scratch), args.cpu) as bench:
+        with Bench(Path(scratch), args.cpu, args.profile) as bench:
             for part in args.parts or PARTS:
                 problems += importlib.import_module(f"benchmarks.gpu.{part}").measure(bench)
     print(f"\n{len(problems)} problems, in {time.monotonic() - start:.0f} s", *problems, sep="\n")

@@ -38,8 +38,8 @@ class Bench:
 
     size = 1
 
-    def __init__(self, scratch: Path, on_cpu: bool) -> None:
-        self.scratch, self.on_cpu = scratch, on_cpu
+    def __init__(self, scratch: Path, on_cpu: bool, profiles: bool = False) -> None:
+        self.scratch, self.on_cpu, self.profiles = scratch, on_cpu, profiles
         self.device = "cpu" if on_cpu else "cuda"
         self.hardware = detect_hardware()
         if not on_cpu and not self.hardware.gpus:

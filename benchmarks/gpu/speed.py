@@ -1,13 +1,16 @@
-"""Training speed beside a plain padded transformers loop, with gradient checkpointing in both."""
+"""Training speed beside a plain padded transformers loop, which has gradient checkpointing."""
 
 import random
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.gpu.bench import Bench, figure, random_tokens
+from benchmarks.gpu.profile import print_profile
+from rltui_engine.findings import Refusal
 from rltui_engine.samples import Sample
 
 # Dense 16-bit TFLOP/s, from NVIDIA's data sheets. The first match counts.
@@ -21,6 +24,13 @@ PEAK_TFLOPS = {
     "T4": 65,
 }
 TIMED_UPDATES = 3
+SETTINGS = {
+    "checkpointing": {"train.gradient_checkpointing": True},
+    "auto": {},
+    "auto, with the logits kept": {"train.keep_logits": True},
+    "and compiled": {"train.keep_logits": True, "train.compile": True},
+}
+LEAN_TARGET = "15,900 within 12.5 GiB"
 
 Groups = list[list[Sample]]
 
@@ -33,28 +43,37 @@ def measure(bench: Bench) -> list[str]:
         prompt = random_tokens(rng, prompt_tokens)
         return [Sample(prompt, random_tokens(rng, n), [-12.0] * n) for n in lengths]
 
+    # Each with its target for `auto`, in tokens/s on an H100.
     workloads = {
-        f"one sequence of {budget:,}": [group(1, [budget - 1])],
-        f"{prompts} x 8, {2 * unit} + up to {4 * unit}": [
-            group(2 * unit, [rng.randint(unit // 2, 4 * unit) for _ in range(8)]) for _ in range(prompts)
-        ],
+        f"One sequence of {budget:,}": ([group(1, [budget - 1])], 25_000),
+        f"{prompts} prompts of {2 * unit} x 8 responses of up to {4 * unit:,}": (
+            [group(2 * unit, [rng.randint(unit // 2, 4 * unit) for _ in range(8)]) for _ in range(prompts)],
+            65_000,
+        ),
     }
     name = "" if bench.on_cpu else torch.cuda.get_device_name()
     peak = next((tflops * 1e12 for card, tflops in PEAK_TFLOPS.items() if card in name), None)
-    print(f"\nTraining in {bench.dtypes[0]}, {budget:,} tokens a micro-batch, optimizer step included")
-    print(f"{'':42}{'tokens/s':>10}{'MFU':>8}{'GiB':>8}{'reserved':>10}")
-    for workload, groups in workloads.items():
-        for trainer, build, shares in (("rltui", rltui_update, True), ("plain", plain_update, False)):
-            label = f"{workload:34}{trainer:8}"
+    trainers = {label: partial(rltui_update, settings) for label, settings in SETTINGS.items()}
+    if bench.on_cpu:
+        del trainers["and compiled"]  # it takes a minute there, and the gradient tests do it
+    print(f"\nTraining in {bench.dtypes[0]}, optimizer step included. The targets are for an H100")
+    for workload, (groups, target) in workloads.items():
+        targets = {"auto": f"{target:,}"} | ({"checkpointing": LEAN_TARGET} if len(groups[0]) == 1 else {})
+        print(f"\n{workload:50}{'tokens/s':>10}{'MFU':>8}{'GiB':>8}{'reserved':>10}  target")
+        for label, build in (trainers | {"plain": plain_update}).items():
             try:
-                seconds, memory, reserved = timed(bench, build(bench, groups, budget))
-            except torch.OutOfMemoryError:
-                print(label + "out of memory")
+                update = build(bench, groups, budget)
+                seconds, memory, reserved = timed(bench, update)
+            except (torch.OutOfMemoryError, Refusal):
+                print(f"{label:50}doesn't fit")
                 continue
             tokens = sum(each.length for samples in groups for each in samples)
-            use = peak and model_flops(bench, groups, shares) / seconds / peak
-            label += f"{tokens / seconds:10,.0f}{figure(use, '.1%'):>8}"
-            print(f"{label}{figure(memory):>8}{figure(reserved):>10}")
+            use = peak and model_flops(bench, groups, label in trainers) / seconds / peak
+            speed = f"{tokens / seconds:10,.0f}{figure(use, '.1%'):>8}"
+            print(f"{label:50}{speed}{figure(memory):>8}{figure(reserved):>10}  {targets.get(label, '')}")
+            if bench.profiles and label in trainers:
+                print_profile("An update", update, bench.on_cpu)
+            del update  # which holds the plain loop's model
     return []
 
 
@@ -72,18 +91,17 @@ def timed(bench: Bench, update: Callable[[], object]) -> tuple[float, float | No
     return (time.perf_counter() - start) / TIMED_UPDATES, memory, reserved
 
 
-def rltui_update(bench: Bench, groups: Groups, budget: int) -> Callable[[], object]:
+def rltui_update(own: dict[str, bool], bench: Bench, groups: Groups, budget: int) -> Callable[[], object]:
     settings = {
         "model.dtype": bench.dtypes[0],
         "data.max_prompt_tokens": 1,
         "rollout.max_response_tokens": budget - 1,
         "train.micro_batch_tokens": budget,
-        "train.gradient_checkpointing": True,
         "train.offload": "none",
         "algorithm.rollout_correction": "none",
         "algorithm.entropy_coef": 1e-3,  # so that a group of one has a gradient too
     }
-    workers = bench.load(bench.plan(settings).config)
+    workers = bench.load(bench.plan(settings | own).config)
     rewards = [list(map(float, range(len(samples)))) for samples in groups]
     return lambda: workers.learn(groups, rewards)
 
