@@ -3,19 +3,21 @@
     python -m venv /some/where && /some/where/bin/pip install trl==1.20.0
     python benchmarks/speed.py --trl /some/where/bin/python --gsm8k train.jsonl [PART ...]
 
-Parts: step, long (256-token responses), quickstart, scaling. Nothing else should be running.
+Parts: step (responses of up to 32 tokens), long (up to 256), full (all of 256), vllm (step, with that
+sampler), quickstart, scaling. Nothing else should be running.
 """
 
 import argparse
 import json
+import math
 import os
+import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 
-from race.arithmetic import matmul_rate, step_flops
-from race.runners import run_rltui, run_trl
+from race.arithmetic import groups_by_step, matmul_rate, step_flops
+from race.runners import model_that_never_ends, run_rltui, run_trl
 
 from rltui_engine.data.tasks import task_rows
 
@@ -32,30 +34,47 @@ def gsm8k_job(args: argparse.Namespace, rows: int, tokens: int) -> tuple[list[di
     return chats, [f"data.train={path}", "data.eval=", f"reward.functions={VARIED}", "train.lr=1e-6", *sizes]
 
 
-def compare_steps(args: argparse.Namespace, steps: int, tokens: int, backends: list[str]) -> None:
-    chats, overrides = gsm8k_job(args, 4 * steps, tokens)
+def compare_steps(args: argparse.Namespace, name: str, tokens: int, *more: str) -> None:
+    """rltui runs first. TRL then gets the same prompts, and each response the same length."""
+    chats, overrides = gsm8k_job(args, 4 * args.steps, tokens)
     rate = matmul_rate()
-    theirs = run_trl(args.trl, args.scratch, train=chats, eval=None, steps=steps, tokens=tokens, lr=1e-6)
-    print(f"\n4 prompts x 8 responses of up to {tokens} tokens, mean of {steps} steps")
+    ours = run_rltui(f"rltui-{name}", [*overrides, *more], args.scratch, dashboard=True)
+    steps = groups_by_step(ours.folder)
+    asked = [
+        next(chat for chat in chats if chat["prompt"][0]["content"] in group.prompt)
+        for groups in steps
+        for group in groups
+    ]
+    lengths = [[each.tokens for group in groups for each in group.responses] for groups in steps]
+    job = {"train": asked, "eval": None, "steps": args.steps, "tokens": tokens, "lengths": lengths}
+    theirs = run_trl(args.trl, args.scratch, **job, lr=1e-6)
+    if not math.isclose(ours.tokens, theirs.tokens, rel_tol=1e-6):
+        sys.exit(f"rltui's responses had {ours.tokens} tokens, and TRL's {theirs.tokens}.")
+    rate = max(rate, matmul_rate())
+    print(f"\n4 prompts x 8 responses of up to {tokens} tokens, mean of {args.steps} steps")
     print(f"The matmul limit is {rate / 1e9:.0f} GFLOP/s")
     print(f"{'':20}  s/step  generate  the rest  tokens   GiB  faster  of limit")
-    ours = (
-        run_rltui(f"{each}-{tokens}", [*overrides, f"rollout.backend={each}"], args.scratch, dashboard=True)
-        for each in backends
-    )
-    for result in (theirs, *ours):
+    for result in (theirs, ours):
         share = f"{step_flops(result.folder) / rate / result.step:.0%}" if result.folder else ""
         times = f"{result.step:8.1f}{result.generate:10.1f}{result.step - result.generate:10.1f}"
         ratio = f"{theirs.step / result.step:7.2f}x"
-        print(f"{result.name:20}{times}{result.tokens:8.0f}{result.gib:6.1f}{ratio}{share:>10}")
+        print(f"{result.name:20}{times}{result.tokens:8.1f}{result.gib:6.1f}{ratio}{share:>10}", flush=True)
 
 
 def step(args: argparse.Namespace) -> None:
-    compare_steps(args, 3, 32, ["transformers", *(["vllm"] if find_spec("vllm") else [])])
+    compare_steps(args, "step", 32)
 
 
 def long(args: argparse.Namespace) -> None:
-    compare_steps(args, 1, 256, ["transformers"])
+    compare_steps(args, "long", 256)
+
+
+def full(args: argparse.Namespace) -> None:
+    compare_steps(args, "full", 256, f"model.name={model_that_never_ends(args.scratch)}")
+
+
+def vllm(args: argparse.Namespace) -> None:
+    compare_steps(args, "vllm", 32, "rollout.backend=vllm")
 
 
 def quickstart(args: argparse.Namespace) -> None:
@@ -85,11 +104,12 @@ def scaling(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (step, long, quickstart, scaling)}
+    parts = {part.__name__: part for part in (step, long, full, vllm, quickstart, scaling)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--trl", required=True, help="the Python of an environment with TRL")
     parser.add_argument("--gsm8k", required=True, type=Path, help="GSM8K's train.jsonl")
+    parser.add_argument("--steps", type=int, default=3, help="how many to average")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"no part is called {unknown.pop()}")

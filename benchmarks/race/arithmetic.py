@@ -12,14 +12,23 @@ from rltui_engine.runs.samples import read_samples
 
 _BEST_RATE = """
 import timeit, torch
+from rltui_engine.compute.products import packed, product
 x = torch.randn(2048, 2048)
-print(2 * 2048**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=12)))
+weight = packed(x)
+kernels = lambda: x @ x, lambda: product(x, weight)
+print(2 * 2048**3 / min(min(timeit.repeat(each, number=1, repeat=12)) for each in kernels))
 """
 
 
 def matmul_rate() -> float:
-    """The best of a dozen large float32 products, in FLOP/s."""
+    """The best of a dozen large float32 products with each library, in FLOP/s."""
     return float(subprocess.run([sys.executable, "-c", _BEST_RATE], capture_output=True, check=True).stdout)
+
+
+def groups_by_step(folder: RunFolder) -> list[list]:
+    events = [json.loads(line) for line in folder.events.read_bytes().splitlines()]
+    paths = [event["path"] for event in events if event["type"] == "samples"]
+    return [list(read_samples(LocalHost(), folder.name, path)) for path in paths]
 
 
 def step_flops(folder: RunFolder) -> float:
@@ -29,11 +38,9 @@ def step_flops(folder: RunFolder) -> float:
     width = shape["hidden_size"]
     keys = width * shape["num_key_value_heads"] // shape["num_attention_heads"]
     body = shape["num_hidden_layers"] * width * (2 * width + 2 * keys + 3 * shape["intermediate_size"])
-    events = [json.loads(line) for line in folder.events.read_bytes().splitlines()]
-    paths = [event["path"] for event in events if event["type"] == "samples"]
-    products = 0
-    for group in (group for path in paths for group in read_samples(LocalHost(), folder.name, path)):
+    steps, products = groups_by_step(folder), 0
+    for group in (group for groups in steps for group in groups):
         lengths = [response.tokens for response in group.responses]
         fed = tokenizer.count([group.prompt])[0] + sum(lengths) - len(lengths)
         products += body * fed + width * shape["vocab_size"] * sum(lengths)
-    return 8 * products / len(paths)
+    return 8 * products / len(steps)

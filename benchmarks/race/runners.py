@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 import termios
@@ -15,6 +16,8 @@ from statistics import fmean
 
 import psutil
 
+from rltui_engine.config.schema import ModelConfig
+from rltui_engine.models.files import model_folder, read_json
 from rltui_engine.runs.folder import RunFolder, runs_folder
 
 RLTUI = str(Path(sys.executable).with_name("rltui"))
@@ -32,6 +35,20 @@ class Result:
     seconds: float  # from command to exit
     gib: float
     folder: RunFolder | None = None
+
+
+def model_that_never_ends(scratch: Path) -> str:
+    """A copy whose end of text is a token that it doesn't write, so that every response reaches the limit."""
+    folder, token = scratch / "model", "<empty_output>"
+    shutil.copytree(model_folder(ModelConfig(MODEL), "weights"), folder, dirs_exist_ok=True)
+    by_id = {"eos_token_id": read_json(folder / "vocab.json")[token]}
+    by_text = {"eos_token": token}
+    changes = {"config": by_id, "generation_config": by_id}
+    changes |= {"tokenizer_config": by_text, "special_tokens_map": by_text}
+    for name, change in changes.items():
+        path = folder / f"{name}.json"
+        path.write_text(json.dumps(read_json(path) | change))
+    return str(folder)
 
 
 def run_trl(python: str, scratch: Path, **job: object) -> Result:
@@ -68,10 +85,10 @@ def _watch(command: list[str], scratch: Path, folder: RunFolder | None = None) -
         while process.poll() is None:
             driver = folder and folder.driver()
             family = _family([os.getpid(), *([driver.pid] if driver else [])])
-            for _ in range(10):
+            for _ in range(10):  # finding the family takes longer than reading its memory
                 peak = max(peak, sum(map(_resident, family)))
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.1)
+                    process.wait(0.2)
         if process.returncode:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()[-3000:]}")

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import trl
 from datasets import Dataset
-from transformers import TrainerCallback
+from transformers import LogitsProcessorList, TrainerCallback
 
 
 def varied(completions, **columns):
@@ -30,6 +30,25 @@ class Trainer(trl.GRPOTrainer):
         result = super()._generate_and_score_completions(*args, **kwargs)
         self.generating += time.perf_counter() - start
         return result
+
+
+def end_at(trainer, lengths):
+    """Makes each step's responses end after these numbers of tokens, and no sooner."""
+    generate, steps, ends = trainer.model.generate, iter(lengths), list(trainer.eos_token_ids)
+
+    def generate_exactly(**arguments):
+        last_place = torch.tensor(next(steps)) + arguments["input_ids"].shape[1] - 1
+
+        def steer(ids, scores):
+            is_last = last_place == ids.shape[1]
+            scores[:, ends] = -torch.inf
+            scores[is_last] = -torch.inf
+            scores[is_last, trainer.processing_class.eos_token_id] = 0
+            return scores
+
+        return generate(**arguments, logits_processor=LogitsProcessorList([steer]))
+
+    trainer.model.generate = generate_exactly
 
 
 class Stopwatch(TrainerCallback):
@@ -76,9 +95,12 @@ def main():
         logging_steps=1,
         report_to="none",
         seed=0,
+        shuffle_dataset="lengths" not in job,
     )
     stopwatch, rows = Stopwatch(), Dataset.from_list(job["train"])
     trainer = Trainer(job["model"], exact if job["eval"] else varied, settings, rows, callbacks=[stopwatch])
+    if "lengths" in job:
+        end_at(trainer, job["lengths"])
     evals = [accuracy(trainer, job["eval"], job["tokens"])] if job["eval"] else []
     trainer.train()
     evals += [accuracy(trainer, job["eval"], job["tokens"])] if job["eval"] else []
