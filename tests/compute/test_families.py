@@ -59,7 +59,7 @@ def fast_logprobs(model, samples):
 
     from rltui_engine.trainer.policy import Policy
 
-    policy = Policy(model, torch.device("cpu"))
+    policy = Policy(model, torch.device("cpu"), keeps_logits=True)
     assert policy.family.packs
     return policy(samples, 1.0)[0]
 
