@@ -8,11 +8,12 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_product_and_its_gradients_are_those_of_linear(seed):
+def test_a_product_and_its_gradients_are_those_of_linear(seed, monkeypatch):
     import torch
 
     from rltui_engine.compute.products import packed, product
 
+    monkeypatch.setattr("rltui_engine.compute.products.WINS_UNPACKED", True)  # on any CPU
     rng, generator = random.Random(seed), torch.Generator().manual_seed(seed)
     inputs, outputs = rng.randint(1, 70), rng.randint(1, 70)
     leading = [rng.randint(1, 40) for _ in range(rng.randint(1, 3))]

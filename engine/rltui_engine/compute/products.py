@@ -1,4 +1,4 @@
-"""Matrix products. In float32 on a CPU they go to oneDNN, which outruns torch's default library there."""
+"""Matrix products. In float32 on a CPU they go to oneDNN, where it outruns torch's default library."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
+# With AVX2 alone, only a packed weight makes it the faster of the two.
+WINS_UNPACKED = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # oneDNN lays a weight out for a number of rows. Any other number can use it too.
 USUAL_ROWS = 32
 
@@ -18,7 +20,7 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch's `linear`. A packed weight gets no gradient."""
     if weight.is_mkldnn:
         return _with_onednn(rows, weight, bias)
-    return (_operator if _suits_onednn(rows) else functional.linear)(rows, weight, bias)
+    return (_operator if WINS_UNPACKED and _suits_onednn(rows) else functional.linear)(rows, weight, bias)
 
 
 def packed(weight: Tensor) -> Tensor:
