@@ -151,15 +151,15 @@ def test_with_no_checkpoint_anything_may_change():
 
 
 def test_a_completed_run_needs_more_steps():
-    checkpointed(15, "completed")
+    checkpointed(20, "completed")
     for overrides in ([], ["train.steps=10"]):
-        with pytest.raises(Refusal, match="above 15") as refusal:
+        with pytest.raises(Refusal, match="above 20") as refusal:
             resume("r", overrides)
     assert resume("r", refusal.value.fix).name == "r"
 
 
 def test_a_run_cut_off_in_its_last_eval_can_be_finished():
-    checkpointed(15, "failed")
+    checkpointed(20, "failed")
     assert resume("r").name == "r"
 
 

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from rltui_engine.config.loading import load_config
-from rltui_engine.config.side_model import teacher_of
+from rltui_engine.config.side_model import side_models_of, teacher_of
 from rltui_engine.data.cache import remember
 from rltui_engine.data.dataset import Dataset
 from rltui_engine.findings import Refusal
 from rltui_engine.jobs.journal import Journal, basis_of
-from rltui_engine.launch import exporting, lifecycle
+from rltui_engine.launch import creating, exporting, lifecycle
 from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.subject import find_subject
 from rltui_engine.models.adapter import find_adapter
@@ -30,7 +30,8 @@ SETTINGS = ["model.name=mirrored/model", f"data.train={SOURCE}"]
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr(lifecycle, "start_driver", lambda *arguments: None)
+    for module in (creating, lifecycle):
+        monkeypatch.setattr(module, "start_driver", lambda *arguments: None)
     with fake_hub({"mirrored/model": MODEL, "mirrored/quiz": QUIZ}, tmp_path / "hub", monkeypatch) as running:
         yield running
 
@@ -70,7 +71,7 @@ def test_a_run_keeps_the_commits_of_its_teacher_and_reward_model(server):
     move_the_cached_branches(server)
     save_checkpoint(CheckpointStore(folder, folder.config()), 1)
     assert "inputs-changed" not in {each.code for each in lifecycle.resume("r").findings}
-    assert [each.revision for each in folder.config().side_models("train")] == [COMMIT, COMMIT]
+    assert [each.revision for each in side_models_of(folder.config(), "train")] == [COMMIT, COMMIT]
     assert folder.config().reward.entries[0].name == "model"
 
 

@@ -78,7 +78,8 @@ def test_out_of_memory_the_fix_is_one_that_has_passed(rltui, break_workers, tiny
     status, printed = rltui("check", tiny_config, *size)
     [failure] = [each for each in printed["findings"] if each["severity"] == "error"]
     assert (status, failure["code"], printed["trial"]) == (2, "host-out-of-memory", None)
-    [fix] = printed["fix"]
+    *first, fix = printed["fix"]
+    assert first == ["train.keep_logits=false", "train.keep_layers=0"]
     assert fix in [f"train.micro_batch_tokens={each}" for each in (5000, 2500)]
     # Only the attempts that failed keep their logs, and the last of them was not at the fix.
     failed = [(each / "config.yaml").read_text() for each in (home / "jobs").iterdir()]

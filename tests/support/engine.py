@@ -110,6 +110,7 @@ def only_the_first_sync():
         if version == 0:
             return update(rollouts, version)
         rollouts._group.run(_wake_only)
+        rollouts.version = version  # or the samples would count as stale, and have a gap of their own
         return rollouts.resume()
 
     return mock.patch.object(Rollouts, "update_weights", withhold)

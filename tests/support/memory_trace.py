@@ -60,6 +60,8 @@ def full_micro_batch(config):
     budget, group = config.train.micro_batch_tokens, config.rollout.group_size
     excess = config.data.max_prompt_tokens * (group - KEYS_PER_BUDGET_TOKEN)
     length = max(2, math.ceil(excess / (group * (KEYS_PER_BUDGET_TOKEN - 1))))
+    if config.train.keep_logits:  # which only responses have, so long ones are worse
+        length = config.rollout.max_response_tokens
     arrays = ("old_logprobs", "reference_logprobs", "kl", "old_values", "advantages", "returns")
     zeros = dict.fromkeys(arrays, np.zeros(length, np.float32))
     while len(plan_micro_batches(episodes, 1, budget)[0]) == 1:
