@@ -154,6 +154,7 @@ def test_responses_depend_on_their_seed_and_not_on_rank_or_batch(tiny_model, tmp
 def test_a_sampler_that_was_not_told_of_new_weights_refuses_to_generate(tiny_model):
     workers = loaded_workers(engine_config(tiny_model()))
     workers.learn(workers.generate(REQUESTS, Sampling(4, 1.0)), [[0, 1, 0, 1]] * 3)
+    workers.rollouts.resume()  # or the requests would wait for the next sync
     with pytest.raises(RunFailure, match="no weights since the trainer ran"):
         workers.generate(REQUESTS, Sampling(4, 1.0), sync=False)
 
