@@ -82,7 +82,8 @@ def test_a_mismatched_sampler_is_stopped_also_on_a_resume_and_the_fix_works(tiny
 
 
 def test_a_sampler_that_the_user_quantised_only_gets_a_warning(tiny_model, tmp_path):
-    settings = {"rollout.vllm_args": {"kv_cache_dtype": "bfloat16"}, "rollout.max_gap": 1e-4, "train.steps": 1}
+    rounded = {"kv_cache_dtype": "bfloat16"}  # vLLM has fp8 only on a CPU with AVX-512
+    settings = {"rollout.vllm_args": rounded, "rollout.max_gap": 1e-4, "train.steps": 1}
     outcome, events = run_loop(engine_config(tiny_model(), 1, VLLM | settings), tmp_path)
     assert outcome.status == "completed"
     assert any(event.get("code") == "sampler-disagrees" for event in events)
