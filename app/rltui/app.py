@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
+from textual.widget import AwaitMount
 
 from rltui.hosts.base import Host
 from rltui.hosts.connect import open_host
@@ -44,6 +46,13 @@ class Rltui(App[None]):
 
     def on_mount(self) -> None:
         self.push_screen(self.first_page())
+
+    async def on_event(self, event: events.Event) -> None:
+        """Holds back what is typed ahead, since a screen has its bindings before it has its widgets."""
+        if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
+            while not self.screen.is_mounted:
+                await AwaitMount(self.screen, [self.screen])
+        await super().on_event(event)
 
     def host(self, name: str) -> Host:
         if name not in self.hosts:

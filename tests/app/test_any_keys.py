@@ -9,7 +9,7 @@ from rltui.screens.dashboard import Dashboard
 from rltui.screens.editor import Editor
 from rltui.screens.home import Home
 from rltui_engine.config.loading import load_config
-from tests.app.driving import burst
+from tests.app.driving import burst, until
 from tests.app.machines import FixedHost
 
 pytestmark = pytest.mark.slow
@@ -40,3 +40,13 @@ async def test_random_keys(make_app, host, monkeypatch, seed):
         await pilot.pause()
         assert app.is_running
         assert app.return_code is None
+
+
+async def test_keys_wait_for_a_screen_that_is_still_opening(make_app):
+    app, editor = make_app(Home), Editor(load_config("quickstart"))
+    async with app.run_test() as pilot:
+        burst(app, "ctrl+t", "right")
+        app.push_screen(editor)  # as the answer of a background job does
+        await until(pilot, lambda: editor.form.shows_all)
+        await pilot.pause()
+        assert app.is_running
