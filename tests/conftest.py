@@ -79,3 +79,9 @@ def models(tmp_path_factory):
     for name in FIGURES:
         write_config_json(root, name)
     return root
+
+
+@pytest.fixture
+def no_driver(monkeypatch):
+    for module in ("creating", "lifecycle"):
+        monkeypatch.setattr(f"rltui_engine.launch.{module}.start_driver", lambda *_: None)

@@ -21,13 +21,7 @@ from tests.support.runs import (
     written,
 )
 
-pytestmark = pytest.mark.usefixtures("own_home", "scripted")
-
-
-@pytest.fixture(autouse=True)
-def no_driver(monkeypatch):
-    for module in ("creating", "lifecycle"):
-        monkeypatch.setattr(f"rltui_engine.launch.{module}.start_driver", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("own_home", "scripted", "no_driver")
 
 
 def parent_run(*overrides):

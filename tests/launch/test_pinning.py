@@ -8,7 +8,7 @@ from rltui_engine.data.cache import remember
 from rltui_engine.data.dataset import Dataset
 from rltui_engine.findings import Refusal
 from rltui_engine.jobs.journal import Journal, basis_of
-from rltui_engine.launch import creating, exporting, lifecycle
+from rltui_engine.launch import exporting, lifecycle
 from rltui_engine.launch.pinning import pinned
 from rltui_engine.launch.subject import find_subject
 from rltui_engine.models.adapter import find_adapter
@@ -29,9 +29,7 @@ SETTINGS = ["model.name=mirrored/model", f"data.train={SOURCE}"]
 
 
 @pytest.fixture
-def server(tmp_path, monkeypatch):
-    for module in (creating, lifecycle):
-        monkeypatch.setattr(module, "start_driver", lambda *arguments: None)
+def server(tmp_path, monkeypatch, no_driver):
     with fake_hub({"mirrored/model": MODEL, "mirrored/quiz": QUIZ}, tmp_path / "hub", monkeypatch) as running:
         yield running
 
