@@ -12,10 +12,9 @@ from rltui_engine.runs.samples import read_samples
 
 _BEST_RATE = """
 import timeit, torch
-from rltui_engine.compute.products import packed, product
+from rltui_engine.compute.products import product
 x = torch.randn(2048, 2048)
-weight = packed(x)
-kernels = lambda: x @ x, lambda: product(x, weight)
+kernels = lambda: x @ x, lambda: product(x, x)
 print(2 * 2048**3 / min(min(timeit.repeat(each, number=1, repeat=12)) for each in kernels))
 """
 

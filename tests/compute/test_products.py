@@ -11,9 +11,9 @@ pytestmark = pytest.mark.slow
 def test_a_product_and_its_gradients_are_those_of_linear(seed, monkeypatch):
     import torch
 
-    from rltui_engine.compute.products import packed, product
+    from rltui_engine.compute.products import product
 
-    monkeypatch.setattr("rltui_engine.compute.products.WINS_UNPACKED", True)  # on any CPU
+    monkeypatch.setattr("rltui_engine.compute.products.ONEDNN_WINS", True)  # on any CPU
     rng, generator = random.Random(seed), torch.Generator().manual_seed(seed)
     inputs, outputs = rng.randint(1, 70), rng.randint(1, 70)
     leading = [rng.randint(1, 40) for _ in range(rng.randint(1, 3))]
@@ -30,22 +30,11 @@ def test_a_product_and_its_gradients_are_those_of_linear(seed, monkeypatch):
     incoming = torch.randn(found.shape, generator=generator)
     found.backward(incoming)
     expected.backward(incoming.double())
-    with torch.no_grad():
-        from_packed = product(rows, packed(weight), *ours[2:])
 
     torch.testing.assert_close(
-        [found, from_packed, *(each.grad for each in ours)],
-        [expected, expected, *(each.grad for each in theirs)],
+        [found, *(each.grad for each in ours)],
+        [expected, *(each.grad for each in theirs)],
         check_dtype=False,
         rtol=1e-5,
         atol=1e-3,
     )
-
-
-def test_only_float32_is_packed():
-    import torch
-
-    from rltui_engine.compute.products import packed
-
-    assert packed(torch.ones(3, 5)).is_mkldnn
-    assert not packed(torch.ones(3, 5, dtype=torch.bfloat16)).is_mkldnn

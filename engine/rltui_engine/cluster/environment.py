@@ -80,6 +80,7 @@ def worker_environment(info: RankInfo, inherited: Mapping[str, str]) -> dict[str
             defaults |= {"VLLM_ALLREDUCE_USE_SYMM_MEM": "0", "VLLM_ALLREDUCE_USE_FLASHINFER": "0"}
     else:
         required["CUDA_VISIBLE_DEVICES"] = ""
+        defaults["THP_MEM_ALLOC_ENABLE"] = "1"  # large tensors get huge pages, and so fewer page faults
     return {name: value for name, value in defaults.items() if name not in inherited} | required
 
 

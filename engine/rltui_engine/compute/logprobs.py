@@ -11,11 +11,7 @@ from rltui_engine.compute.limits import LOGIT_CHUNK_ELEMENTS
 from rltui_engine.compute.products import product
 
 
-def head_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, softcap: float | None) -> Tensor:
-    return _capped(product(hidden, weight, bias), softcap)
-
-
-def _capped(raw: Tensor, softcap: float | None) -> Tensor:
+def capped_logits(raw: Tensor, softcap: float | None) -> Tensor:
     return raw.float() if softcap is None else (raw.float() / softcap).tanh_().mul_(softcap)
 
 
@@ -86,7 +82,7 @@ class _ChunkedLogprobs(torch.autograd.Function):
             raw = product(hidden[rows], weight, bias)
             if keep:
                 context.kept.append(raw)
-            logprobs = _log_softmax(_capped(raw, softcap), temperature)
+            logprobs = _log_softmax(capped_logits(raw, softcap), temperature)
             del raw
             chosen[rows] = logprobs.gather(-1, targets[rows, None])[:, 0]
             entropy[rows] = -logprobs.exp().mul_(logprobs).sum(-1)
@@ -105,7 +101,7 @@ class _ChunkedLogprobs(torch.autograd.Function):
         d_weight = torch.zeros_like(weight, dtype=torch.float32) if context.needs_input_grad[1] else None
         d_bias = torch.zeros_like(bias, dtype=torch.float32) if context.needs_input_grad[2] else None
         for rows in _chunks(hidden, weight):
-            logits = _capped(
+            logits = capped_logits(
                 context.kept.pop(0) if context.kept else product(hidden[rows], weight, bias), softcap
             )
             slope = None if softcap is None else 1 - (logits / softcap).square_()

@@ -9,25 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available()
-# With AVX2 alone, only a packed weight makes it the faster of the two.
-WINS_UNPACKED = torch.backends.cpu.get_cpu_capability() == "AVX512"
-# oneDNN lays a weight out for a number of rows. Any other number can use it too.
-USUAL_ROWS = 32
+# With AVX2 alone, the default is the faster of the two.
+ONEDNN_WINS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """torch's `linear`. A packed weight gets no gradient."""
-    if weight.is_mkldnn:
-        return _with_onednn(rows, weight, bias)
-    return (_operator if WINS_UNPACKED and _suits_onednn(rows) else functional.linear)(rows, weight, bias)
-
-
-def packed(weight: Tensor) -> Tensor:
-    """A copy in the order in which oneDNN reads it, which matters when few rows share one reading."""
-    if not _suits_onednn(weight):
-        return weight
-    return torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_ROWS)  # noqa: SLF001
+    """torch's `linear`."""
+    suits_onednn = ONEDNN_WINS and rows.is_cpu and rows.dtype == torch.float32
+    return (_operator if suits_onednn else functional.linear)(rows, weight, bias)
 
 
 def delegate_products(model: nn.Module) -> None:
@@ -41,12 +30,8 @@ def _forward(layer: nn.Linear, rows: Tensor) -> Tensor:
     return product(rows, layer.weight, layer.bias)
 
 
-def _suits_onednn(tensor: Tensor) -> bool:
-    return HAS_ONEDNN and tensor.is_cpu and tensor.dtype == torch.float32
-
-
 def _with_onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    # Private, as is the packing: the public way copies each input and result, and can't pack.
+    # Private: the public way copies each input and result.
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")  # noqa: SLF001
 
 

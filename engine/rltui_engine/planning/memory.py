@@ -202,7 +202,6 @@ def _trainer_state(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) 
 def _sampler_copy(config: ResolvedConfig, shape: ModelShape, purpose: Purpose) -> int:
     shares_weights = (
         config.rollout.backend == "transformers"
-        and (config.cluster.device, config.model.dtype) != ("cpu", "float32")  # which it packs for oneDNN
         and not config.rollout.workers
         and config.train.shard_size == 1
         and config.train.offload == "none"

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rltui_engine.compute.attention import LayerOptions
-from rltui_engine.compute.logprobs import head_logits
+from rltui_engine.compute.logprobs import capped_logits
 from rltui_engine.compute.skeleton import family, final_softcap
 from rltui_engine.rollout.cache import Row, SlotCache
 from rltui_engine.rollout.parts import Continuing, Decoding, Part, Starting
@@ -91,8 +91,7 @@ class PackedDecoder:
         if not family(self._model.config).plain_head:
             return self._model(**inputs, use_cache=False, logits_to_keep=places)[0][0].float()
         hidden = self._model.base_model(**inputs, use_cache=False)[0][0, places]
-        head = self._model.get_output_embeddings()
-        return head_logits(hidden, head.weight, head.bias, final_softcap(self._model.config))
+        return capped_logits(self._model.get_output_embeddings()(hidden), final_softcap(self._model.config))
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._cache.device)

@@ -14,6 +14,7 @@ from torch import Tensor
 from rltui_engine.compute.attention import LayerOptions, PackedAttention, additive_mask, masked_attention
 from rltui_engine.compute.packing import Packing
 from rltui_engine.compute.recurrence import PackedRecurrence, recur_from
+from rltui_engine.rollout import kernels
 from rltui_engine.rollout.cache import Row, SlotCache
 
 
@@ -63,14 +64,17 @@ class Decoding(Part):
 
     def __init__(self, rows: Sequence[Row], cache: SlotCache) -> None:
         super().__init__(rows, cache)
-        self._end = max(self.positions) + 1
+        self._end, self._positions = max(self.positions) + 1, self._joined([self.positions])
         self._masks: dict[int, Tensor] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
+        if kernels.suits(query) and not options.needs_scores:
+            cached = self._cache.keys_and_values(options, key)
+            return kernels.attend(query, key, value, cached, self._positions, options.scale)
         count = len(self.rows)
         keys, values = self._store(key, value, options)[:, :count, :, : self._end]
         if (width := keys.shape[2]) not in self._masks:
-            visible = torch.arange(width, device=keys.device) <= self._joined([self.positions])[:, None]
+            visible = torch.arange(width, device=keys.device) <= self._positions[:, None]
             self._masks[width] = additive_mask(visible, keys.dtype)[:, None, None]
         # The queries that share a key head act as that head's sequence, so keys are read once.
         grouped = query.transpose(1, 2).reshape(count, key.shape[1], -1, query.shape[3])

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltui_engine.compute.products import packed
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
 from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing
 from rltui_engine.rollout.cache import Row, SlotCache, rows_that_fit
 from rltui_engine.rollout.choosing import choose_for_each
 from rltui_engine.rollout.decoders import Decoder, PackedDecoder, PaddedDecoder
+from rltui_engine.rollout.kernels import use_kernels
 from rltui_engine.samples import Request, Sample
 
 
@@ -41,9 +41,8 @@ class TransformersSampler:
         self._names_of: dict[int, list[str]] = {}  # a tied weight has several
         for name, placeholder in self._placeholders.items():
             self._names_of.setdefault(id(placeholder), []).append(name)
-        # An unknown family's code may read a weight itself, and not through its layer.
-        layers = self._model.named_modules() if is_packable(setup.architecture) else ()
-        self._packs = {f"{name}.weight" for name, layer in layers if type(layer) is nn.Linear}
+        if setup.device.type == "cpu" and is_packable(setup.architecture):  # whose norms are known
+            use_kernels(self._model)
         itemsize = compute_dtype(setup.config.model).itemsize
         self._rows_that_fit = cache(
             partial(rows_that_fit, setup.architecture, itemsize, setup.limits.cache_bytes)
@@ -56,15 +55,14 @@ class TransformersSampler:
         self._resting: dict[Hashable, Row] = {}  # by conversation, the least recently used first
 
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> None:
-        """Adopts the tensors without a copy, but for those that a CPU reads faster when packed."""
+        """Adopts the tensors without a copy."""
         self._drop_weights()
         for name, weight in weights:
             if name not in self._placeholders:
                 self._model.get_buffer(name).copy_(weight)
                 continue
             for each in self._names_of[id(self._placeholders[name])]:
-                own = packed(weight) if each in self._packs else weight
-                self._assign(each, nn.Parameter(own, requires_grad=False))
+                self._assign(each, nn.Parameter(weight, requires_grad=False))
         require_none_missing(self._setup.config, [n for n, p in self._model.named_parameters() if p.is_meta])
         self._resting.clear()
         for row in self._running:
