@@ -56,7 +56,7 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 class _ChunkedLogprobs(torch.autograd.Function):
-    """The head and its softmax as one operation. The backward pass redoes each chunk that was not kept.
+    """The head and its softmax as one operation. The backward pass redoes each chunk, unless all were kept.
 
     With probabilities p, a chosen token t and the entropy H, the derivatives by the logit i are
 
@@ -77,11 +77,9 @@ class _ChunkedLogprobs(torch.autograd.Function):
         keep: bool,
     ) -> tuple[Tensor, Tensor]:
         chosen, entropy = (hidden.new_empty(len(hidden), dtype=torch.float32) for _ in range(2))
-        context.kept = []
+        context.kept = product(hidden, weight, bias) if keep else None  # one product is faster than many
         for rows in _chunks(hidden, weight):
-            raw = product(hidden[rows], weight, bias)
-            if keep:
-                context.kept.append(raw)
+            raw = context.kept[rows] if keep else product(hidden[rows], weight, bias)
             logprobs = _log_softmax(capped_logits(raw, softcap), temperature)
             del raw
             chosen[rows] = logprobs.gather(-1, targets[rows, None])[:, 0]
@@ -100,9 +98,16 @@ class _ChunkedLogprobs(torch.autograd.Function):
         d_hidden = torch.empty_like(hidden)
         d_weight = torch.zeros_like(weight, dtype=torch.float32) if context.needs_input_grad[1] else None
         d_bias = torch.zeros_like(bias, dtype=torch.float32) if context.needs_input_grad[2] else None
+        kept, context.kept = context.kept, None
+
+        def pass_back(d_logits: Tensor, rows: slice) -> None:
+            d_hidden[rows] = product(d_logits, weight.T)
+            if d_weight is not None:
+                _add_product(d_weight, d_logits.T, hidden[rows])
+
         for rows in _chunks(hidden, weight):
             logits = capped_logits(
-                context.kept.pop(0) if context.kept else product(hidden[rows], weight, bias), softcap
+                product(hidden[rows], weight, bias) if kept is None else kept[rows], softcap
             )
             slope = None if softcap is None else 1 - (logits / softcap).square_()
             logprobs = _log_softmax(logits, temperature)
@@ -118,8 +123,10 @@ class _ChunkedLogprobs(torch.autograd.Function):
                 d_logits *= slope
             if d_bias is not None:
                 d_bias += d_logits.sum(0)
-            d_logits = d_logits.to(hidden.dtype)
-            d_hidden[rows] = product(d_logits, weight.T)
-            if d_weight is not None:
-                _add_product(d_weight, d_logits.T, hidden[rows])
+            if kept is None:
+                pass_back(d_logits.to(hidden.dtype), rows)
+            else:
+                kept[rows] = d_logits
+        if kept is not None:
+            pass_back(kept, slice(None))
         return d_hidden, d_weight, d_bias, None, None, None, None

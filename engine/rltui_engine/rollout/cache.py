@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -28,6 +28,8 @@ class Row:
     longest: int  # the length that it may reach
     computed: int = 0  # how many of its tokens the cache holds
     slot: int = -1
+    # The same for rows whose prompt was computed once. Equal tokens won't do, as weights may have changed.
+    prefill: object = field(default_factory=object)
 
     def extends(self, earlier: Row) -> bool:
         """Whether it can go on from what the cache holds of that row."""

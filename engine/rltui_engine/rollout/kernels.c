@@ -6,6 +6,11 @@
 #include <math.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#pragma omp declare simd notinbranch  // glibc has it for whole vectors
+float expf(float);
+#endif
+
 #if defined(__AVX512F__)
 #define LANES 16
 #elif defined(__AVX__)
@@ -70,8 +75,9 @@ static inline void dots(float *out, const float *x, const float *w, long rows, l
     }
 }
 
-// out[i] = the sum over j of shares[i, j] * values[j].
-static inline void mix(float *out, const float *shares, const float *values, long rows, long count, long size) {
+// out[i] = the sum over j of weights[i, j] * value j. The first `shared` values are read from `prompt`.
+static inline void mix(float *out, const float *weights, const float *prompt, const float *own, long rows,
+                       long shared, long count, long size) {
     for (long top = 0; top < rows; top += ROWS)
         for (long first = 0; first < size; first += COLUMNS * LANES) {
             long i[ROWS], k[COLUMNS];
@@ -79,8 +85,9 @@ static inline void mix(float *out, const float *shares, const float *values, lon
             EACH(c, COLUMNS) k[c] = min(first + c * LANES, size - LANES);
             Vector sums[ROWS][COLUMNS] = {0};
             for (long j = 0; j < count; j++) {
-                fetch_two_lines(values + j * size + first + AHEAD);
-                EACH(c, COLUMNS) EACH(r, ROWS) sums[r][c] += shares[i[r] * count + j] * VECTOR(values + j * size + k[c]);
+                const float *value = (j < shared ? prompt : own) + j * size;
+                fetch_two_lines(value + first + AHEAD);
+                EACH(c, COLUMNS) EACH(r, ROWS) sums[r][c] += weights[i[r] * count + j] * VECTOR(value + k[c]);
             }
             EACH(r, ROWS) EACH(c, COLUMNS) VECTOR(out + i[r] * size + k[c]) = sums[r][c];
         }
@@ -90,9 +97,8 @@ static inline void softmax(float *scores, long count, float scale) {
     float highest = -INFINITY, total = 0;
 #pragma omp simd reduction(max : highest)
     for (long j = 0; j < count; j++) highest = scores[j] > highest ? scores[j] : highest;
-    for (long j = 0; j < count; j++) scores[j] = expf((scores[j] - highest) * scale);
 #pragma omp simd reduction(+ : total)
-    for (long j = 0; j < count; j++) total += scores[j];
+    for (long j = 0; j < count; j++) total += scores[j] = expf((scores[j] - highest) * scale);
 #pragma omp simd
     for (long j = 0; j < count; j++) scores[j] /= total;
 }
@@ -112,22 +118,32 @@ void rms_norm(float *out, const float *x, const float *weight, long rows, long s
     }
 }
 
+// A row's first `shared` keys and values are also in the slot `source`. A group that reads them all from there
+// finds them in the processor's cache.
+typedef struct { long position, source, shared; } Row;
+
 // Stores each row's new key and value in its slot, and attends to what the slot then holds.
-// out, query: [rows, heads, group, size]   key, value: [rows, heads, size]
-// keys, values: [slots, heads, width, size]   scores, for scratch: [rows, heads, group, width]
+//   out, query    [count, heads, group, size]     key, value   [count, heads, size]
+//   keys, values  [slots, heads, width, size]     scratch      [count, heads, group, width]
 void attend(float *out, const float *query, const float *key, const float *value, float *keys, float *values,
-            float *scores, const long *positions, long rows, long heads, long group, long width, long size,
+            float *scratch, const Row *rows, long count, long heads, long group, long width, long size,
             float scale) {
-#pragma omp parallel for schedule(dynamic, heads)
-    for (long head = 0; head < rows * heads; head++) {
-        long position = positions[head / heads], count = min(position + 1, width);
-        float *own_keys = keys + head * width * size, *own_values = values + head * width * size;
-        float *own_scores = scores + head * group * width;
-        memcpy(own_keys + position % width * size, key + head * size, size * sizeof(float));
-        memcpy(own_values + position % width * size, value + head * size, size * sizeof(float));
-        for (long first = 0; first < count; first += COLUMNS)
-            dots(own_scores, query + head * group * size, own_keys, group, count, size, first);
-        for (long i = 0; i < group; i++) softmax(own_scores + i * count, count, scale);
-        mix(out + head * group * size, own_scores, own_values, group, count, size);
-    }
+#pragma omp parallel for collapse(2) schedule(guided)
+    for (long head = 0; head < heads; head++)
+        for (long slot = 0; slot < count; slot++) {
+            Row row = rows[slot];
+            long index = slot * heads + head, seen = min(row.position + 1, width);
+            long own = index * width * size, source = (row.source * heads + head) * width * size;
+            int has_wrapped = row.position >= width || rows[row.source].position >= width;
+            long shared = has_wrapped ? 0 : row.shared, newest = own + row.position % width * size;
+            memcpy(keys + newest, key + index * size, size * sizeof(float));
+            memcpy(values + newest, value + index * size, size * sizeof(float));
+            float *scores = scratch + index * group * width;
+            for (long first = 0; first < seen; first += COLUMNS) {
+                const float *from = keys + (first + COLUMNS <= shared ? source : own);
+                dots(scores, query + index * group * size, from, group, seen, size, first);
+            }
+            for (long i = 0; i < group; i++) softmax(scores + i * seen, seen, scale);
+            mix(out + index * group * size, scores, values + source, values + own, group, shared, seen, size);
+        }
 }

@@ -21,7 +21,16 @@ log = logging.getLogger(__name__)
 SIZE_MULTIPLE = 16
 MOST_ROWS = 64  # with more, the wait for memory no longer counts
 # Tuned for some processors, GCC loads an operand anew for each use, which takes a third longer.
-_FLAGS = "-O2", "-march=native", "-mtune=generic", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC"
+_FLAGS = (
+    "-O2",
+    "-march=native",
+    "-mtune=generic",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fopenmp",
+    "-shared",
+    "-fPIC",
+)
 
 
 @cache
@@ -85,11 +94,11 @@ def _fits(weight: Tensor, rows: Tensor) -> bool:
     return is_alike and weight.is_contiguous()
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, cached: Tensor, positions: Tensor, scale: float) -> Tensor:
-    """Stores a token of each row in the first slots of a layer's cache, and attends to those slots."""
+def attend(query: Tensor, key: Tensor, value: Tensor, cached: Tensor, rows: Tensor, scale: float) -> Tensor:
+    """A token of each row in the first slots of a layer's cache. `rows` has a `Row` of kernels.c for each."""
     query, key, value = (each.transpose(1, 2).contiguous() for each in (query, key, value))
-    rows, (heads, width, size) = len(positions), cached.shape[2:]
-    output, scores = torch.empty_like(query), query.new_empty(rows, query.shape[2], width)
-    pointers = (each.data_ptr() for each in (output, query, key, value, *cached, scores, positions))
-    library().attend(*pointers, rows, heads, query.shape[2] // heads, width, size, scale)
+    (_, count, query_heads, _), (_, _, heads, width, size) = query.shape, cached.shape
+    output, scratch = torch.empty_like(query), query.new_empty(count, query_heads, width)
+    pointers = (each.data_ptr() for each in (output, query, key, value, *cached, scratch, rows))
+    library().attend(*pointers, count, heads, query_heads // heads, width, size, scale)
     return output

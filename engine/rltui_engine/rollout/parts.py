@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -64,17 +65,17 @@ class Decoding(Part):
 
     def __init__(self, rows: Sequence[Row], cache: SlotCache) -> None:
         super().__init__(rows, cache)
-        self._end, self._positions = max(self.positions) + 1, self._joined([self.positions])
+        self._end = max(self.positions) + 1
         self._masks: dict[int, Tensor] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
         if kernels.suits(query) and not options.needs_scores:
             cached = self._cache.keys_and_values(options, key)
-            return kernels.attend(query, key, value, cached, self._positions, options.scale)
+            return kernels.attend(query, key, value, cached, self._sharing, options.scale)
         count = len(self.rows)
         keys, values = self._store(key, value, options)[:, :count, :, : self._end]
         if (width := keys.shape[2]) not in self._masks:
-            visible = torch.arange(width, device=keys.device) <= self._positions[:, None]
+            visible = torch.arange(width, device=keys.device) <= self._joined([self.positions])[:, None]
             self._masks[width] = additive_mask(visible, keys.dtype)[:, None, None]
         # The queries that share a key head act as that head's sequence, so keys are read once.
         grouped = query.transpose(1, 2).reshape(count, key.shape[1], -1, query.shape[3])
@@ -86,6 +87,14 @@ class Decoding(Part):
         by_row = (each.transpose(0, 1) for each in (inputs, decay, strength))
         output, past[:], state[:] = recur_from(layer, past, state, *by_row)
         return output.transpose(0, 1)
+
+    @cached_property
+    def _sharing(self) -> Tensor:
+        """Each row's position, the first slot that has its prompt, and that prompt's length."""
+        first: dict[object, int] = {}
+        return self._joined(
+            (row.computed, first.setdefault(row.prefill, row.slot), row.prompt_length) for row in self.rows
+        )
 
 
 class Continuing(Part):
@@ -135,6 +144,9 @@ class Starting(Part):
             packing.extend(prompt, row.tokens[row.prompt_length :])
             for prompt, row in zip(packing.prompts, self.rows, strict=True)
         ]
+        prefills = {prompt: object() for prompt in packing.prompts}
+        for prompt, row in zip(packing.prompts, self.rows, strict=True):
+            row.prefill = prefills[prompt]
         self._attention = PackedAttention(packing, self._cache.device)
         self._recurrence = PackedRecurrence(packing, self._cache.device)
         return packing.tokens, packing.positions, list(map(packing.places, self._ends))
