@@ -22,6 +22,7 @@ ROUNDS = 5
 
 def measure(bench: Bench, tokens: int, compiles: bool) -> None:
     import torch
+    from rltui_engine.compute.kernels.library import ARGUMENTS, library
 
     from benchmarks.gpu.profile import print_profile
 
@@ -56,6 +57,9 @@ def measure(bench: Bench, tokens: int, compiles: bool) -> None:
         bench.call("decode", dict(enumerate(requests)), tokens)
         train()
 
+    if kernels := library():  # which the profiler would count as Python
+        for name in ARGUMENTS:
+            setattr(kernels, name, torch.profiler.record_function(f"C: {name}")(getattr(kernels, name)))
     print_profile(f"A step with responses of {tokens} tokens", step, on_cpu=True)
 
 

@@ -10,7 +10,7 @@ from torch.profiler import profile
 
 # By the names of a CPU's operators and of CUDA's kernels. The first match counts.
 KINDS = {
-    "attention": "attention|flash|fmha",
+    "attention": "attend|attention|flash|fmha",
     "matrix products": r"linear|mm_?$|gemm|nvjet|cutlass",
     "copies": "copy|::cat|catarray|fill|memset|memcpy|index|reorder",
     "other arithmetic": "",

@@ -12,9 +12,10 @@ from rltui_engine.runs.samples import read_samples
 
 _BEST_RATE = """
 import timeit, torch
-from rltui_engine.compute.products import product
 x = torch.randn(2048, 2048)
-kernels = lambda: x @ x, lambda: product(x, x)
+onednn = torch.ops.mkldnn
+packed = onednn._reorder_linear_weight(x, 32)
+kernels = lambda: x @ x, lambda: onednn._linear_pointwise(x, packed, None, "none", [], "")
 print(2 * 2048**3 / min(min(timeit.repeat(each, number=1, repeat=12)) for each in kernels))
 """
 

@@ -14,8 +14,9 @@ pytestmark = pytest.mark.slow
 seeds = st.integers(0, 2**16)
 
 
+@pytest.mark.parametrize("keep", [False, True])
 @given(seeds, st.integers(1, 9), st.booleans(), st.sampled_from([0.6, 1.0]), st.sampled_from([None, 2.0]))
-def test_chunked_logprobs_match_whole_logits(seed, rows, has_bias, temperature, softcap):
+def test_chunked_logprobs_match_whole_logits(keep, seed, rows, has_bias, temperature, softcap):
     import torch
 
     from rltui_engine.compute import logprobs
@@ -27,7 +28,7 @@ def test_chunked_logprobs_match_whole_logits(seed, rows, has_bias, temperature, 
     odds = torch.distributions.Categorical(logits=logits / temperature)
     expected, inputs = (odds.log_prob(targets), odds.entropy()), [hidden, *head.parameters()]
     with mock.patch.dict(logprobs.LOGIT_CHUNK_ELEMENTS, cpu=22):
-        found = logprobs.chunked_logprobs(hidden, head, targets, temperature, softcap)
+        found = logprobs.chunked_logprobs(hidden, head, targets, temperature, softcap, keep)
         gradients = torch.autograd.grad(found, inputs, pulls)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(gradients, torch.autograd.grad(expected, inputs, pulls))

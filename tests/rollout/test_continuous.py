@@ -5,6 +5,7 @@ import functools
 import random
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -265,6 +266,22 @@ def test_any_order_of_events_gives_the_models_logprobs(tiny_model, family, seed,
                 ask(step + chance.randint(1, 5), conversation, turn + 1, edited)
         assert bytes_held(sampler) <= cache_bytes
     assert (len(due), in_flight) == (3 * conversations, {})
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_without_a_compiler_torch_samples_the_same(tiny_model, family, monkeypatch):
+    from rltui_engine.rollout import kernels
+
+    requests = {seed: Request(PROMPT[: 3 + seed // 2], seed, of_length(5 + seed)) for seed in range(4)}
+    sampler, plain = local_sampler(tiny_model(family), 10**7)
+    library = mock.Mock(wraps=kernels.library())
+    monkeypatch.setattr(kernels, "library", lambda: library)
+    compiled = finish(sampler, requests)
+    assert {name for name, _, _ in library.method_calls} == {"linear", "rms_norm", "attend"}
+    library = None
+    for key, sample in finish(sampler, requests).items():
+        assert sample.response_ids == compiled[key].response_ids
+        assert gaps(plain, sample).max() < 1e-4
 
 
 def test_the_conversation_that_was_used_longest_ago_gives_way(tiny_model):

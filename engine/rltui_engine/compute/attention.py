@@ -15,6 +15,8 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 
+from rltui_engine.compute.kernels.attention import attend_by_segment
+from rltui_engine.compute.kernels.library import suits
 from rltui_engine.compute.limits import QUERY_BLOCK
 from rltui_engine.compute.packing import Packing
 
@@ -95,6 +97,8 @@ class PackedAttention:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
         if self._has_flash_kernel(query) and not options.needs_scores:
             return self._in_one_kernel(query, key, value, options)
+        if self._has_cpu_kernel(key) and not options.needs_scores:
+            return self._in_cpu_kernel(query, key, value, options)
         return self._by_segment(query, key, value, options)
 
     @staticmethod
@@ -107,6 +111,10 @@ class PackedAttention:
             and head_size <= LARGEST_FLASH_HEAD
             and torch.cuda.get_device_capability(query.device) >= (8, 0)
         )
+
+    def _has_cpu_kernel(self, key: Tensor) -> bool:
+        """It gives each thread a segment's key head, and torch does better than let threads idle."""
+        return suits(key) and len(self._lengths) * key.shape[1] >= torch.get_num_threads()
 
     @cached_property
     def _flash_layout(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -142,6 +150,13 @@ class PackedAttention:
             **window,
         )
         return output.unsqueeze(0)
+
+    def _in_cpu_kernel(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
+        places, *bounds = self._flash_layout
+        query, key, value = query.squeeze(0).transpose(0, 1), key.squeeze(0), value.squeeze(0)
+        if len(places) > key.shape[1]:
+            key, value = key.index_select(1, places), value.index_select(1, places)
+        return attend_by_segment(query, key, value, torch.stack(bounds), options.window, options.scale)[None]
 
     def _by_segment(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
         # split, not slices: the backward pass of each slice would fill a tensor the size of the whole row.

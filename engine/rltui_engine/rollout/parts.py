@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from rltui_engine.compute.attention import LayerOptions, PackedAttention, additive_mask, masked_attention
+from rltui_engine.compute.kernels.decoding import attend_to_cache
+from rltui_engine.compute.kernels.library import suits
 from rltui_engine.compute.packing import Packing
 from rltui_engine.compute.recurrence import PackedRecurrence, recur_from
-from rltui_engine.rollout import kernels
 from rltui_engine.rollout.cache import Row, SlotCache
 
 
@@ -69,9 +70,9 @@ class Decoding(Part):
         self._masks: dict[int, Tensor] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, options: LayerOptions) -> Tensor:
-        if kernels.suits(query) and not options.needs_scores:
+        if suits(query) and not options.needs_scores:
             cached = self._cache.keys_and_values(options, key)
-            return kernels.attend(query, key, value, cached, self._sharing, options.scale)
+            return attend_to_cache(query, key, value, cached, self._sharing, options.scale)
         count = len(self.rows)
         keys, values = self._store(key, value, options)[:, :count, :, : self._end]
         if (width := keys.shape[2]) not in self._masks:

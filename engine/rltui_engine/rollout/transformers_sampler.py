@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rltui_engine.compute.kernels.decoding import use_kernels
 from rltui_engine.compute.skeleton import build_skeleton, compute_dtype, is_packable, move_buffers
 from rltui_engine.rollout.base import SamplerSetup, StopRule, require_none_missing
 from rltui_engine.rollout.cache import Row, SlotCache, rows_that_fit
 from rltui_engine.rollout.choosing import choose_for_each
 from rltui_engine.rollout.decoders import Decoder, PackedDecoder, PaddedDecoder
-from rltui_engine.rollout.kernels import use_kernels
 from rltui_engine.samples import Request, Sample
 
 
@@ -41,7 +41,7 @@ class TransformersSampler:
         self._names_of: dict[int, list[str]] = {}  # a tied weight has several
         for name, placeholder in self._placeholders.items():
             self._names_of.setdefault(id(placeholder), []).append(name)
-        if setup.device.type == "cpu" and is_packable(setup.architecture):  # whose norms are known
+        if setup.device.type == "cpu" and is_packable(setup.architecture):
             use_kernels(self._model)
         itemsize = compute_dtype(setup.config.model).itemsize
         self._rows_that_fit = cache(
