@@ -22,9 +22,9 @@ ROUNDS = 5
 
 def measure(bench: Bench, tokens: int, compiles: bool) -> None:
     import torch
-    from rltui_engine.compute.kernels.library import ARGUMENTS, library
 
     from benchmarks.gpu.profile import print_profile
+    from rltui_engine.compute.kernels.library import ARGUMENTS, library
 
     sizes = {"rollout.max_response_tokens": tokens, "data.max_prompt_tokens": 192, "rollout.group_size": 8}
     model = {"model.name": MODEL, "train.compile": compiles}

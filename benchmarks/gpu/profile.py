@@ -11,7 +11,7 @@ from torch.profiler import profile
 # By the names of a CPU's operators and of CUDA's kernels. The first match counts.
 KINDS = {
     "attention": "attend|attention|flash|fmha",
-    "matrix products": r"linear|mm_?$|gemm|nvjet|cutlass",
+    "matrix products": r"linear|project|finish_layer|mm_?$|gemm|nvjet|cutlass",
     "copies": "copy|::cat|catarray|fill|memset|memcpy|index|reorder",
     "other arithmetic": "",
 }

@@ -1,36 +1,28 @@
 """The CPU kernels against torch in float64, with the vectors of each kind of processor."""
 
 import copy
-import functools
 import random
 
 import pytest
+
+from rltui_engine.compute.packing import Packing
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(40)
 
 
-@functools.cache
-def built(lanes):
+@pytest.fixture(scope="module", params=[4, 8, 16])
+def each_width(request):
     """GCC computes a vector that is too wide for this processor in pieces."""
-    from rltui_engine.rollout import kernels
+    from rltui_engine.compute.kernels import library
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "_FLAGS", (*kernels._FLAGS, f"-DLANES={lanes}"))
-        return kernels.library.__wrapped__()
-
-
-@pytest.fixture(params=[4, 8, 16])
-def kernels(request, monkeypatch):
-    import torch
-
-    from rltui_engine.rollout import kernels
-
-    assert (library := built(request.param))
-    monkeypatch.setattr(kernels, "library", lambda: library)
-    with torch.no_grad():
-        yield kernels
+        patch.setattr(library, "FLAGS", (*library.FLAGS, f"-DLANES={request.param}"))
+        library.library.cache_clear()
+        assert library.library()
+    yield
+    library.library.cache_clear()
 
 
 def seeded(seed):
@@ -40,45 +32,102 @@ def seeded(seed):
     return random.Random(seed)
 
 
-def norm_of(size):
-    import torch
-    from transformers.models.llama.modeling_llama import LlamaRMSNorm
-
-    norm = LlamaRMSNorm(size, eps=0.1)
-    torch.nn.init.normal_(norm.weight)
-    return norm
-
-
 def assert_close(found, expected):
     import torch
 
     torch.testing.assert_close(found, expected, check_dtype=False, rtol=1e-5, atol=1e-5)
 
 
-def test_layers_compute_what_they_did(kernels, monkeypatch):
+def test_a_linear_layer_computes_what_it_did_whatever_the_batch(each_width, monkeypatch):
     import torch
 
-    monkeypatch.setattr(kernels, "product", None)  # so that torch can't stand in
+    from rltui_engine.compute.kernels import decoding
+
+    monkeypatch.setattr(decoding, "product", None)  # so that torch can't stand in
     for chance in map(seeded, SEEDS):
-        size, count = 16 * chance.randint(1, 20), chance.randint(1, kernels.MOST_ROWS)
+        size, count = 16 * chance.randint(1, 20), chance.randint(1, decoding.MOST_ROWS)
         rows = torch.randn(1, count, 2 * size)[..., ::2]  # not contiguous
-        for layer in torch.nn.Linear(size, chance.randint(1, 70), chance.random() < 0.5), norm_of(size):
-            expected = copy.deepcopy(layer).double()(rows.double())
-            kernels.use_kernels(layer)
-            assert_close(layer(rows), expected)
+        layer = torch.nn.Linear(size, chance.randint(1, 70), chance.random() < 0.5).requires_grad_(False)
+        expected = copy.deepcopy(layer).double()(rows.double())
+        decoding.use_kernels(layer)
+        assert_close(layer(rows), expected)
+        assert torch.equal(layer(rows)[:, -1:], layer(rows[:, -1:]))
 
 
-def test_a_rows_result_does_not_depend_on_its_batch(kernels):
+@pytest.mark.parametrize(
+    ("family", "changes", "is_whole"),
+    [
+        ("llama", {}, True),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 1}, True),
+        ("qwen3", {"head_dim": 48}, True),
+        ("qwen3", {"head_dim": 24}, False),
+        ("qwen3", {"attention_bias": True}, False),
+        ("llama", {"mlp_bias": True}, False),
+        ("llama", {"hidden_act": "gelu"}, False),
+        ("llama", {"intermediate_size": 40}, False),
+        ("mistral", {}, False),
+    ],
+)
+def test_a_model_computes_what_it_did(each_width, family, changes, is_whole):
     import torch
+    from transformers import AutoConfig, AutoModel
+
+    from rltui_engine.compute.attention import IMPLEMENTATION, PackedAttention
+    from rltui_engine.compute.kernels.decoding import use_kernels
 
     seeded(0)
-    layer, rows = torch.nn.Linear(576, 37), torch.randn(11, 576)
-    kernels.use_kernels(layer)
-    assert torch.equal(layer(rows), torch.cat([layer(each) for each in rows.split(1)]))
+    shape = {"hidden_size": 64, "intermediate_size": 80, "num_attention_heads": 4, "num_key_value_heads": 2}
+    shape |= {"num_hidden_layers": 2, "vocab_size": 20, "rms_norm_eps": 0.1}
+    config = AutoConfig.for_model(family, **shape | changes)
+    model = AutoModel.from_config(config, attn_implementation=IMPLEMENTATION).requires_grad_(False)
+    for weight in model.parameters():
+        weight += 0.1 * torch.randn_like(weight)  # the biases and norms too
+    plain, packing = copy.deepcopy(model).double(), Packing([list(range(11))])
+    inputs = {"input_ids": torch.tensor([packing.tokens]), "use_cache": False}
+    calls = []
+    model.layers[0].mlp.register_forward_hook(lambda *_: calls.append("mlp"))
+    use_kernels(model)
+    assert_close(
+        *(each(**inputs, attend=PackedAttention(packing, each.device))[0] for each in (model, plain))
+    )
+    assert calls == ([] if is_whole else ["mlp"])
 
 
-def test_attention_stores_each_token_and_reads_only_what_its_row_has(kernels):
+def test_packed_attention_and_its_gradients_are_those_of_torch(each_width):
     import torch
+
+    from rltui_engine.compute.attention import LayerOptions, PackedAttention
+
+    for chance in map(seeded, SEEDS):
+        heads, group, size = chance.randint(1, 3), chance.randint(1, 7), 16 * chance.randint(1, 5)
+        packing = Packing([[0] * 9 + [each] * chance.randint(1, 60) for each in (1, 2)])
+        for each in range(chance.randint(1, 4)):
+            packing.extend(chance.choice(packing.prompts), [each] * chance.randint(1, 70))
+        tokens, spread = len(packing.tokens), chance.choice([1, 1, 30])  # at 30, most weights underflow
+        window = chance.choice([None, None, 1, chance.randint(2, 90)])
+        options = LayerOptions(0, spread / size, window, None)
+        ours = [
+            torch.randn(1, each, tokens, size, requires_grad=True) for each in (heads * group, heads, heads)
+        ]
+        theirs = [each.detach().double().requires_grad_() for each in ours]
+        attention = PackedAttention(packing, torch.device("cpu"))
+
+        found, expected = attention._in_cpu_kernel(*ours, options), attention(*theirs, options)
+
+        pull = torch.randn_like(found)
+        torch.testing.assert_close(
+            [found, *torch.autograd.grad(found, ours, pull)],
+            [expected, *torch.autograd.grad(expected, theirs, pull.double())],
+            check_dtype=False,
+            rtol=1e-5 * spread,
+            atol=1e-5 * spread,
+        )
+
+
+def test_decoding_stores_each_token_and_reads_only_what_its_row_has(each_width):
+    import torch
+
+    from rltui_engine.compute.kernels.decoding import attend_to_cache
 
     for chance in map(seeded, SEEDS):
         heads, group, size = chance.randint(1, 3), chance.randint(1, 8), 16 * chance.randint(1, 9)
@@ -99,7 +148,7 @@ def test_attention_stores_each_token_and_reads_only_what_its_row_has(kernels):
             [(each - 1, source, prompt) for each, source in zip(lengths, sources, strict=True)]
         )
 
-        found = kernels.attend(query, key, value, before, rows, 0.2)
+        found = attend_to_cache(query, key, value, before, rows, 0.2)
 
         torch.testing.assert_close(before, after, rtol=0, atol=0, equal_nan=True)
         for slot, history in enumerate(histories):
@@ -112,35 +161,39 @@ def test_attention_stores_each_token_and_reads_only_what_its_row_has(kernels):
 
 @pytest.mark.parametrize(
     ("count", "size", "dtype"),
-    [(0, 16, "float32"), (99, 16, "float32"), (3, 24, "float32"), (3, 16, "bfloat16"), (3, 16, "float64")],
+    [(0, 16, "float32"), (999, 16, "float32"), (3, 24, "float32"), (3, 16, "bfloat16"), (3, 16, "float64")],
 )
 def test_torch_computes_what_they_do_not_suit(count, size, dtype):
     import torch
-    from rltui_engine.rollout.kernels import use_kernels
+
+    from rltui_engine.compute.kernels.decoding import use_kernels
 
     seeded(0)
-    model = torch.nn.Sequential(norm_of(size), torch.nn.Linear(size, 5)).to(getattr(torch, dtype))
+    model = torch.nn.Linear(size, 5, dtype=getattr(torch, dtype))
     rows = torch.randn(count, size, dtype=getattr(torch, dtype))
     expected = model(rows)
     use_kernels(model)
     assert_close(model(rows), expected)
+    with pytest.raises(RuntimeError):
+        model(torch.randn(2, 2 * size, dtype=rows.dtype))
 
 
-def test_a_weight_that_they_would_misread_goes_to_torch(kernels):
+def test_scores_that_are_not_finite_give_no_finite_output():
     import torch
 
-    layer, rows = torch.nn.Linear(16, 32), torch.randn(2, 16)
-    layer.weight.data = torch.randn(16, 32).T
-    expected = layer(rows)
-    kernels.use_kernels(layer)
-    assert_close(layer(rows), expected)
-    with pytest.raises(RuntimeError):
-        layer(torch.randn(2, 32))
+    from rltui_engine.compute.attention import LayerOptions, PackedAttention
+
+    attention = PackedAttention(Packing([[0] * 5]), torch.device("cpu"))
+    for broken in torch.nan, torch.inf:
+        query, key, value = torch.ones(3, 1, 1, 5, 16)
+        key[0, 0, 3, 0] = broken
+        output = attention._in_cpu_kernel(query, key, value, LayerOptions(0, 1.0, None, None))
+        assert output.isfinite().all(-1).flatten().tolist() == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_compiler_that_is_missing_or_fails_is_logged(compiler, monkeypatch, caplog):
-    from rltui_engine.rollout.kernels import library
+    from rltui_engine.compute.kernels.library import library
 
     monkeypatch.setenv("CC", compiler)
     assert library.__wrapped__() is None

@@ -68,6 +68,14 @@ def test_compiling_with_no_compiler_gets_a_note(monkeypatch, tmp_path, file):
     assert report_for("rollout.backend=transformers", detected()).findings == []
 
 
+def test_a_cpu_with_no_c_compiler_gets_a_note(monkeypatch, tmp_path):
+    fake_driver(monkeypatch, [])
+    assert "no-cpu-kernels" not in codes(report_for("cluster.device=cpu", detected()), "note")
+    (tmp_path / "bin/gcc").unlink()
+    report = report_for("cluster.device=cpu", detected())
+    assert report.ok and "no-cpu-kernels" in codes(report, "note")
+
+
 def test_older_cards_need_no_toolkit(monkeypatch, tmp_path):
     fake_driver(monkeypatch, [Card()])
     (tmp_path / "cuda/bin/nvcc").unlink()

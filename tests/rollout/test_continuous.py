@@ -270,15 +270,16 @@ def test_any_order_of_events_gives_the_models_logprobs(tiny_model, family, seed,
 
 @pytest.mark.parametrize("family", ["llama", "mistral"])
 def test_without_a_compiler_torch_samples_the_same(tiny_model, family, monkeypatch):
-    from rltui_engine.rollout import kernels
+    from rltui_engine.compute.kernels import decoding, library
 
     requests = {seed: Request(PROMPT[: 3 + seed // 2], seed, of_length(5 + seed)) for seed in range(4)}
+    kernels = mock.Mock(wraps=library.library())
+    monkeypatch.setattr(decoding, "library", lambda: kernels)
+    compiled = finish(local_sampler(tiny_model(family), 10**7)[0], requests)
+    assert kernels.linear.called and kernels.attend_to_cache.called
+    kernels = None
+    monkeypatch.setattr(library, "library", lambda: None)
     sampler, plain = local_sampler(tiny_model(family), 10**7)
-    library = mock.Mock(wraps=kernels.library())
-    monkeypatch.setattr(kernels, "library", lambda: library)
-    compiled = finish(sampler, requests)
-    assert {name for name, _, _ in library.method_calls} == {"linear", "rms_norm", "attend"}
-    library = None
     for key, sample in finish(sampler, requests).items():
         assert sample.response_ids == compiled[key].response_ids
         assert gaps(plain, sample).max() < 1e-4

@@ -94,6 +94,7 @@ def _branches_of(config):
             patches.enter_context(
                 mock.patch.object(PackedAttention, "_has_flash_kernel", lambda *_: has_flash)
             )
+            patches.enter_context(mock.patch.object(PackedAttention, "_has_cpu_kernel", lambda *_: False))
             patches.enter_context(mock.patch.dict(LOGIT_CHUNK_ELEMENTS, cpu=LOGIT_CHUNK_ELEMENTS["cuda"]))
             # On CUDA this product is added in place, which allocates nothing.
             patches.enter_context(mock.patch.object(logprobs, "_add_product", lambda *_: None))

@@ -49,7 +49,7 @@ class Hardware:
     torch_cuda: str | None = None  # the CUDA that torch was built with
     driver: str | None = None
     driver_cuda: str | None = None  # the newest CUDA that the driver runs
-    missing_tools: tuple[str, ...] = ()  # of those with which vLLM compiles for a GPU
+    missing_tools: tuple[str, ...] = ()  # of those that vLLM and the CPU kernels are compiled with
     has_compiler: bool | None = None  # for train.compile
 
     @property
@@ -91,7 +91,7 @@ def detect_hardware(gpus: str | None = None) -> Hardware:
         torch_cuda=detection.torch_cuda_version(),
         driver=driver,
         driver_cuda=driver_cuda,
-        missing_tools=detection.missing_tools() if visible else (),
+        missing_tools=detection.missing_tools(),
         has_compiler=detection.has_compiler(),
     )
 

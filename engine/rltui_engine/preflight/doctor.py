@@ -108,7 +108,7 @@ def _vllm(installation: Installation) -> Iterator[Finding]:
         yield warning(
             "vllm-missing", f"vLLM for CUDA is not installed, so sampling is slower. Run: {command}"
         )
-    else:
+    elif hardware.gpus:
         yield from compiler_findings(hardware)
         yield from flashinfer_findings(hardware, hardware.gpus)
 

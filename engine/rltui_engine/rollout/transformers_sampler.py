@@ -62,7 +62,7 @@ class TransformersSampler:
                 self._model.get_buffer(name).copy_(weight)
                 continue
             for each in self._names_of[id(self._placeholders[name])]:
-                self._assign(each, nn.Parameter(weight, requires_grad=False))
+                self._assign(each, nn.Parameter(weight.contiguous(), requires_grad=False))
         require_none_missing(self._setup.config, [n for n, p in self._model.named_parameters() if p.is_meta])
         self._resting.clear()
         for row in self._running:

@@ -6,7 +6,7 @@
 #include "tiles.h"
 
 #define BLOCK (COLUMNS * LANES)  // queries that are computed together, one in each lane
-#define STRETCH 64
+#define STRETCH 64               // keys
 #define LOWEST_EXPONENT -87.0f   // below it, expf is slow and its result subnormal
 
 #define EACH_QUERY(i) _Pragma("omp simd") for (int i = 0; i < BLOCK; i++)
@@ -46,16 +46,19 @@ static void gather(float *block, float *transposed, const float *from, const lon
 }
 
 // block = weights^T vectors, for a stretch of keys at a time that stays in the processor's cache.
-static void weigh(float *block, const float *weights, const float *vectors, long count, long keys, long size) {
+static void weigh(float *block, const float *weights, const float *vectors, long count, long keys,
+                  long size) {
     for (long first = 0; first < keys; first += STRETCH) {
         Strided own = {weights + first * BLOCK, 1, BLOCK};
-        multiply(first ? ADD : SET, block, own, vectors + first * size, count, min(STRETCH, keys - first), size);
+        long length = min(STRETCH, keys - first);
+        multiply(first ? ADD : SET, block, own, vectors + first * size, count, length, size);
     }
 }
 
-// Without d_out, `out` gets the output. With it, `out` gets the queries' gradient, and the others are added to.
+// Without d_out, `out` gets the output. With it, `out` gets the queries' gradient, and d_key and d_value,
+// which start at zero, get theirs. The weights are computed again, so memory stays linear in the tokens.
 //   out, query, d_out  [tokens, heads, group, size]     key, value, d_key, d_value  [heads, all keys, size]
-//   scratch            [threads, 2, longest, 64]        the bounds                  [segments + 1]
+//   scratch            [threads, 2, longest, BLOCK]     the bounds                  [segments + 1]
 void attend_by_segment(float *out, const float *query, const float *key, const float *value,
                        const float *d_out, float *d_key, float *d_value, float *scratch,
                        const int *query_bounds, const int *key_bounds, long segments, long heads, long group,
@@ -65,17 +68,19 @@ void attend_by_segment(float *out, const float *query, const float *key, const f
         for (long head = 0; head < heads; head++) {
             float *weights = scratch + 2 * omp_get_thread_num() * longest * BLOCK;
             float *d_scores = weights + longest * BLOCK;
-            float queries[BLOCK * size], block[BLOCK * size], transposed[size * BLOCK] __attribute__((aligned(64)));
+            _Alignas(64) float queries[BLOCK * size], block[BLOCK * size], transposed[size * BLOCK];
             long tokens = query_bounds[segment + 1] - query_bounds[segment];
             long context = key_bounds[segment + 1] - key_bounds[segment] - tokens;
             // The queries that share this key head are taken as one sequence, a token's side by side.
             for (long first = 0; first < tokens * group; first += BLOCK) {
                 long count = min(BLOCK, tokens * group - first), places[BLOCK];
-                long skipped = -min(0, window - 1 - context - first / group);
+                long position = context + first / group;
+                long skipped = position < window ? 0 : position + 1 - window;  // keys that none of them sees
                 int last[BLOCK];
                 for (long i = 0; i < BLOCK; i++) {
                     long row = first + min(i, count - 1), token = row / group;
-                    places[i] = (((query_bounds[segment] + token) * heads + head) * group + row % group) * size;
+                    long first_of_group = ((query_bounds[segment] + token) * heads + head) * group;
+                    places[i] = (first_of_group + row % group) * size;
                     last[i] = context + token - skipped;
                 }
                 long keys = last[BLOCK - 1] + 1;
@@ -95,7 +100,8 @@ void attend_by_segment(float *out, const float *query, const float *key, const f
                 } else {
                     weigh(block, weights, value + start, count, keys, size);
                 }
-                for (long i = 0; i < count; i++) memcpy(out + places[i], block + i * size, size * sizeof(float));
+                for (long i = 0; i < count; i++)
+                    memcpy(out + places[i], block + i * size, size * sizeof(float));
             }
         }
 }

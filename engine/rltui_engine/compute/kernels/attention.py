@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rltui_engine.compute.kernels.library import library
+from rltui_engine.compute.kernels.library import addresses, library
 
 LARGEST_BLOCK = 64  # of queries, with any processor's vectors
 
@@ -47,9 +47,8 @@ def _run(
     longest, threads = int(bounds[1].diff().max()), torch.get_num_threads()
     output, scratch = query.new_empty(query.shape), query.new_empty(threads, 2, longest, LARGEST_BLOCK)
     tensors = output, query.contiguous(), key.contiguous(), value.contiguous(), *gradients, scratch, *bounds
-    pointers = (None if each is None else each.data_ptr() for each in tensors)
     shape = bounds.shape[1] - 1, len(key), query.shape[1] // len(key), query.shape[2]
-    library().attend_by_segment(*pointers, *shape, longest, window or longest, threads, scale)
+    library().attend_by_segment(*addresses(*tensors), *shape, longest, window or longest, threads, scale)
     return output
 
 

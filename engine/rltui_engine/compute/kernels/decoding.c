@@ -18,7 +18,7 @@ void linear(float *out, const float *x, const float *weight, long rows, long col
     for (long first = 0; first < columns; first += COLUMNS) dots(out, x, weight, rows, columns, size, first);
 }
 
-void rms_norm(float *out, const float *x, const float *weight, long rows, long size, float epsilon) {
+static void rms_norm(float *out, const float *x, const float *weight, long rows, long size, float epsilon) {
     for (long i = 0; i < rows; i++, x += size, out += size) {
         float squares = 0;
 #pragma omp simd reduction(+ : squares)
@@ -28,7 +28,52 @@ void rms_norm(float *out, const float *x, const float *weight, long rows, long s
     }
 }
 
-// A row's first `shared` keys and values are also in the slot `source`. A group that reads them all from there
+static void add(float *out, const float *x, long count) {
+    for (long k = 0; k < count; k += LANES) VECTOR(out + k) += VECTOR(x + k);
+}
+
+// RoPE, which pairs the two halves of a head.
+static void rotate(float *head, const float *cosines, const float *sines, long half) {
+#pragma omp simd
+    for (long k = 0; k < half; k++) {
+        float first = head[k], second = head[half + k];
+        head[k] = first * cosines[k] - second * sines[k];
+        head[half + k] = second * cosines[k] + first * sines[k];
+    }
+}
+
+// Queries, keys or values, as [rows, heads, head_size]. The bias, the heads' norm and the angles may be null.
+void project(float *out, const float *x, const float *input_norm, const float *weight, const float *bias,
+             const float *head_norm, const float *cosines, const float *sines, float *scratch, long rows,
+             long size, long heads, long head_size, float epsilon) {
+    rms_norm(scratch, x, input_norm, rows, size, epsilon);
+    linear(out, scratch, weight, rows, heads * head_size, size);
+    for (long i = 0; i < rows; i++)
+        for (long head = 0; head < heads; head++, out += head_size) {
+            if (bias) add(out, bias + head * head_size, head_size);
+            if (head_norm) rms_norm(out, out, head_norm, 1, head_size, epsilon);
+            if (cosines) rotate(out, cosines + i * head_size, sines + i * head_size, head_size / 2);
+        }
+}
+
+// What follows attention in a layer: its output's projection and a gated MLP, each added to the stream `x`.
+// scratch has rows * (size + 2 * inner) floats.
+void finish_layer(float *out, const float *x, const float *attended, const float *output, const float *norm,
+                  const float *gate, const float *up, const float *down, float *scratch, long rows, long size,
+                  long attended_size, long inner, float epsilon) {
+    float *gates = scratch + rows * size, *values = gates + rows * inner;
+    linear(out, attended, output, rows, size, attended_size);
+    add(out, x, rows * size);
+    rms_norm(scratch, out, norm, rows, size, epsilon);
+    linear(gates, scratch, gate, rows, inner, size);
+    linear(values, scratch, up, rows, inner, size);
+#pragma omp parallel for simd
+    for (long k = 0; k < rows * inner; k++) values[k] *= gates[k] / (1 + expf(-gates[k]));
+    linear(scratch, values, down, rows, size, inner);
+    add(out, scratch, rows * size);
+}
+
+// A row's first `shared` keys and values are also in the slot `source`. A group that reads them from there
 // finds them in the processor's cache.
 typedef struct { long position, source, shared; } Row;
 

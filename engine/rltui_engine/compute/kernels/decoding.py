@@ -1,4 +1,4 @@
-"""Makes a sampler's model use decoding.c wherever that suits its tensors."""
+"""Makes a sampler's model use decoding.c. Its weights must be contiguous."""
 
 from __future__ import annotations
 
@@ -8,20 +8,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rltui_engine.compute.kernels.library import library, suits
+from rltui_engine.compute.attention import LayerOptions
+from rltui_engine.compute.kernels.library import SIZE_MULTIPLE, addresses, library, suits
 from rltui_engine.compute.products import product
 
 MOST_ROWS = 128  # with many more, torch's libraries are the faster
+# Of any other layer, the linear modules alone use the kernels.
+WHOLE_LAYERS = "LlamaDecoderLayer", "Qwen2DecoderLayer", "Qwen3DecoderLayer"
 
 
 def use_kernels(model: nn.Module) -> None:
-    """For a model that needs no gradients, of a family whose layers are what their names say."""
+    """For a packed family's model on a CPU, which needs no gradients. Its weights may come later."""
     layer: Any
     for layer in model.modules():
-        if type(layer) is nn.Linear:
+        if type(layer) is nn.Linear and _suit(layer):
             layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
-        elif type(layer).__name__.endswith("RMSNorm") and hasattr(layer, "variance_epsilon"):  # Llama's kind
-            layer.forward = partial(_rms_norm, layer)
+        elif type(layer).__name__ in WHOLE_LAYERS and _is_plain(layer):
+            layer.forward = partial(_whole_layer, layer)
 
 
 def attend_to_cache(
@@ -31,33 +34,61 @@ def attend_to_cache(
     query, key, value = (each.transpose(1, 2).contiguous() for each in (query, key, value))
     (_, count, query_heads, _), (_, _, heads, width, size) = query.shape, cached.shape
     output, scratch = torch.empty_like(query), query.new_empty(count, query_heads, width)
-    pointers = map(Tensor.data_ptr, (output, query, key, value, *cached, scratch, rows))
+    pointers = addresses(output, query, key, value, *cached, scratch, rows)
     library().attend_to_cache(*pointers, count, heads, query_heads // heads, width, size, scale)
     return output
+
+
+def _suit(*linears: nn.Linear) -> bool:
+    return all(suits(torch.empty(0, each.in_features, dtype=each.weight.dtype)) for each in linears)
+
+
+def _is_plain(layer: Any) -> bool:
+    attention, down = layer.self_attn, layer.mlp.down_proj
+    has_more_biases = attention.o_proj.bias is not None or down.bias is not None
+    is_gated_as_usual = attention.config.hidden_act == "silu"
+    has_even_heads = attention.head_dim % SIZE_MULTIPLE == 0
+    return is_gated_as_usual and has_even_heads and not has_more_biases and _suit(attention.q_proj, down)
 
 
 def _linear(layer: nn.Linear, rows: Tensor) -> Tensor:
     weight, bias = layer.weight, layer.bias
     columns, size = weight.shape
     count = rows.numel() // size
-    if not (0 < count <= MOST_ROWS and _can_read(rows, weight)):
+    if not 0 < count <= MOST_ROWS or (rows.dtype, rows.shape[-1]) != (weight.dtype, size):
         return product(rows, weight, bias)
-    output = rows.new_empty(*rows.shape[:-1], columns)
-    library().linear(output.data_ptr(), rows.data_ptr(), weight.data_ptr(), count, columns, size)
+    rows, output = rows.contiguous(), rows.new_empty(*rows.shape[:-1], columns)
+    library().linear(*addresses(output, rows, weight), count, columns, size)
     return output if bias is None else output.add_(bias)
 
 
-def _rms_norm(layer: Any, rows: Tensor) -> Tensor:
-    weight, size = layer.weight, rows.shape[-1]
-    if not _can_read(rows, weight):
-        return type(layer).forward(layer, rows)
-    output = torch.empty_like(rows)
-    pointers = map(Tensor.data_ptr, (output, rows, weight))
-    library().rms_norm(*pointers, rows.numel() // size, size, layer.variance_epsilon)
+def _whole_layer(layer: Any, hidden: Tensor, **inputs: Any) -> Tensor:
+    """With few rows, the layer's dozens of small torch operations would take an eighth of its time."""
+    attention, mlp, norm, (_, count, size) = layer.self_attn, layer.mlp, layer.input_layernorm, hidden.shape
+    cosines, sines = (each.contiguous() for each in inputs["position_embeddings"])
+    head_size, inner, epsilon = attention.head_dim, mlp.intermediate_size, norm.variance_epsilon
+    if count > MOST_ROWS or cosines.shape != (1, count, head_size):
+        return type(layer).forward(layer, hidden, **inputs)
+    hidden, scratch = hidden.contiguous(), hidden.new_empty(count, size + 2 * inner)
+
+    def project(linear: nn.Linear, head_norm: Any, *angles: Tensor | None) -> Tensor:
+        heads = linear.out_features // head_size
+        output = hidden.new_empty(1, count, heads, head_size)
+        weights = norm.weight, linear.weight, linear.bias, head_norm and head_norm.weight
+        pointers = addresses(output, hidden, *weights, *angles, scratch)
+        library().project(*pointers, count, size, heads, head_size, epsilon)
+        return output.transpose(1, 2)
+
+    attended = inputs["attend"](
+        project(attention.q_proj, getattr(attention, "q_norm", None), cosines, sines),
+        project(attention.k_proj, getattr(attention, "k_norm", None), cosines, sines),
+        project(attention.v_proj, None, None, None),
+        LayerOptions(
+            attention.layer_idx, attention.scaling, getattr(attention, "sliding_window", None), None
+        ),
+    ).contiguous()
+    after = attention.o_proj, layer.post_attention_layernorm, mlp.gate_proj, mlp.up_proj, mlp.down_proj
+    output = torch.empty_like(hidden)
+    pointers = addresses(output, hidden, attended, *(each.weight for each in after), scratch)
+    library().finish_layer(*pointers, count, size, attended.numel() // count, inner, epsilon)
     return output
-
-
-def _can_read(rows: Tensor, weight: Tensor) -> bool:
-    """C would read anything else too, and without complaint."""
-    is_contiguous = rows.is_contiguous() and weight.is_contiguous()
-    return is_contiguous and rows.shape[-1] == weight.shape[-1] and suits(rows) and suits(weight)

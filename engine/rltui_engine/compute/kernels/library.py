@@ -29,7 +29,8 @@ FLAGS = (
 # How many pointers, longs and floats each takes, in that order.
 ARGUMENTS = {
     "linear": (3, 3, 0),
-    "rms_norm": (3, 2, 1),
+    "project": (9, 4, 1),
+    "finish_layer": (9, 4, 1),
     "attend_to_cache": (8, 5, 1),
     "attend_by_segment": (10, 7, 1),
 }
@@ -56,3 +57,8 @@ def library() -> Any:
 def suits(tensor: Tensor) -> bool:
     is_readable = tensor.is_cpu and tensor.dtype == torch.float32 and tensor.shape[-1] % SIZE_MULTIPLE == 0
     return is_readable and library() is not None
+
+
+def addresses(*tensors: Tensor | None) -> list[int | None]:
+    """The caller keeps each tensor alive, and sees that it is contiguous."""
+    return [None if each is None else each.data_ptr() for each in tensors]

@@ -1,5 +1,5 @@
 // Two ways to multiply matrices, a tile of registers at a time. Each computes while what follows is fetched.
-// `size` is a multiple of 16. A tile that passes an edge repeats the last row or column, so no loop has a tail.
+// `size` is a multiple of 16. A tile that passes an edge repeats the last row or column.
 
 #include <math.h>
 #include <string.h>

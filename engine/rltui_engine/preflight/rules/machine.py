@@ -89,6 +89,12 @@ def compiler(case: Situation) -> Iterator[Finding]:
             "On Debian or Ubuntu, run: apt install g++ python3-dev."
         )
         yield note("uncompiled", message, "train.compile")
+    could_use_kernels = not case.on_gpus and case.config.model.dtype == "float32"
+    if could_use_kernels and "a C compiler" in case.hardware.missing_tools:
+        message = (
+            "Without a C compiler, a run on the CPU is slower. On Debian or Ubuntu, run: apt install gcc."
+        )
+        yield note("no-cpu-kernels", message, "cluster.device")
 
 
 def mig_slices(case: Situation) -> Iterator[Finding]:
