@@ -23,8 +23,8 @@ test-quick: $(TEST_VENV)/.installed-for-tests
 test-newest: $(TEST_VENV)/.installed-for-tests
 	$(TOOLS)/python -m pip install --quiet --upgrade --target "$(NEWEST)" '$(shell grep -o 'transformers>=[^"]*' pyproject.toml)'
 	PYTHONPATH="$(NEWEST)" $(TOOLS)/pytest tests/models/test_shape.py tests/models/test_tokenizer.py \
-		tests/test_private_apis.py tests/compute/test_families.py tests/trainer/test_gradients.py \
-		-k 'not test_gradients or each_family' $(ARGS)
+		tests/test_private_apis.py tests/compute/test_families.py tests/compute/test_kernels.py \
+		tests/trainer/test_gradients.py -k 'not test_gradients or each_family' $(ARGS)
 
 lint: $(TEST_VENV)/.installed-for-tests
 	$(TOOLS)/ruff check .
