@@ -73,7 +73,7 @@ def test_an_unwritable_checkpoint_folder_is_named_without_the_secret_in_its_path
 
 def test_out_of_memory_the_fix_is_one_that_has_passed(rltui, break_workers, tiny_config, monkeypatch, home):
     break_workers("HasLittleMemory")
-    monkeypatch.setenv("SPARE_MIB", "220")
+    monkeypatch.setenv("SPARE_MIB", "130")
     size = ["train.prompts_per_step=32", "rollout.max_response_tokens=128", "train.micro_batch_tokens=10000"]
     status, printed = rltui("check", tiny_config, *size)
     [failure] = [each for each in printed["findings"] if each["severity"] == "error"]
