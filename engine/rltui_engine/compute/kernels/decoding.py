@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rltui_engine.compute.attention import LayerOptions
-from rltui_engine.compute.kernels.library import SIZE_MULTIPLE, addresses, library, suits
+from rltui_engine.compute.kernels.library import addresses, can_compute, library
 from rltui_engine.compute.products import product
 
 MOST_ROWS = 128  # with many more, torch's libraries are the faster
@@ -21,7 +21,7 @@ def use_kernels(model: nn.Module) -> None:
     """For a packed family's model on a CPU, which needs no gradients. Its weights may come later."""
     layer: Any
     for layer in model.modules():
-        if type(layer) is nn.Linear and _suit(layer):
+        if type(layer) is nn.Linear and can_compute(layer.weight.dtype, layer.in_features):
             layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
         elif type(layer).__name__ in WHOLE_LAYERS and _is_plain(layer):
             layer.forward = partial(_whole_layer, layer)
@@ -39,16 +39,12 @@ def attend_to_cache(
     return output
 
 
-def _suit(*linears: nn.Linear) -> bool:
-    return all(suits(torch.empty(0, each.in_features, dtype=each.weight.dtype)) for each in linears)
-
-
 def _is_plain(layer: Any) -> bool:
     attention, down = layer.self_attn, layer.mlp.down_proj
     has_more_biases = attention.o_proj.bias is not None or down.bias is not None
     is_gated_as_usual = attention.config.hidden_act == "silu"
-    has_even_heads = attention.head_dim % SIZE_MULTIPLE == 0
-    return is_gated_as_usual and has_even_heads and not has_more_biases and _suit(attention.q_proj, down)
+    sizes = attention.head_dim, down.in_features, down.out_features
+    return is_gated_as_usual and not has_more_biases and can_compute(down.weight.dtype, *sizes)
 
 
 def _linear(layer: nn.Linear, rows: Tensor) -> Tensor:

@@ -54,9 +54,14 @@ def library() -> Any:
     return kernels
 
 
-def suits(tensor: Tensor) -> bool:
-    is_readable = tensor.is_cpu and tensor.dtype == torch.float32 and tensor.shape[-1] % SIZE_MULTIPLE == 0
+def can_compute(dtype: torch.dtype, *sizes: int) -> bool:
+    """`sizes` are those of last dimensions."""
+    is_readable = dtype == torch.float32 and all(size % SIZE_MULTIPLE == 0 for size in sizes)
     return is_readable and library() is not None
+
+
+def suits(tensor: Tensor) -> bool:
+    return tensor.is_cpu and can_compute(tensor.dtype, tensor.shape[-1])
 
 
 def addresses(*tensors: Tensor | None) -> list[int | None]:
